@@ -1,0 +1,46 @@
+"""Every setting. Each is a key of `flowmill.yml` (with hyphens) and a `FLOWMILL_*` environment variable."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    home: Path
+    """Where state lives."""
+    project: Path | None = None
+    """The folder of YAML files that is loaded, and the only one whose files definitions may read."""
+    environ: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The process's environment over the project's `.env`. Not a setting: read credentials here, not in `os`."""
+
+    model: str = ""
+    """Send every prompt to this model, as `provider/model`."""
+    embedding_model: str = ""
+    """Send every embedding call to this model."""
+    models: Mapping[str, str] = field(default_factory=dict)
+    """Routes from a model name that definitions use to the model that answers for it."""
+    cache_replies: bool = False
+    """Answer a repeated prompt from the store. A task's `connector.cache` overrides this."""
+    model_attempts: int = 6
+    """Attempts in all for a model call that fails for a passing reason."""
+    model_reasks: int = 2
+    """Times that a reply which breaks its schema is sent back to be corrected."""
+    model_timeout: float = 600.0
+    """Seconds for one model call."""
+    max_output_tokens: int = 0
+    """Most tokens in a reply, unless a task's `connector.max_tokens` says otherwise. 0 leaves it to the model."""
+
+    connector_timeout: float = 300.0
+    """Seconds for one connector call."""
+    script_processes: int = 8
+    """Most child processes that run Python connectors at once."""
+    servers: Mapping[str, str] = field(default_factory=dict)
+    """Base URLs by connector name, in place of the one in its OpenAPI document."""
+
+    foreach_concurrency: int = 16
+    """Items at once for `concurrent: true`."""
+    max_result_mb: int = 128
+    """Most megabytes in a connector's reply, and in one value that a run stores."""
+    store_patience: float = 60.0
+    """Seconds to keep retrying a commit while the store is locked, full or failing."""

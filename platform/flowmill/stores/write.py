@@ -1,0 +1,21 @@
+"""A change that is prepared now and committed later, together with others."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Write(Generic[T]):
+    """Made by one part of a store, and meaningful only to the same store's `commit`.
+
+    `apply` gets the back end's open transaction. It runs again if the transaction has to be retried, so it
+    must change nothing outside it. If it raises, its changes are undone and the committer gets the error.
+    `slow` marks work of more than about a millisecond, which is kept off the event loop.
+    """
+
+    __slots__ = ("apply", "slow")
+
+    def __init__(self, apply: Callable[[Any], T], *, slow: bool = False) -> None:
+        self.apply = apply
+        self.slow = slow
