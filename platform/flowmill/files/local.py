@@ -1,0 +1,51 @@
+"""Which of this machine's files a definition may read."""
+
+import os
+from pathlib import Path
+
+from flowmill.core.caller import Caller
+from flowmill.core.problem import FlowmillError
+from flowmill.core.settings import Settings
+
+
+def readable_path(path: str, settings: Settings, caller: Caller) -> Path:
+    """The real place of a file in the project or the run's folder. A relative path is tried in that order.
+
+    The project's dot-files and Flowmill's own state are not readable. The error is the same whether a file is
+    missing or out of bounds, so that it tells nothing about the rest of the machine.
+    """
+    if found := _project_file(path, settings) or run_file(path, caller):
+        return found
+    raise FlowmillError(
+        "file-not-readable",
+        f"{path[:200]!r} is not a file in the project or in this run's folder",
+        "put the file in the project, under a name that does not start with a dot, and give its path from there",
+    )
+
+
+def run_file(path: str, caller: Caller) -> Path | None:
+    """The real place of `path`, if it is a file that this run produced or was given."""
+    try:
+        folder = caller.folder()
+    except FlowmillError:  # not called from a run
+        return None
+    return _file_inside(folder.resolve(), path)
+
+
+def _project_file(path: str, settings: Settings) -> Path | None:
+    if settings.project is None:
+        return None
+    project, home = settings.project.resolve(), settings.home.resolve()
+    found = _file_inside(project, path)
+    if found is None or any(part.startswith(".") for part in found.relative_to(project).parts):
+        return None
+    is_state = home.is_relative_to(project) and found.is_relative_to(home)
+    return None if is_state else found
+
+
+def _file_inside(folder: Path, path: str) -> Path | None:
+    try:
+        found = Path(os.path.realpath(folder / path, strict=True))
+    except (OSError, ValueError):
+        return None
+    return found if found.is_relative_to(folder) and found.is_file() else None
