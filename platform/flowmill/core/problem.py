@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Position(NamedTuple):
@@ -31,6 +31,15 @@ class Problem:
         level = "warning: " if self.severity == "warning" else ""
         fix = f"\n  fix: {self.fix}" if self.fix else ""
         return f"{where}{level}{self.cause} [{self.code}]{fix}"
+
+    def plain(self) -> list[Any]:
+        """As a value that the codec can store."""
+        return [self.code, self.cause, self.fix, self.at and list(self.at)]
+
+    @classmethod
+    def from_plain(cls, parts: list[Any]) -> "Problem":
+        code, cause, fix, at = parts
+        return cls(code, cause, fix, at and Position(*at))
 
 
 class FlowmillError(Exception):

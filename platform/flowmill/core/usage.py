@@ -13,6 +13,11 @@ class Usage(NamedTuple):
     cost: float | None = None
     calls: int = 1
 
+    def less(self, other: "Usage") -> "Usage":
+        cost = None if self.cost is None else self.cost - (other.cost or 0.0)
+        tokens = (self.input_tokens - other.input_tokens, self.output_tokens - other.output_tokens)
+        return Usage(self.model, *tokens, cost, self.calls - other.calls)
+
 
 def total(usages: Iterable[Usage], model: str = "") -> Usage:
     """The sum. Its cost covers the calls that have a price, and is None if none has."""

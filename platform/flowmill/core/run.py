@@ -1,0 +1,102 @@
+"""A run, and the records that its journal holds."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple
+
+from flowmill.core.caller import Level
+from flowmill.core.codec import Values
+from flowmill.core.definition import Kind
+from flowmill.core.problem import Problem
+from flowmill.core.usage import Usage
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCESS = "success"
+    WARNING = "warning"
+    """Finished, though something failed that was allowed to."""
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def finished(self) -> bool:
+        return self not in UNFINISHED
+
+    @property
+    def ok(self) -> bool:
+        return self in (State.SUCCESS, State.WARNING, State.SKIPPED)
+
+
+UNFINISHED = (State.QUEUED, State.RUNNING)
+
+
+@dataclass(slots=True)
+class Run:
+    """One execution of a workflow or an agent. Times are seconds since the epoch."""
+
+    id: str
+    kind: Kind
+    name: str
+    revision: int
+    version: int
+    """The version of the whole catalog that it reads, which pins every definition that it uses."""
+    created: float
+    state: State = State.QUEUED
+    started: float | None = None
+    finished: float | None = None
+    parent: str | None = None
+    depth: int = 0
+    restarts: int = 0
+    fence: int = 0
+    """Rises with each change of owner. A commit under an older number is refused."""
+    error: Problem | None = None
+    usage: list[Usage] = field(default_factory=list)
+    """By model, its child runs included."""
+    inputs: Values = field(default_factory=dict)
+    """With `outputs`, kept in the journal and so left empty in listings."""
+    outputs: Values = field(default_factory=dict)
+
+
+ROOT = ""
+"""The path of the run itself. A task's path is like `load`, `load#2` (a repeated name) or `load[7]` (an item)."""
+
+
+@dataclass(slots=True)
+class Record:
+    """What one attempt at a task did. An attempt that calls out has a `running` record before its last one."""
+
+    path: str
+    state: State
+    attempt: int
+    started: float
+    finished: float | None = None
+    inputs: Values | None = None
+    outputs: Values | None = None
+    error: Problem | None = None
+    results: Values | None = None
+    """What its calls and writes returned, by a digest of the request, so that none is made twice."""
+    details: Values | None = None
+    """Decisions, such as a loop's list, and notes, such as the exact prompt."""
+    usage: list[Usage] | None = None
+
+
+class LogLine(NamedTuple):
+    time: float
+    level: Level
+    path: str
+    message: str
+
+
+class Event(NamedTuple):
+    """Live news of a run or one of its children. Events are not stored, and may precede their commit.
+
+    `data` is None for `start`, the Record for `end`, a str for `text`, a Progress, or a LogLine.
+    """
+
+    kind: Literal["start", "end", "text", "progress", "log"]
+    run: Run
+    path: str
+    data: Any = None

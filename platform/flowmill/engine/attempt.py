@@ -1,0 +1,154 @@
+"""One attempt at a task: what the task may ask of the engine, and the record that comes of it."""
+
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from flowmill.core.caller import Caller, Level, Progress
+from flowmill.core.codec import Values, encode
+from flowmill.core.definition import Kind
+from flowmill.core.ids import derived_id, digest
+from flowmill.core.problem import Problem
+from flowmill.core.run import Record, Run, State
+from flowmill.core.usage import Usage, by_model, total
+from flowmill.engine.history import CHILD, WRITE, Past
+from flowmill.stores.write import Write
+
+if TYPE_CHECKING:
+    from flowmill.engine.walk import Branch, Walk
+
+T = TypeVar("T")
+
+
+class Attempt(Caller):
+    """A task that only computes needs none of this. One that reaches outside goes through `once`, `write`,
+    `run_child` or `settle`, and so never runs ahead of the journal."""
+
+    def __init__(self, walk: "Walk", branch: "Branch", path: str, past: Past | None) -> None:
+        self.usage = []
+        self.path = path
+        self.number = past.record.attempt + 1 if past else 1
+        self.started = time.time()
+        self.inputs: Values | None = None
+        self.announced = False
+        self._walk = walk
+        self._branch = branch
+        self._past = past
+        self._results: Values | None = None
+        self._details: Values | None = None
+
+    @property
+    def run(self) -> Run:
+        return self._walk.run
+
+    async def settle(self) -> None:
+        """Wait until all that this task depends on is committed. Call it before anything leaves the process."""
+        # An item's start goes unrecorded: it would double the loop's commits, and say nothing that a resume needs.
+        if self._results or not (self.announced or self._branch.is_item):
+            self.announce()
+        await self._walk.journal.committed(self._branch.ticket)
+
+    async def once(self, request: Any, call: Callable[[], Awaitable[T]]) -> T:
+        """Make a call that costs money or has an effect, unless this task already has the result of `request`.
+
+        `request` is a plain value that holds all that the result depends on; the result must be plain too.
+        The result is kept even if the task then fails.
+        """
+        key = digest(encode(request))
+        if self._past and key in self._past.results:
+            result: T = self._past.results[key].value
+            return result
+        await self.settle()
+        result = await call()
+        self._results = {**(self._results or {}), key: result}
+        return result
+
+    async def write(self, request: Any, prepare: Callable[[], Awaitable[Write[T]]]) -> T:
+        """Commit a change to the store together with its record, so that it happens once. One write per task.
+
+        `prepare` is not called if the write has already happened. `request` and the result are as for `once`.
+        """
+        key = WRITE + digest(encode(request))
+        if self._past and (kept := self._past.write(key, self._branch.floor)):
+            result: T = kept.value
+            return result
+        write = await prepare()
+        if self._results or self.usage:
+            self.announce()  # paid for, whether or not the write succeeds
+        path, number, started, inputs = self.path, self.number, self.started, self.inputs
+        result = await self._walk.journal.commit_with(
+            write, lambda value: Record(path, State.RUNNING, number, started, inputs=inputs, results={key: value})
+        )
+        self.announced, self.inputs = True, None
+        return result
+
+    async def run_child(self, kind: Kind, name: str, inputs: Values, inherited: Values) -> Run:
+        """Run a definition to its end as this task's child, going on with the one that an earlier attempt began."""
+        child_id = derived_id(self.run.id, self.path, kind, name)
+        self.note(CHILD, child_id)
+        self.announce()
+        await self.settle()
+        child = await self._walk.run_child(child_id, kind, name, inputs, inherited, self._past is not None)
+        counted = self._past.usage if self._past else []
+        for usage in child.usage:
+            earlier = total(u for u in counted if u.model == usage.model)
+            if usage.calls > earlier.calls:
+                self.spend(usage.less(earlier))
+        return child
+
+    def stream(self, text: str) -> None:
+        """Pass a piece of an answer to whoever follows the run."""
+        self._walk.emit("text", self.path, text)
+
+    @property
+    def idempotency_key(self) -> str:
+        return derived_id(self.run.id, self.path)
+
+    def folder(self) -> Path:
+        self._walk.folder.mkdir(parents=True, exist_ok=True)
+        return self._walk.folder
+
+    def progress(self, progress: Progress) -> None:
+        self._walk.emit("progress", self.path, progress)
+
+    def log(self, level: Level, message: str) -> None:
+        self._walk.log(level, self.path, message)
+
+    def note(self, name: str, value: Any) -> None:
+        self._details = {**(self._details or {}), name: value}
+
+    def announce(self) -> None:
+        """Record that the attempt is under way, with what it has so far."""
+        self.record(State.RUNNING)
+        self.announced = True
+
+    def record(self, state: State, outputs: Values | None = None, error: Problem | None = None) -> Record:
+        """Append what is new since this attempt's last record."""
+        usage: list[Usage] | None = None
+        if self.usage:
+            usage = self.usage if len(self.usage) == 1 else by_model(self.usage)
+        finished = None if state is State.RUNNING else time.time()
+        record = Record(
+            self.path,
+            state,
+            self.number,
+            self.started,
+            finished,
+            self.inputs,
+            outputs,
+            error,
+            self._results,
+            self._details,
+            usage,
+        )
+        self._branch.ticket = self._walk.journal.append(record)
+        self.inputs = self._results = self._details = None
+        if usage:
+            self._walk.spent += usage
+            self.usage = []
+        return record
+
+    def forget_values(self) -> None:
+        """Drop what the journal refused to store, so that the failure itself can be recorded."""
+        self.inputs = self._results = self._details = None

@@ -1,0 +1,21 @@
+"""Small named collections of bytes by key: secrets, cached replies, notes on installed files."""
+
+from typing import Protocol
+
+from flowmill.stores.write import Write
+
+
+class Shelf(Protocol):
+    async def get(self, key: str) -> bytes | None: ...
+
+    async def items(self) -> dict[str, bytes]:
+        """Everything, in order of key."""
+
+    def putting(self, key: str, value: bytes) -> Write[None]:
+        """Replaces what the key held."""
+
+    def deleting(self, key: str) -> Write[bool]:
+        """Gives whether the key was there."""
+
+    async def put(self, key: str, value: bytes) -> None:
+        """`putting`, committed by itself."""

@@ -1,0 +1,171 @@
+"""Connections to the SQLite file, and the one writer that commits for every run together."""
+
+import asyncio
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from flowmill.core.problem import Unavailable
+from flowmill.stores.write import Write
+
+T = TypeVar("T")
+Queued = tuple[Write[Any], "asyncio.Future[Any]"]
+Outcome = tuple[Any, Exception | None]
+
+# A sync quicker than this costs less than handing it to a thread and waiting for the interpreter lock.
+QUICK_SYNC = 0.0005
+PASSING = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PROTOCOL,
+}
+
+
+def is_passing(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in PASSING
+
+
+class Database:
+    def __init__(self, path: Path, patience: float, prepare: Callable[[sqlite3.Connection], None]) -> None:
+        """`prepare` is called on each new connection, to register functions."""
+        self.path = path
+        self._patience = patience
+        self._prepare = prepare
+        self._connections: list[sqlite3.Connection] = []
+        self._local = threading.local()
+        self._readers = ThreadPoolExecutor(4, "flowmill-read")
+        self._syncer = ThreadPoolExecutor(1, "flowmill-write")
+        self._writer = self._connect(wait=0)  # we wait for the lock ourselves, without blocking the event loop
+        self._queue: list[Queued] = []
+        self._draining: asyncio.Task[None] | None = None
+        self._sync_time = 0.0
+
+    def peek(self) -> sqlite3.Connection:
+        """A connection for a look-up by key, which is quicker than a hop to a thread. Fetch every row at once."""
+        try:
+            connection: sqlite3.Connection = self._local.connection
+        except AttributeError:
+            connection = self._local.connection = self._connect(wait=5)
+        return connection
+
+    async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `query` off the event loop, against one snapshot of what is committed."""
+
+        def in_snapshot() -> T:
+            connection = self.peek()
+            connection.execute("BEGIN")
+            try:
+                return query(connection)
+            except sqlite3.Error as error:
+                raise self._unavailable(error) if is_passing(error) else error from None
+            finally:
+                connection.rollback()
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, in_snapshot)
+
+    def commit(self, write: Write[T]) -> "asyncio.Future[T]":
+        loop = asyncio.get_running_loop()
+        done: asyncio.Future[T] = loop.create_future()
+        self._queue.append((write, done))
+        if self._draining is None:
+            self._draining = loop.create_task(self._drain())
+        return done
+
+    async def close(self) -> None:
+        while self._draining is not None:
+            await asyncio.shield(self._draining)
+        self._readers.shutdown(cancel_futures=True)
+        self._syncer.shutdown()
+        for connection in reversed(self._connections):
+            connection.close()
+
+    def _connect(self, wait: float) -> sqlite3.Connection:
+        connection = sqlite3.connect(self.path, 5, isolation_level=None, check_same_thread=False)
+        self._connections.append(connection)
+        for pragma in ("synchronous=FULL", "fullfsync=ON", "temp_store=MEMORY", "cache_size=-16000"):
+            connection.execute(f"PRAGMA {pragma}")
+        connection.execute(f"PRAGMA busy_timeout={wait * 1000:.0f}")
+        self._prepare(connection)
+        return connection
+
+    async def _drain(self) -> None:
+        try:
+            while self._queue:
+                batch, self._queue = self._queue, []
+                try:
+                    outcomes = await self._commit_patiently(batch)
+                except sqlite3.Error as error:
+                    # Later writes may depend on these, so they must not land without them.
+                    batch, self._queue = batch + self._queue, []
+                    outcomes = [(None, self._unavailable(error))] * len(batch)
+                for (_, done), (result, failure) in zip(batch, outcomes, strict=True):
+                    if done.cancelled():
+                        continue
+                    if failure is None:
+                        done.set_result(result)
+                    else:
+                        done.set_exception(failure)
+        finally:
+            self._draining = None
+
+    async def _commit_patiently(self, batch: list[Queued]) -> list[Outcome]:
+        deadline, pause = time.monotonic() + self._patience, 0.001
+        while True:
+            try:
+                return await self._commit(batch)
+            except sqlite3.Error as error:
+                self._writer.rollback()
+                if not is_passing(error) or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.3, 0.05)
+
+    async def _commit(self, batch: list[Queued]) -> list[Outcome]:
+        # Quick statements run here: on another thread each would queue for the interpreter lock.
+        loop = asyncio.get_running_loop()
+        if any(write.slow for write, _ in batch):
+            return await loop.run_in_executor(self._syncer, self._apply_and_sync, batch)
+        outcomes = self._apply(batch)
+        if self._sync_time < QUICK_SYNC:
+            self._sync()
+        else:
+            await loop.run_in_executor(self._syncer, self._sync)
+        return outcomes
+
+    def _apply_and_sync(self, batch: list[Queued]) -> list[Outcome]:
+        outcomes = self._apply(batch)
+        self._writer.commit()
+        return outcomes
+
+    def _apply(self, batch: list[Queued]) -> list[Outcome]:
+        writer = self._writer
+        writer.execute("BEGIN IMMEDIATE")
+        outcomes: list[Outcome] = []
+        for write, _ in batch:
+            writer.execute("SAVEPOINT write")
+            try:
+                outcomes.append((write.apply(writer), None))
+            except Exception as error:
+                if is_passing(error):
+                    raise
+                writer.execute("ROLLBACK TO write")
+                outcomes.append((None, error))
+            writer.execute("RELEASE write")
+        return outcomes
+
+    def _sync(self) -> None:
+        start = time.perf_counter()
+        self._writer.commit()
+        # On a thread this also counts the wait for the interpreter lock, so one quick sync outweighs many slow.
+        took = time.perf_counter() - start
+        self._sync_time = min(took, self._sync_time + QUICK_SYNC / 4)
+
+    def _unavailable(self, error: Exception) -> Unavailable:
+        fix = "free some disk space, or stop the program that holds it; then `flowmill runs resume`"
+        return Unavailable("store-unavailable", f"the store {self.path} cannot be used: {error}", fix)

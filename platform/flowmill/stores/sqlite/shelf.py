@@ -1,0 +1,36 @@
+"""Shelves, as rows of one table."""
+
+from sqlite3 import Connection
+
+from flowmill.stores.sqlite.database import Database
+from flowmill.stores.write import Write
+
+SCHEMA = ["CREATE TABLE shelves (shelf TEXT, key TEXT, value BLOB NOT NULL, PRIMARY KEY (shelf, key))"]
+
+
+class SqliteShelf:
+    def __init__(self, database: Database, name: str) -> None:
+        self._database = database
+        self._name = name
+
+    async def get(self, key: str) -> bytes | None:
+        query = "SELECT value FROM shelves WHERE shelf = ? AND key = ?"
+        rows = self._database.peek().execute(query, (self._name, key)).fetchall()
+        return rows[0][0] if rows else None
+
+    async def items(self) -> dict[str, bytes]:
+        query = "SELECT key, value FROM shelves WHERE shelf = ? ORDER BY key"
+        return await self._database.read(lambda db: dict(db.execute(query, (self._name,))))
+
+    def putting(self, key: str, value: bytes) -> Write[None]:
+        def apply(db: Connection) -> None:
+            db.execute("INSERT OR REPLACE INTO shelves VALUES (?, ?, ?)", (self._name, key, value))
+
+        return Write(apply)
+
+    def deleting(self, key: str) -> Write[bool]:
+        query = "DELETE FROM shelves WHERE shelf = ? AND key = ?"
+        return Write(lambda db: db.execute(query, (self._name, key)).rowcount > 0)
+
+    async def put(self, key: str, value: bytes) -> None:
+        await self._database.commit(self.putting(key, value))

@@ -1,0 +1,87 @@
+"""Opens the file, creating its tables or checking their format, and puts the parts together."""
+
+import sqlite3
+import time
+from asyncio import Future
+from contextlib import closing
+from pathlib import Path
+from typing import Any, TypeVar
+
+from flowmill.core.problem import FlowmillError, Unavailable
+from flowmill.stores.sqlite import definitions, documents, runs, shelf
+from flowmill.stores.sqlite.database import Database, is_passing
+from flowmill.stores.sqlite.owners import Owners
+from flowmill.stores.write import Write
+
+T = TypeVar("T")
+
+# One list of statements per format, each applied to the one before. The file's `user_version` counts them.
+FORMATS = [[*definitions.SCHEMA, *runs.SCHEMA, *shelf.SCHEMA, *documents.SCHEMA]]
+
+
+class SqliteStore:
+    def __init__(self, home: Path, patience: float = 60.0) -> None:
+        path = home / "flowmill.db"
+        try:
+            _create_home(home)
+            _upgrade_patiently(path, patience)
+        except (OSError, sqlite3.Error) as error:
+            fix = "check the folder's permissions and free space, or set FLOWMILL_HOME to another"
+            raise Unavailable("store-unavailable", f"the store {path} cannot be opened: {error}", fix) from None
+        self._database = Database(path, patience, documents.prepare)
+        self._owners = Owners(home / "owners")
+        self.definitions = definitions.SqliteDefinitions(self._database)
+        self.runs = runs.SqliteRuns(self._database, self._owners)
+        self.documents = documents.SqliteDocuments(self._database)
+
+    def shelf(self, name: str) -> shelf.SqliteShelf:
+        return shelf.SqliteShelf(self._database, name)
+
+    def commit(self, write: Write[T]) -> Future[T]:
+        return self._database.commit(write)
+
+    def together(self, *writes: Write[Any]) -> Write[list[Any]]:
+        return Write(lambda db: [write.apply(db) for write in writes], slow=any(write.slow for write in writes))
+
+    async def close(self) -> None:
+        await self._database.close()
+        self._owners.leave()
+
+
+def _create_home(home: Path) -> None:
+    if not home.is_dir():
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (home / ".gitignore").write_text("*\n")  # it holds the vault's key
+
+
+def _upgrade_patiently(path: Path, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return _upgrade(path, patience)
+        except sqlite3.Error as error:
+            # Two processes that both switch a new file to WAL get "locked" without waiting.
+            if not is_passing(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _upgrade(path: Path, patience: float) -> None:
+    with closing(sqlite3.connect(path, patience, isolation_level=None)) as db:
+        if _format(db, path) == len(FORMATS):
+            return
+        db.execute("PRAGMA journal_mode=WAL")
+        db.execute("BEGIN IMMEDIATE")
+        for statements in FORMATS[_format(db, path) :]:
+            for statement in statements:
+                db.execute(statement)
+        db.execute(f"PRAGMA user_version={len(FORMATS)}")
+        db.commit()
+
+
+def _format(db: sqlite3.Connection, path: Path) -> int:
+    found: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if found > len(FORMATS):
+        cause = f"the store {path} has format {found}, and this Flowmill reads up to {len(FORMATS)}"
+        raise FlowmillError("store-too-new", cause, "upgrade Flowmill")
+    return found

@@ -1,0 +1,37 @@
+"""The whole store, as the rest of Flowmill sees it."""
+
+from asyncio import Future
+from typing import Any, Protocol, TypeVar
+
+from flowmill.stores.definitions import DefinitionStore
+from flowmill.stores.documents import DocumentStore
+from flowmill.stores.runs import RunStore
+from flowmill.stores.shelf import Shelf
+from flowmill.stores.write import Write
+
+T = TypeVar("T")
+
+
+class Store(Protocol):
+    @property
+    def definitions(self) -> DefinitionStore: ...
+
+    @property
+    def runs(self) -> RunStore: ...
+
+    @property
+    def documents(self) -> DocumentStore: ...
+
+    def shelf(self, name: str) -> Shelf: ...
+
+    def commit(self, write: Write[T]) -> Future[T]:
+        """Resolves once `write` is on disk. Writes apply in the order of these calls, even if nobody waits.
+
+        A passing fault is retried. If it lasts, this and every write queued behind it fail with `Unavailable`.
+        """
+
+    def together(self, *writes: Write[Any]) -> Write[list[Any]]:
+        """One write that does all of these, in order, or none."""
+
+    async def close(self) -> None:
+        """Finishes the queued writes, then gives up this process's runs."""

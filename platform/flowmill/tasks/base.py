@@ -1,0 +1,154 @@
+"""What all task types share, and the register of them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import field
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+
+from flowmill.core.codec import Values
+from flowmill.core.definition import Kind
+from flowmill.core.problem import Problem
+from flowmill.engine.attempt import Attempt
+from flowmill.expressions.python import Expression, Names
+from flowmill.tasks.spec import Condition, Expressions, Reference, Spec, spec
+
+if TYPE_CHECKING:
+    from flowmill.connectors import Connectors
+    from flowmill.documents import Documents
+    from flowmill.models import ModelChoice, Models
+
+Getter = Callable[..., Any]
+
+
+class Services(Protocol):
+    """Each is imported and built on first use."""
+
+    @property
+    def models(self) -> "Models": ...
+
+    @property
+    def documents(self) -> "Documents": ...
+
+    @property
+    def connectors(self) -> "Connectors": ...
+
+
+class TaskScope(Names, Protocol):
+    """What a running task sees. `state` already holds its inputs."""
+
+    inputs: Values
+    services: Services
+
+    def variables(self, connector: str) -> Values:
+        """The connector's `context-variables`, with secrets resolved."""
+
+    def definition(self, kind: Kind, name: str) -> Any:
+        """The spec of a definition among the task's `references`, as of this run. None if there is none."""
+
+    def child_call(self) -> tuple[Values, Values]:
+        """The inputs for a child run, and what it inherits."""
+
+
+@spec
+class ConnectorUse(Spec):
+    """A task's `connector` block: whom to call."""
+
+    aliases: ClassVar = {"command_attributes": "command_attribute"}
+
+    name: str = ""
+    command: str = ""
+    command_attribute: Expressions = field(default_factory=dict)
+    model: str = ""
+    provider: str = ""
+    location: str = ""
+    profile: str = ""
+    stream: bool = False
+    temperature: float | None = 0
+    max_tokens: int | None = None
+    cache: bool | None = None
+
+    def model_choice(self, scope: TaskScope) -> "ModelChoice":
+        from flowmill.models import ModelChoice
+
+        variables = scope.variables(self.name)
+        return ModelChoice(self.name, self.model, self.provider, self.location, self.profile, variables)
+
+
+@spec
+class Foreach(Spec):
+    """Run the task once for each item of a list."""
+
+    value: Expression
+    name: str = "item"
+    expr: Expression | None = None
+    concurrent: bool | int = False
+    limit: Expression | None = None
+
+    def problems(self) -> Iterable[Problem]:
+        if self.concurrent is not False and self.concurrent < 1:
+            yield Problem("bad-value", "`concurrent` must be at least 1", "write true, false or a number", self.at)
+
+
+@spec
+class Task(Spec):
+    aliases: ClassVar[Mapping[str, str]] = {"when": "condition", "gate": "condition"}
+
+    name: str
+    type: str = ""
+    title: str = ""
+    description: str = ""
+    condition: Condition | None = None
+    continue_on_error: bool = False
+    foreach: Foreach | None = None
+    connector: ConnectorUse | None = None
+    inputs: Expressions = field(default_factory=dict)
+    outputs: Expressions = field(default_factory=dict)
+
+    async def run(self, attempt: Attempt, scope: TaskScope) -> Any:
+        """Do the work. The result, a plain value, is `$` in `outputs`."""
+        raise NotImplementedError
+
+    def getter(self, result: Any, state: Values) -> Getter | None:
+        """What `$.get` is in `outputs`, if not the result's own `get`."""
+        return None
+
+    def references(self) -> Iterable[Reference]:
+        return ()
+
+
+def falling_back(result: Values, state: Values) -> Getter:
+    """A `$.get` that reads the state where the result lacks the key."""
+    return lambda key, default=None: result[key] if key in result else state.get(key, default)
+
+
+T = TypeVar("T", bound=type[Task])
+_types: dict[str, type[Task]] = {}
+
+
+def task(name: str) -> Callable[[T], T]:
+    """Register a task type. A plugin names its module under the entry point group `flowmill.tasks`."""
+
+    def register(cls: T) -> T:
+        _types[name] = cls
+        return cls
+
+    return register
+
+
+def task_type(name: str) -> type[Task] | None:
+    """Imports no more than it must: most runs use few types."""
+    if name not in _types and name.isidentifier() and find_spec(f"{__package__}.{name}"):
+        import_module(f"{__package__}.{name}")
+    return _types.get(name) or task_types().get(name)
+
+
+def task_types() -> Mapping[str, type[Task]]:
+    from importlib.metadata import entry_points
+    from pkgutil import iter_modules
+
+    for module in iter_modules(import_module(__package__).__path__):
+        import_module(f"{__package__}.{module.name}")
+    for plugin in entry_points(group="flowmill.tasks"):
+        plugin.load()
+    return _types

@@ -1,0 +1,59 @@
+"""How a dataclass describes a piece of YAML. The format's reader fills it in, going by the annotations.
+
+A field `search_limit` is the key `search-limit`, and `search_limit` is accepted too. A field with no default is
+required. Annotations may be `str`, `bool`, `int`, `float`, `Any`, a `Literal`, a union, `list[...]`,
+`dict[str, ...]`, another `Spec`, or one of the expression types here.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+
+from flowmill.core.codec import Values
+from flowmill.core.definition import Kind
+from flowmill.core.problem import Position, Problem
+from flowmill.expressions.python import Expression, Names
+
+T = TypeVar("T")
+
+Condition = Annotated[Expression, "condition"]
+"""An expression that is never read as bare words."""
+
+Flag = Annotated[Expression, "flag"]
+"""An expression, where `yes`, `no`, `on` and `off` are booleans too."""
+
+Expressions = dict[str, Expression]
+
+
+class Reference(NamedTuple):
+    """A definition that another one uses."""
+
+    kind: Kind
+    name: str
+    at: Position
+    command: str = ""
+    """For a connector, the command that is called."""
+
+
+@dataclass_transform(kw_only_default=True, field_specifiers=(field,))
+def spec(cls: type[T]) -> type[T]:
+    # Generating `__repr__`, `__eq__` and frozen setters for every spec would show in start-up time.
+    return dataclass(kw_only=True, repr=False, eq=False)(cls)
+
+
+@spec
+class Spec:
+    aliases: ClassVar[Mapping[str, str]] = {}
+    """Other names for keys -> the field's name."""
+    inert: ClassVar[tuple[str, ...]] = ()
+    """Keys that are accepted and have no effect."""
+
+    at: Position = Position("")  # noqa: RUF009 (a tuple)
+
+    def problems(self) -> Iterable[Problem]:
+        """Mistakes that the annotations cannot express."""
+        return ()
+
+
+def evaluate(expressions: Expressions, value: Any, names: Names) -> Values:
+    return {key: expression(value, names) for key, expression in expressions.items()}
