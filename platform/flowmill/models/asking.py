@@ -1,0 +1,86 @@
+"""One prompt, from question to a reply that can be trusted."""
+
+from dataclasses import replace
+
+from flowmill.core.caller import Caller
+from flowmill.core.problem import FlowmillError, Unavailable
+from flowmill.models.failures import Passing
+from flowmill.models.line import Line
+from flowmill.models.provider import Answer, OnText, Tokens
+from flowmill.models.structured import Misfit, shape_of
+from flowmill.models.values import Chat, Reply
+
+
+async def ask(line: Line, chat: Chat, caller: Caller, on_text: OnText | None, reasks: int) -> Reply:
+    """A whole reply that fits the schema, or an error. Only the first reply is streamed, not its corrections."""
+    shape = None if chat.schema is None else shape_of(chat.schema)
+    asked, replies = chat, 0
+    while True:
+        text = await _ask_once(line, asked, caller, None if replies else on_text)
+        replies += 1
+        try:
+            return Reply(shape.read(text) if shape else text, text, line.name)
+        except Misfit as misfit:
+            if replies > reasks:
+                caller.note("reply", text)
+                cause = f"the reply of {line.name} does not fit the schema: {misfit}; replies read: {replies}"
+                fix = "make the prompt or the schema clearer, use a stronger model, or raise `model-reasks`"
+                raise FlowmillError("schema-mismatch", cause, fix) from None
+            caller.log("warning", f"asking {line.name} to correct its reply: {misfit}")
+            correction = f"That reply does not fit the schema: {misfit}. Send the corrected JSON alone."
+            turns = [{"role": "assistant", "content": text or "(nothing)"}, {"role": "user", "content": correction}]
+            asked = replace(chat, messages=[*chat.messages, *turns])
+
+
+async def _ask_once(line: Line, chat: Chat, caller: Caller, on_text: OnText | None) -> str:
+    if on_text:
+        answer = await _stream(line, chat, caller, on_text)
+    else:
+        answer = await line.call(lambda: line.adapter.chat(chat, None), caller, chat.timeout)
+    await line.spend(answer.tokens, caller)
+    return whole_text(line, answer, caller)
+
+
+def whole_text(line: Line, answer: Answer, caller: Caller) -> str:
+    """The text, if the model got to the end of it."""
+    if answer.finish == "stop":
+        return answer.text
+
+    caller.note("reply", answer.text)
+    if answer.finish == "length":
+        cause = f"{line.name} hit its output limit after {answer.tokens.output} tokens, reasoning included"
+        fix = "raise `max_tokens` in the task's connector or `max-output-tokens` in flowmill.yml, or ask for less"
+        raise FlowmillError("output-limit", cause, fix)
+    if answer.finish == "refused":
+        cause = f"{line.name} declined to answer: {answer.text[:300] or 'it gave no reason'}"
+        raise FlowmillError("model-declined", cause, "reword the prompt or its inputs")
+    raise _broken(line, "the provider gave no finish reason")
+
+
+async def _stream(line: Line, chat: Chat, caller: Caller, on_text: OnText) -> Answer:
+    pieces: list[str] = []
+
+    def forward(piece: str) -> None:
+        pieces.append(piece)
+        on_text(piece)
+
+    async def attempt() -> Answer:
+        try:
+            return await line.adapter.chat(chat, forward)
+        except Passing as failure:
+            # Text that was passed on cannot be taken back, so the call cannot start again.
+            if pieces:
+                raise _broken(line, failure.problem.cause) from None
+            raise
+
+    try:
+        return await line.call(attempt, caller, chat.timeout)
+    except FlowmillError:
+        if pieces:
+            caller.note("reply", "".join(pieces))
+            await line.spend(Tokens(), caller)
+        raise
+
+
+def _broken(line: Line, why: str) -> Unavailable:
+    return Unavailable("stream-broken", f"the reply of {line.name} stopped part of the way: {why}", "run it again")

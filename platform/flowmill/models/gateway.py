@@ -1,0 +1,113 @@
+"""The one door to every model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from flowmill.core.caller import Caller
+from flowmill.core.codec import Values
+from flowmill.core.ids import digest
+from flowmill.core.jsontext import to_json
+from flowmill.core.settings import Settings
+from flowmill.models.asking import ask
+from flowmill.models.embedding import embed
+from flowmill.models.failures import no_key
+from flowmill.models.line import Line
+from flowmill.models.provider import Kind, OnText, Target
+from flowmill.models.routing import resolve
+from flowmill.models.structured import shape_of
+from flowmill.models.values import Chat, Embeddings, ModelChoice, Reply
+
+if TYPE_CHECKING:
+    from flowmill.access.network import Network
+    from flowmill.stores.replies import ReplyStore
+
+
+class Models:
+    """Prompts and embeddings for any provider. Cancelling the task that awaits a call closes its request."""
+
+    def __init__(self, settings: Settings, network: Network, replies: ReplyStore, guard: Callable[[str], None]) -> None:
+        """`guard` is told each credential of the operator's before it is first used, so that it can be masked."""
+        self.settings = settings
+        self.network = network
+        self._replies = replies
+        self._guard = guard
+        self._guarded: set[str] = set()
+        self._lines: dict[tuple[Target, Kind], Line] = {}
+        self._chosen: dict[tuple[object, ...], Line] = {}
+
+    async def chat(self, choice: ModelChoice, chat: Chat, caller: Caller, on_text: OnText | None = None) -> Reply:
+        """A whole reply that fits `chat.schema`. With `on_text`, its text is also passed on as it arrives."""
+        settings = self.settings
+        line = self.line(choice, "chat")
+        if not chat.max_tokens and settings.max_output_tokens:
+            chat = replace(chat, max_tokens=settings.max_output_tokens)
+        if not (settings.cache_replies if chat.cache is None else chat.cache):
+            return await ask(line, chat, caller, on_text, settings.model_reasks)
+
+        question = [line.name, line.target.url, chat.messages, chat.schema, chat.temperature, chat.max_tokens]
+        key = digest(to_json(question))
+        if (stored := await self._replies.get(key)) is None:
+            reply = await ask(line, chat, caller, on_text, settings.model_reasks)
+            await self._replies.put(key, reply.text.encode(errors="surrogatepass"))
+            return reply
+        text = stored.decode(errors="surrogatepass")
+        if on_text:
+            on_text(text)
+        return Reply(text if chat.schema is None else shape_of(chat.schema).read(text), text, line.name, cached=True)
+
+    async def embed(
+        self, choice: ModelChoice, texts: Sequence[str], caller: Caller, *, query: bool = False
+    ) -> Embeddings:
+        """One vector for each text. `query` marks a search, which some models embed unlike a document."""
+        line = self.line(choice, "embedding")
+        return Embeddings(line.name, await embed(line, texts, caller, query))
+
+    def embedding_model(self, choice: ModelChoice) -> str:
+        """The `provider/model` that `embed` would report. It names the vector space, and can be chosen again."""
+        return resolve(choice, "embedding", self.settings).name
+
+    def chat_model(self, choice: ModelChoice) -> str:
+        """The `provider/model` that `chat` would report."""
+        return resolve(choice, "chat", self.settings).name
+
+    def serves(self, connector: str, command: str) -> bool:
+        """Whether the gateway answers this connector task itself, with no script."""
+        from flowmill.models.commands import find_command
+
+        return find_command(connector, command) is not None
+
+    async def command(self, choice: ModelChoice, command: str, inputs: Values, caller: Caller) -> Any:
+        """Answer a connector task that `serves` accepts, with what a script would return as `data`."""
+        from flowmill.models.commands import run_command
+
+        return await run_command(self, choice, command, inputs, caller)
+
+    def line(self, choice: ModelChoice, kind: Kind, *, overridable: bool = True) -> Line:
+        """The line that a choice leads to. Choices that lead to the same model and account share it."""
+        variables = repr(dict(choice.variables)) if choice.variables else ""
+        key = (kind, overridable, choice.connector, choice.model, choice.provider, choice.location, variables)
+        if line := self._chosen.get(key):
+            return line
+
+        target = resolve(choice, kind, self.settings, overridable=overridable)
+        if target.provider.key_variables and not target.key and target.provider.adapter.needs_key(target):
+            raise no_key(target)
+        if target.url:
+            self.network.check(target.url)
+        if target.operators_key and target.key not in self._guarded:
+            self._guarded.add(target.key)
+            self._guard(target.key)
+        if (target, kind) not in self._lines:
+            self._lines[target, kind] = Line(target, kind, self.settings, self.network)
+        if len(self._chosen) > 4096:
+            self._chosen.clear()
+        line = self._chosen[key] = self._lines[target, kind]
+        return line
+
+    async def close(self) -> None:
+        lines, self._lines, self._chosen = self._lines, {}, {}
+        for line in lines.values():
+            await line.adapter.close()

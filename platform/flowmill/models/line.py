@@ -1,0 +1,91 @@
+"""The line to one model: the only place where calls are paced, timed, retried and counted."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from random import uniform
+from time import monotonic
+from typing import TYPE_CHECKING, TypeVar
+
+from flowmill.core.caller import Caller
+from flowmill.core.problem import Unavailable
+from flowmill.core.settings import Settings
+from flowmill.core.usage import Usage
+from flowmill.models.failures import Passing
+from flowmill.models.limiter import Limiter
+from flowmill.models.prices import Price, find_price
+from flowmill.models.provider import Kind, Target, Tokens
+
+if TYPE_CHECKING:
+    from flowmill.access.network import Network
+
+T = TypeVar("T")
+
+_LONGEST_WAIT = 120  # seconds; a provider that asks for more has a quota to reset, not a moment to pass
+_PRICE_LIFE = 600  # seconds; some prices change with the date or the hour
+
+
+class Line:
+    def __init__(self, target: Target, kind: Kind, settings: Settings, network: Network) -> None:
+        self.target = target
+        self.name = target.name
+        self.adapter = target.provider.adapter(target, settings, network)
+        self._kind: Kind = kind
+        self._settings = settings
+        self._limiter = Limiter()
+        self._opening = asyncio.Lock()
+        self._open = False
+        self._price: asyncio.Future[Price | None]
+        self._price_until = 0.0
+
+    async def call(self, attempt: Callable[[], Awaitable[T]], caller: Caller, timeout: float | None = None) -> T:
+        """Run `attempt` until it works, fails for good, or has been tried `model-attempts` times."""
+        if not self._open:
+            async with self._opening:
+                if not self._open:
+                    await self.adapter.open(self._kind, caller)
+                    self._open = True
+        if monotonic() > self._price_until:
+            # Looked up while the request is under way.
+            self._price = asyncio.get_running_loop().run_in_executor(None, find_price, self.target)
+            self._price_until = monotonic() + _PRICE_LIFE
+
+        seconds = timeout or self._settings.model_timeout
+        attempts = 0
+        while True:
+            attempts += 1
+            ticket = await self._limiter.admit()
+            try:
+                async with asyncio.timeout(seconds):
+                    return await attempt()
+            except TimeoutError:
+                # Not retried: the provider may well have done the work, and will bill it.
+                fix = "raise the task's `timeout`, or `model-timeout` in flowmill.yml"
+                raise Unavailable("model-timeout", f"{self.name} took more than {seconds:g} s", fix) from None
+            except Passing as failure:
+                await self._recover(failure, ticket, attempts, caller)
+
+    async def spend(self, tokens: Tokens, caller: Caller, output: str = "") -> None:
+        """Count an answered call. One whose tokens were not reported has no cost."""
+        price = None
+        try:
+            price = self._price.result() if self._price.done() else await asyncio.shield(self._price)
+        finally:
+            cost = price.cost(tokens, output) if price and (tokens.input or tokens.output) else None
+            caller.spend(Usage(self.name, tokens.input, tokens.output, cost))
+
+    async def _recover(self, failure: Passing, ticket: int, attempts: int, caller: Caller) -> None:
+        problem, asked = failure.problem, failure.wait
+        limited = problem.code == "rate-limited"
+        if asked is not None and asked > _LONGEST_WAIT:
+            raise Unavailable(problem.code, f"{problem.cause} and asks for {asked:.0f} s", "resume the run later")
+        if limited:
+            self._limiter.refused(ticket, 1.0 if asked is None else asked)
+        if attempts >= self._settings.model_attempts:
+            raise Unavailable(problem.code, f"{problem.cause}; attempts made: {attempts}", problem.fix) from None
+        backoff = min(30, (1.0 if limited else 0.25) * 2 ** (attempts - 1)) * uniform(1, 1.5)
+        wait = backoff if asked is None else asked
+        caller.log("warning", f"{problem.cause}; trying again in {wait:.1f} s")
+        # Timers count whole milliseconds and may fire within the last one, which would be sooner than asked.
+        await asyncio.sleep(wait + 0.002)

@@ -1,0 +1,48 @@
+"""What tokens cost, from the table that comes with genai-prices. Nothing is fetched."""
+
+from typing import Any
+
+from flowmill.models.provider import Target, Tokens
+
+Tiers = list[tuple[int, float]]
+
+
+class Price:
+    """USD a token, as plain floats: the library's own sum takes longer than all the rest of a call."""
+
+    def __init__(self, per_million: dict[str, Any]) -> None:
+        self._rates = {name: _tiers(price) for name, price in per_million.items() if name.endswith("_mtok") and price}
+
+    def cost(self, tokens: Tokens, output: str = "") -> float:
+        """`output` is `image` or `audio` if the reply was one."""
+        size = tokens.input
+        cost = (size - tokens.cached) * self._rate(size, "input_mtok")
+        if tokens.cached:
+            cost += tokens.cached * self._rate(size, "cache_read_mtok", "input_mtok")
+        return cost + tokens.output * self._rate(size, f"output_{output}_mtok", "output_mtok")
+
+    def _rate(self, size: int, name: str, otherwise: str = "") -> float:
+        for start, rate in self._rates.get(name) or self._rates.get(otherwise, ()):
+            if size > start:
+                return rate
+        return 0.0
+
+
+def find_price(target: Target) -> Price | None:
+    """Today's price, if one is known. Slow the first time, so call it off the event loop."""
+    if target.provider.name == "local":
+        return Price({})
+
+    from genai_prices import Usage, calc_price
+
+    try:
+        found = calc_price(Usage(), target.model, provider_id=target.provider.prices or target.provider.name)
+    except LookupError:
+        return None
+    return Price(vars(found.model_price))
+
+
+def _tiers(price: Any) -> Tiers:
+    """Highest first. The size of the input picks one rate for the whole call."""
+    higher = [(tier.start, float(tier.price) / 1e6) for tier in reversed(getattr(price, "tiers", []))]
+    return [*higher, (-1, float(getattr(price, "base", price)) / 1e6)]

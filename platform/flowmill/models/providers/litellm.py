@@ -1,0 +1,140 @@
+"""Anthropic, and every provider that has no file of its own, through litellm."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import cache
+from typing import Any
+
+from flowmill.core.caller import Caller
+from flowmill.core.problem import FlowmillError, nearest
+from flowmill.models.failures import refusal, unreachable
+from flowmill.models.provider import Adapter, Answer, Kind, OnText, Provider, Target, Vectors, providers
+from flowmill.models.providers.google import VERTEX, service_account
+from flowmill.models.providers.openai import read_chunks, read_completion, read_vectors, response_format
+from flowmill.models.values import Chat
+
+
+@cache
+def _import_litellm() -> Any:
+    # Read while it is imported. Without them it fetches tables from the web and loads whatever `.env` it finds.
+    os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_OFFLINE_MODE="True", LITELLM_MODE="PRODUCTION")
+    import litellm
+
+    module: Any = litellm
+    module.telemetry = False
+    module.suppress_debug_info = True
+    return module
+
+
+class LiteLLM(Adapter):
+    @staticmethod
+    def needs_key(target: Target) -> bool:
+        """Of the providers that we do not list, only litellm knows."""
+        return target.provider.name in providers() and not target.url
+
+    async def open(self, kind: Kind, caller: Caller) -> None:
+        target = self.target
+        if target.definitions_url and target.provider.name != "anthropic":
+            # For these, litellm may sign a request with credentials that it finds on the machine.
+            cause = f"a definition cannot set `base_url` for {target.provider.name}"
+            raise FlowmillError("base-url-refused", cause, f"set {target.provider.url_variables[0]} instead")
+        self._litellm = await asyncio.to_thread(_import_litellm)
+        self._options = await self._access() | {"num_retries": 0, "max_retries": 0, "drop_params": True}
+
+    async def _access(self) -> dict[str, Any]:
+        target, environ = self.target, self.settings.environ
+        name = target.provider.name
+        known = [getattr(provider, "value", provider) for provider in self._litellm.provider_list]
+        if name not in known:
+            raise FlowmillError(
+                "unknown-provider", f"{name!r} is not a provider", nearest(name, {*known, *providers()})
+            )
+        # Given no key, litellm would send one from the process's environment.
+        key = target.key or ("none" if target.definitions_url else None)
+        options = {"model": target.name, "api_key": key, "api_base": target.url or None}
+        extras = _FROM_ENVIRON.get(name, {})
+        return options | {option: environ[variable] for option, variable in extras.items() if variable in environ}
+
+    async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
+        options = self._options | {
+            # Copies, because litellm edits messages and schemas in place.
+            "messages": deepcopy(chat.messages),
+            "response_format": None if chat.schema is None else response_format(deepcopy(chat.schema)),
+            "temperature": chat.temperature,
+            "max_tokens": chat.max_tokens,
+            "timeout": 2 * (chat.timeout or self.settings.model_timeout),  # so that the gateway's comes first
+        }
+        with self._translated():
+            if not on_text:
+                return read_completion((await self._litellm.acompletion(**options)).model_dump())
+            stream = await self._litellm.acompletion(**options, stream=True, stream_options={"include_usage": True})
+            try:
+                answer = await read_chunks(_dumped(stream), on_text)
+            finally:
+                await stream.aclose()
+        # litellm makes up a `stop` for a stream that just ends.
+        return answer if stream.received_finish_reason else answer._replace(finish=None)
+
+    async def embed(self, texts: Sequence[str], query: bool) -> Vectors:
+        with self._translated():
+            return read_vectors((await self._litellm.aembedding(**self._options, input=list(texts))).model_dump())
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        from openai import OpenAIError  # the base of all of litellm's errors
+
+        try:
+            yield
+        except self._litellm.APIConnectionError as error:
+            raise unreachable(self.target, error) from None
+        except OpenAIError as error:
+            headers = getattr(error, "litellm_response_headers", None)
+            raise refusal(self.target, getattr(error, "status_code", 500), str(error), headers) from None
+
+
+class ClaudeOnVertex(LiteLLM):
+    async def _access(self) -> dict[str, Any]:
+        target = self.target
+        account = service_account(target, self.network)
+        return {
+            "model": f"vertex_ai/{target.model}",
+            "api_base": target.url or None,
+            "vertex_credentials": account,
+            "vertex_project": target.project or account.get("project_id"),
+            "vertex_location": target.location or "global",
+        }
+
+
+async def _dumped(stream: Any) -> AsyncIterator[dict[str, Any]]:
+    async for chunk in stream:
+        yield chunk.model_dump()
+
+
+def other_provider(name: str) -> Provider:
+    """A provider by litellm's name for it. Whether there is one shows at the first call."""
+    prefix = re.sub(r"\W", "_", name).upper()
+    keys = (f"{prefix}_API_KEY", f"{prefix.replace('_', '')}_API_KEY")
+    return Provider(name, LiteLLM, key_variables=keys, url_variables=(f"{prefix}_API_BASE", f"{prefix}_BASE_URL"))
+
+
+# litellm reads these from the process, but they may also be in the project's `.env`.
+_FROM_ENVIRON = {
+    "azure": {"api_version": "AZURE_API_VERSION"},
+    "bedrock": {
+        "aws_access_key_id": "AWS_ACCESS_KEY_ID",
+        "aws_secret_access_key": "AWS_SECRET_ACCESS_KEY",
+        "aws_session_token": "AWS_SESSION_TOKEN",
+        "aws_region_name": "AWS_REGION",
+    },
+}
+
+PROVIDERS = [
+    other_provider("anthropic")._replace(makes=("claude-",), chat_model="claude-haiku-4-5", rank=2),
+    VERTEX._replace(
+        name="vertex_anthropic", adapter=ClaudeOnVertex, aliases=(), makes=(), chat_model="", embedding_model=""
+    ),
+]

@@ -1,0 +1,219 @@
+"""OpenAI, and every server that speaks its protocol, straight on the shared connection pool."""
+
+from __future__ import annotations
+
+from binascii import a2b_base64
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import orjson
+
+from flowmill.core.caller import Caller
+from flowmill.core.jsontext import to_json
+from flowmill.core.problem import FlowmillError
+from flowmill.models.failures import refusal, unreachable, unreadable
+from flowmill.models.provider import Adapter, Answer, Finish, Kind, OnText, Provider, Tokens, Vectors, pack
+from flowmill.models.structured import with_schema_in_words
+from flowmill.models.values import Chat
+
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
+
+T = TypeVar("T")
+
+_FINISHES: dict[str, Finish | None] = {
+    "length": "length",
+    "model_length": "length",
+    "content_filter": "refused",
+    "error": None,
+}
+# Parts of a request that some models refuse, with the words by which a refusal names each.
+_OPTIONAL = {
+    "temperature": ("temperature",),
+    "max_tokens": ("max_completion_tokens",),
+    "response_format": ("response_format", "response format", "json_schema"),
+    "stream_options": ("stream_options",),
+    "encoding_format": ("encoding_format",),
+}
+
+
+class OpenAI(Adapter):
+    batch_texts = 512
+    batch_bytes = 300_000
+
+    async def open(self, kind: Kind, caller: Caller) -> None:
+        from aiohttp import ClientError
+        from yarl import URL
+
+        base = URL(self.target.url)
+        paths = ("chat/completions", "embeddings", "models")
+        self._urls = {path: (base / path).with_query(base.query) for path in paths}
+        self._headers = {"Content-Type": "application/json"}
+        if self.target.key:
+            self._headers["Authorization"] = f"Bearer {self.target.key}"
+        self._network_error = ClientError
+        self._left_out: set[str] = set()
+
+    async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
+        async def read(response: ClientResponse) -> Answer:
+            if on_text and response.content_type != "application/json":
+                return await read_chunks(self._events(response), on_text)
+            answer = read_completion(await self._json(response))
+            if on_text and answer.text:
+                on_text(answer.text)
+            return answer
+
+        return await self._post("chat/completions", lambda: self._question(chat, bool(on_text)), read)
+
+    async def embed(self, texts: Sequence[str], query: bool) -> Vectors:
+        def body() -> dict[str, Any]:
+            packed = {} if "encoding_format" in self._left_out else {"encoding_format": "base64"}
+            return {"model": self.target.model, "input": texts, **packed}
+
+        async def read(response: ClientResponse) -> Vectors:
+            return read_vectors(await self._json(response))
+
+        return await self._post("embeddings", body, read)
+
+    async def list_models(self) -> list[str]:
+        async def read(response: ClientResponse) -> list[str]:
+            return [model["id"] for model in (await self._json(response))["data"]]
+
+        return await self._send("GET", "models", None, read)
+
+    def _question(self, chat: Chat, stream: bool) -> dict[str, Any]:
+        left_out = self._left_out
+        body: dict[str, Any] = {"model": self.target.model, "messages": chat.messages}
+        if chat.temperature is not None and "temperature" not in left_out:
+            body["temperature"] = chat.temperature
+        if chat.max_tokens:
+            # The old name comes first: a server that lacks the new one would ignore it, and set no limit.
+            body["max_completion_tokens" if "max_tokens" in left_out else "max_tokens"] = chat.max_tokens
+        if chat.schema is not None:
+            if "response_format" in left_out:
+                body["messages"] = with_schema_in_words(chat.messages, chat.schema)
+            else:
+                body["response_format"] = response_format(chat.schema)
+        if stream:
+            body["stream"] = True
+            if "stream_options" not in left_out:
+                body["stream_options"] = {"include_usage": True}
+        return body
+
+    async def _post(
+        self, path: str, build: Callable[[], dict[str, Any]], read: Callable[[ClientResponse], Awaitable[T]]
+    ) -> T:
+        """If the model refuses an optional part, which costs nothing, ask without it from then on."""
+        while True:
+            body = build()
+            try:
+                return await self._send("POST", path, to_json(body), read)
+            except FlowmillError as error:
+                said = error.problem.cause
+                parts = {part for part, words in _OPTIONAL.items() if part in body and any(w in said for w in words)}
+                if error.code != "model-refused" or not parts:
+                    raise
+                self._left_out |= parts
+
+    async def _send(
+        self, method: str, path: str, data: bytes | None, read: Callable[[ClientResponse], Awaitable[T]]
+    ) -> T:
+        try:
+            async with self.network.session().request(
+                method, self._urls[path], data=data, headers=self._headers, allow_redirects=False
+            ) as response:
+                if response.status != 200:
+                    raise refusal(self.target, response.status, await response.text(errors="replace"), response.headers)
+                return await read(response)
+        except self._network_error as error:
+            raise unreachable(self.target, error) from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise unreadable(self.target) from error
+
+    async def _json(self, response: ClientResponse) -> Any:
+        return self._checked(await response.read())
+
+    async def _events(self, response: ClientResponse) -> AsyncIterator[Any]:
+        pending = b""
+        async for data in response.content.iter_any():
+            *lines, pending = (pending + data).split(b"\n")
+            for line in lines:
+                if line.startswith(b"data:") and (event := line[5:].strip()) not in (b"", b"[DONE]"):
+                    yield self._checked(event)
+
+    def _checked(self, data: bytes) -> Any:
+        """A failure can also come inside a 200, above all once a stream has begun."""
+        reply = orjson.loads(data)
+        if error := reply.get("error"):
+            code = error.get("code") if isinstance(error, dict) else None
+            raise refusal(self.target, code if isinstance(code, int) else 500, data.decode())
+        return reply
+
+
+def response_format(schema: dict[str, Any]) -> dict[str, Any]:
+    """Not `strict`, which refuses any schema with an optional field. The gateway checks the reply itself."""
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+
+
+def read_completion(reply: dict[str, Any]) -> Answer:
+    choice = reply["choices"][0]
+    message, tokens = choice["message"], _tokens(reply)
+    if declined := message.get("refusal"):
+        return Answer(declined, "refused", tokens)
+    return Answer(message.get("content") or "", _FINISHES.get(choice.get("finish_reason"), "stop"), tokens)
+
+
+async def read_chunks(chunks: AsyncIterator[dict[str, Any]], on_text: OnText) -> Answer:
+    pieces, declined = [], []
+    finish, tokens = None, Tokens()
+    async for chunk in chunks:
+        if chunk.get("usage"):
+            tokens = _tokens(chunk)
+        for choice in chunk.get("choices") or ():
+            delta = choice.get("delta") or {}
+            if piece := delta.get("content"):
+                pieces.append(piece)
+                on_text(piece)
+            if words := delta.get("refusal"):
+                declined.append(words)
+            if reason := choice.get("finish_reason"):
+                finish = _FINISHES.get(reason, "stop")
+    return Answer("".join(declined or pieces), "refused" if declined else finish, tokens)
+
+
+def read_vectors(reply: dict[str, Any]) -> Vectors:
+    by_index = {item.get("index", place): item["embedding"] for place, item in enumerate(reply["data"])}
+    ordered = (by_index[index] for index in range(len(by_index)))
+    return Vectors([a2b_base64(each) if isinstance(each, str) else pack(each) for each in ordered], _tokens(reply))
+
+
+def _tokens(reply: dict[str, Any]) -> Tokens:
+    usage = reply.get("usage") or {}
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    return Tokens(usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0, cached or 0)
+
+
+def _compatible(name: str, url: str, *more_keys: str, keyless: bool = False, **facts: Any) -> Provider:
+    prefix = name.upper()
+    keys = () if keyless else (f"{prefix}_API_KEY", *more_keys)
+    return Provider(name, OpenAI, url, keys, (f"{prefix}_BASE_URL", f"{prefix}_API_BASE"), **facts)
+
+
+PROVIDERS = [
+    _compatible(
+        "openai",
+        "https://api.openai.com/v1",
+        makes=("gpt-", "chatgpt-", "o1", "o3", "o4", "text-embedding-3", "text-embedding-ada"),
+        chat_model="gpt-5-mini",
+        embedding_model="text-embedding-3-small",
+        rank=1,
+    ),
+    _compatible("groq", "https://api.groq.com/openai/v1", chat_model="openai/gpt-oss-120b", rank=5),
+    _compatible(
+        "xai", "https://api.x.ai/v1", aliases=("grok",), makes=("grok-",), chat_model="grok-4.3", prices="x-ai", rank=6
+    ),
+    _compatible("nvidia_nim", "https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY"),
+    _compatible("openrouter", "https://openrouter.ai/api/v1"),
+    _compatible("deepseek", "https://api.deepseek.com/v1"),
+    _compatible("ollama", "http://localhost:11434/v1", keyless=True),
+]
