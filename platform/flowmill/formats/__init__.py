@@ -1,0 +1,1 @@
+"""File formats: YAML with positions, checked and compiled to plans."""
