@@ -1,0 +1,233 @@
+"""The scripted provider's wire formats. Each reads a request, and writes a whole reply, a stream or an error."""
+
+import json
+import re
+import struct
+from base64 import b64encode
+from http import HTTPStatus
+
+from aiohttp import web
+
+from tests.support.provider_samples import PNG, SILENCE, VIDEO
+
+
+def find(path):
+    if path.endswith(("/chat/completions", "/embeddings")):
+        return OpenAI
+    if path.endswith(("/messages", "awPredict")):
+        return Anthropic
+    return Google if re.search(r"/models/[^/]+:\w+$", path) else None
+
+
+def side_door(path):
+    """Requests that are not calls to a model: the list of models, and a video's progress and download."""
+    if path == "/v1/models":
+        return web.json_response({"object": "list", "data": [{"id": "test-model", "object": "model"}]})
+    if path.endswith(":download"):
+        return web.Response(body=VIDEO)
+    if path.endswith(":fetchPredictOperation"):
+        video = {"bytesBase64Encoded": b64encode(VIDEO).decode(), "mimeType": "video/mp4"}
+        return web.json_response({"name": path, "done": True, "response": {"videos": [video]}})
+    if "/operations/" in path:
+        samples = {"generatedSamples": [{"video": {"uri": "files/film"}}]}
+        return web.json_response({"name": path, "done": True, "response": {"generateVideoResponse": samples}})
+    return None
+
+
+def _text(content):
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content or ())
+
+
+def _pieces(text):
+    return re.findall(r"\S+\s*|\s+", text)
+
+
+def _event(data):
+    return f"data: {json.dumps(data)}\n\n"
+
+
+def _complaint(say):
+    return say.content or (HTTPStatus(say.status).phrase if say.status < 512 else "Overloaded")
+
+
+class OpenAI:
+    @staticmethod
+    def read(path, body):
+        common = {"protocol": "openai", "model": body["model"]}
+        if path.endswith("/embeddings"):
+            texts = body["input"]
+            return common | {"kind": "embedding", "texts": [texts] if isinstance(texts, str) else texts}
+        return common | {
+            "kind": "chat",
+            "messages": [{"role": each["role"], "content": _text(each.get("content"))} for each in body["messages"]],
+            "schema": (body.get("response_format") or {}).get("json_schema", {}).get("schema"),
+            "temperature": body.get("temperature"),
+            "max_tokens": body.get("max_tokens") or body.get("max_completion_tokens"),
+            "stream": bool(body.get("stream")),
+        }
+
+    @staticmethod
+    def error(say):
+        return {"error": {"message": _complaint(say), "type": say.code, "code": say.code, "param": None}}
+
+    @classmethod
+    def whole(cls, request, say):
+        if request.kind == "embedding":
+            vectors = say.vectors
+            if request.body.get("encoding_format") == "base64":
+                vectors = [b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode() for vector in vectors]
+            # Last first: only `index` promises the order.
+            data = [{"object": "embedding", "index": i, "embedding": each} for i, each in enumerate(vectors)][::-1]
+            usage = {"prompt_tokens": say.tokens[0], "total_tokens": say.tokens[0]}
+            return {"object": "list", "model": request.model, "data": data, "usage": usage}
+        choice = {"index": 0, "message": {"role": "assistant", "content": say.content or None}, **cls._finish(say)}
+        return {**cls._head(request), "object": "chat.completion", "choices": [choice], "usage": cls._usage(say)}
+
+    @classmethod
+    def events(cls, request, say):
+        head = {**cls._head(request), "object": "chat.completion.chunk"}
+        for piece in _pieces(say.content):
+            yield _event({**head, "choices": [{"index": 0, "delta": {"content": piece}, "finish_reason": None}]})
+        if say.finish:
+            yield _event({**head, "choices": [{"index": 0, "delta": {}, **cls._finish(say)}]})
+            if request.body.get("stream_options"):
+                yield _event({**head, "choices": [], "usage": cls._usage(say)})
+            yield "data: [DONE]\n\n"
+
+    @staticmethod
+    def _head(request):
+        return {"id": "chatcmpl-test", "created": 1, "model": request.model}
+
+    @staticmethod
+    def _finish(say):
+        return {"finish_reason": "content_filter" if say.finish == "refused" else say.finish}
+
+    @staticmethod
+    def _usage(say):
+        return {"prompt_tokens": say.tokens[0], "completion_tokens": say.tokens[1], "total_tokens": sum(say.tokens)}
+
+
+class Google:
+    @staticmethod
+    def read(path, body):
+        model, method = path.rpartition("/")[2].split(":")
+        common = {"protocol": "vertex" if "/projects/" in path else "gemini", "model": model}
+        if method == "predictLongRunning":
+            return common | {"kind": "video", "messages": [{"role": "user", "content": body["instances"][0]["prompt"]}]}
+        if method == "predict":
+            return common | {"kind": "embedding", "texts": [each["content"] for each in body["instances"]]}
+        if method in ("batchEmbedContents", "embedContent"):
+            texts = [_text(each["content"]["parts"]) for each in body.get("requests", [body])]
+            return common | {"kind": "embedding", "texts": texts}
+
+        config = body.get("generationConfig", {})
+        turns = [{**body["systemInstruction"], "role": "system"}] if "systemInstruction" in body else []
+        modalities = config.get("responseModalities", ())
+        kind = "speech" if "AUDIO" in modalities else "image" if "IMAGE" in modalities else "chat"
+        return common | {
+            "kind": "search" if any("googleSearch" in tool for tool in body.get("tools", ())) else kind,
+            "messages": [
+                {"role": turn["role"].replace("model", "assistant"), "content": _text(turn["parts"])}
+                for turn in turns + body["contents"]
+            ],
+            "schema": config.get("responseJsonSchema"),
+            "temperature": config.get("temperature"),
+            "max_tokens": config.get("maxOutputTokens"),
+            "stream": method == "streamGenerateContent",
+        }
+
+    @staticmethod
+    def error(say):
+        return {"error": {"code": say.status, "message": _complaint(say), "status": say.code or "UNKNOWN"}}
+
+    @classmethod
+    def whole(cls, request, say):
+        if request.kind == "video":
+            return {"name": request.path.split("/", 2)[2].split(":")[0] + "/operations/film"}
+        if request.path.endswith(":predict"):
+            statistics = {"token_count": say.tokens[0] // len(request.texts), "truncated": False}
+            return {"predictions": [{"embeddings": {"values": each, "statistics": statistics}} for each in say.vectors]}
+        if request.path.endswith(":embedContent"):
+            return {"embedding": {"values": say.vectors[0]}}
+        if request.kind == "embedding":
+            return {"embeddings": [{"values": each} for each in say.vectors]}
+
+        parts, more = [{"text": say.content}] if say.content else [], {}
+        if media := {"speech": ("audio/L16;codec=pcm;rate=24000", SILENCE), "image": ("image/png", PNG)}.get(
+            request.kind
+        ):
+            parts = [{"inlineData": {"mimeType": media[0], "data": b64encode(media[1]).decode()}}]
+        if request.kind == "search":
+            source = {"web": {"title": "Example", "uri": "https://example.com/source"}}
+            more = {"groundingMetadata": {"groundingChunks": [source], "webSearchQueries": [request.user]}}
+        return cls._last(say, parts, more)
+
+    @classmethod
+    def events(cls, request, say):
+        for piece in _pieces(say.content):
+            yield _event({"candidates": [{"content": {"role": "model", "parts": [{"text": piece}]}}]})
+        if say.finish:
+            yield _event(cls._last(say, [], {}))
+
+    @staticmethod
+    def _last(say, parts, more):
+        reason = {"stop": "STOP", "length": "MAX_TOKENS", "refused": "SAFETY"}.get(say.finish)
+        return {
+            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason, **more}],
+            "usageMetadata": {"promptTokenCount": say.tokens[0], "candidatesTokenCount": say.tokens[1]},
+        }
+
+
+class Anthropic:
+    """A schema comes as an output format or, from older clients, as a tool that must be called."""
+
+    @staticmethod
+    def read(path, body):
+        turns = [{"role": "system", "content": body["system"]}] if body.get("system") else []
+        output = body.get("output_config", {}).get("format") or body.get("output_format") or {}
+        return {
+            "protocol": "anthropic",
+            "kind": "chat",
+            "model": body.get("model") or path.rpartition("/")[2].split(":")[0],
+            "messages": [
+                {"role": turn["role"], "content": _text(turn["content"])} for turn in turns + body["messages"]
+            ],
+            "schema": body["tools"][0]["input_schema"] if body.get("tools") else output.get("schema"),
+            "temperature": body.get("temperature"),
+            "max_tokens": body.get("max_tokens"),
+            "stream": bool(body.get("stream")),
+        }
+
+    @staticmethod
+    def error(say):
+        return {"type": "error", "error": {"type": say.code or "api_error", "message": _complaint(say)}}
+
+    @staticmethod
+    def whole(request, say):
+        block = {"type": "text", "text": say.content}
+        if (tools := request.body.get("tools")) and say.finish == "stop" and say.content.startswith("{"):
+            block = {"type": "tool_use", "id": "toolu_1", "name": tools[0]["name"], "input": json.loads(say.content)}
+        return {
+            "id": "msg_test",
+            "type": "message",
+            "role": "assistant",
+            "model": request.model,
+            "content": [block] if say.content else [],
+            "stop_reason": {"stop": "end_turn", "length": "max_tokens", "refused": "refusal"}.get(say.finish),
+            "usage": {"input_tokens": say.tokens[0], "output_tokens": say.tokens[1]},
+        }
+
+    @classmethod
+    def events(cls, request, say):
+        def event(kind, **data):
+            return f"event: {kind}\n" + _event({"type": kind, **data})
+
+        whole = cls.whole(request, say)
+        yield event("message_start", message=whole | {"content": [], "stop_reason": None})
+        yield event("content_block_start", index=0, content_block={"type": "text", "text": ""})
+        for piece in _pieces(say.content):
+            yield event("content_block_delta", index=0, delta={"type": "text_delta", "text": piece})
+        if say.finish:
+            yield event("content_block_stop", index=0)
+            yield event("message_delta", delta={"stop_reason": whole["stop_reason"]}, usage=whole["usage"])
+            yield event("message_stop")
