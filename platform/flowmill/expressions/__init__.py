@@ -1,0 +1,1 @@
+"""Expression languages: source text in, a callable out, compiled once."""

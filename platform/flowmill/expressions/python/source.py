@@ -1,0 +1,124 @@
+"""Source text with `$` in it, to a syntax tree and back.
+
+Each `$` and `$.(key)` is swapped for a name, and Python's own tokeniser then decides whether that name is code or lies
+inside a string, where it is swapped back. So f-strings need no rules of their own on any version of Python.
+"""
+
+import ast
+import re
+import warnings
+
+from flowmill.core.problem import FlowmillError
+from flowmill.expressions.python.limits import MAX_NESTING, MAX_SOURCE, too_much
+
+FILENAME = "<expression>"
+
+# Names that no source can spell. A state key follows STATE_KEY.
+DOLLAR = "$"
+STATE_KEY = "$."
+
+_MARKS = r"""\$\.\(\s*(?:'([^'\n]*)'|"([^"\n]*)"|([^\s()'"$\\{}][^()'"$\\{}\n]*?))\s*\)|\$|!==|==="""
+
+# Python warns of such things as '\d' and `x is 1`, which work.
+warnings.filterwarnings("ignore", module=FILENAME)
+
+
+def parse(source: str) -> ast.expr:
+    """The tree of `source`, in which `$` and `$.(key)` are names."""
+    if len(source) > MAX_SOURCE:
+        too_much(f"it is longer than {MAX_SOURCE:,} characters")
+    marks = _Marks(source)
+    try:
+        tree = ast.parse(f"({marks.code}\n)", FILENAME, "eval").body
+    except (SyntaxError, ValueError) as error:
+        raise syntax_error(source, str(getattr(error, "msg", error))) from None
+    except (RecursionError, MemoryError):
+        too_much(f"it is nested more than {MAX_NESTING} deep")
+    if isinstance(tree, ast.Tuple) and not tree.elts and not source.lstrip().startswith("("):
+        raise syntax_error(source, "it is empty")
+    level: list[ast.AST] = [tree]
+    for _ in range(MAX_NESTING):
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            return marks.visit(tree)  # type: ignore[no-any-return]
+    too_much(f"it is nested more than {MAX_NESTING} deep")
+
+
+def syntax_error(source: str, reason: str) -> FlowmillError:
+    fix = "write one Python expression; text goes in quotes, as in \"'some text'\""
+    if name := re.search(r"\$\{?(\w+)", source):
+        fix = f"write $.get({name[1]!r}) for a value; a secret's $NAME must be the whole string"
+    elif "&&" in source or "||" in source:
+        fix = "write `and` for && and `or` for ||"
+    elif "{{" in source:
+        fix = "write $.get('name') in place of {{ name }}"
+    return FlowmillError("expression-syntax", f"it is not a Python expression: {reason}", fix)
+
+
+def quote(source: str | ast.AST, length: int = 80) -> str:
+    """Source or a part of its tree, on one short line, for a message."""
+    if isinstance(source, ast.AST):
+        source = re.sub(r"\$\.<(.*?)>", r"$.(\1)", ast.unparse(source))
+    line = " ".join(source[: 20 * length].split())
+    return f"`{line}`" if len(line) <= length else f"`{line[: length - 3]}...`"
+
+
+def state_key(node: ast.AST) -> str | None:
+    """The key, if `node` is a `$.(key)`."""
+    return node.id[3:-1] if isinstance(node, ast.Name) and node.id.startswith(STATE_KEY) else None
+
+
+def is_dollar(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and node.id == DOLLAR
+
+
+class _Marks(ast.NodeTransformer):
+    def __init__(self, source: str) -> None:
+        self.stem = "_dollar_"
+        while self.stem in source:
+            self.stem = f"_{len(self.stem)}{self.stem}"
+        self.found: list[re.Match[str]] = []
+        self.code = re.sub(_MARKS, self._mark, source)
+
+    def _mark(self, match: re.Match[str]) -> str:
+        if match[0][0] != "$":
+            # JavaScript's `!==` and `===`. In code a form feed is a space; in a string it is swapped back.
+            return match[0][:2] + "\f\f\f"
+        self.found.append(match)
+        return f" {self.stem}{len(self.found) - 1}_ "
+
+    def _name(self, number: str) -> ast.Name | None:
+        match = self.found[int(number)]
+        return ast.Name(f"{STATE_KEY}<{match[match.lastindex]}>", ast.Load()) if match.lastindex else None
+
+    def _pieces(self, text: str) -> list[ast.expr]:
+        first, *rest = re.split(rf" {self.stem}(\d+)_ ", text.replace("=\f\f\f", "=="))
+        pieces: list[ast.expr] = []
+        for number, after in zip(rest[::2], rest[1::2], strict=True):
+            if name := self._name(number):
+                pieces += [ast.Constant(first), ast.FormattedValue(name, -1, None)]
+                first = after
+            else:
+                first += "$" + after
+        return [*pieces, ast.Constant(first)]
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if not (mark := re.fullmatch(rf"{self.stem}(\d+)_", node.id)):
+            return node
+        if not isinstance(node.ctx, ast.Load):
+            raise FlowmillError("expression-forbidden", "`$` cannot be assigned to", "choose another name")
+        return self._name(mark[1]) or ast.Name(DOLLAR, ast.Load())
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        if isinstance(node.value, bytes):
+            text = re.sub(
+                rf" {self.stem}(\d+)_ ", lambda mark: self.found[int(mark[1])][0], node.value.decode("latin-1")
+            )
+            return ast.Constant(text.replace("=\f\f\f", "==").encode("latin-1"))
+        if not isinstance(node.value, str):
+            return node
+        pieces = self._pieces(node.value)
+        return ast.JoinedStr(pieces) if len(pieces) > 1 else pieces[0]
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        parts = [self.visit(part) for part in node.values]
+        return ast.JoinedStr([one for part in parts for one in getattr(part, "values", [part])])
