@@ -65,4 +65,4 @@ def _plain(value: Any) -> Any:
     for method in ("tolist", "model_dump"):  # NumPy and pydantic
         if hasattr(value, method):
             return _plain(getattr(value, method)())
-    raise FlowmillError("unstorable-value", f"the script's data holds a {type(value).__name__}", _FIX)
+    raise FlowmillError("unstorable-value", f"the script's data holds a value of type {type(value).__name__}", _FIX)

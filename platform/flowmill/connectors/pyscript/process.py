@@ -29,7 +29,7 @@ class Process:
         self._stopped = False
         with ExitStack() as ours, ExitStack() as theirs:
             self._socket, their_socket = socket.socketpair()
-            ours.enter_context(self._socket)
+            ours.callback(self._hang_up)
             theirs.enter_context(their_socket)
             # We never write to the lifeline. It closes when we die, however that happens, and so ends the child.
             lifeline, our_lifeline = os.pipe()
@@ -64,7 +64,6 @@ class Process:
         try:
             if self._streams is None:
                 self._streams = await asyncio.open_unix_connection(sock=self._socket, limit=2**20)
-                self._resources.callback(self._streams[1].transport.abort)
                 self._streams[1].write(_framed(encode([self.script.filename, self.script.source])))
             reader, writer = self._streams
             writer.write(_framed(message))
@@ -88,6 +87,12 @@ class Process:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._child.pid, signal.SIGKILL)
             self._resources.close()
+
+    def _hang_up(self) -> None:
+        if self._streams:
+            self._streams[1].transport.abort()
+        else:
+            self._socket.close()
 
     async def _crash(self) -> FlowmillError:
         with suppress(subprocess.TimeoutExpired):

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from pathlib import Path
+from string import punctuation
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -168,7 +169,10 @@ def _retry_after(response: aiohttp.ClientResponse) -> float | None:
 
 def _redirected(request: Request, response: aiohttp.ClientResponse) -> Request:
     try:
-        url = request.url.join(URL(response.headers["Location"]))
+        # Not normalised, since that would break a signed URL.
+        location = quote(response.headers["Location"], safe=punctuation, errors="surrogateescape")
+        url = request.url.join(URL(location, encoded=True))
+        step = request.url.scheme, request.url.port, url.scheme, url.port
     except ValueError:
         raise FlowmillError("bad-redirect", "the server redirected to a malformed URL", "check the server") from None
     request, old = replace(request, url=url), request.url
@@ -176,7 +180,6 @@ def _redirected(request: Request, response: aiohttp.ClientResponse) -> Request:
         headers = {name: value for name, value in request.headers.items() if name != "content-type"}
         request = replace(request, method="GET", headers=headers, body=None)
 
-    step = old.scheme, old.port, url.scheme, url.port
     if old.host == url.host and (step[:2] == step[2:] or step == ("http", 80, "https", 443)):
         return request
     if request.body is not None:  # it may hold credentials of its own
@@ -194,7 +197,7 @@ def _parse(response: aiohttp.ClientResponse, body: bytes) -> Any:
     if not body:
         return {}
     try:
-        text = body.decode(response.get_encoding()).removeprefix("\ufeff")
+        text = body.decode(response.charset or "utf-8").removeprefix("\ufeff")
     except (UnicodeError, LookupError):
         return body.decode(errors="replace") if response.content_type.startswith("text/") else body
     if "json" in response.content_type or text.lstrip().startswith(("{", "[")):

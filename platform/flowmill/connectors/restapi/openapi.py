@@ -62,8 +62,11 @@ class Api:
         declared = declared | self._mapping(self._mapping(document.get("components")).get("securitySchemes"))
         self.schemes = [_scheme(str(key), self._mapping(scheme)) for key, scheme in declared.items()]
         for path, item in document["paths"].items():
-            if not str(path).startswith("x-"):
-                self._add_path(str(path).removeprefix("/"), self._mapping(item))
+            try:
+                if not str(path).startswith("x-"):
+                    self._add_path(str(path).removeprefix("/"), self._mapping(item))
+            except FlowmillError as error:
+                self._set_aside(str(path), error)
 
     def operation(self, command: str) -> Operation:
         method, _, path = command.partition("-")
@@ -83,7 +86,10 @@ class Api:
             try:
                 self.operations[name] = self._operation(method.upper(), path, item, self._mapping(operation))
             except FlowmillError as error:
-                self.broken[name] = Problem(error.code, f"in {name}, {error.problem.cause}", error.problem.fix)
+                self._set_aside(name, error)
+
+    def _set_aside(self, name: str, error: FlowmillError) -> None:
+        self.broken[name] = Problem(error.code, f"in {name}, {error.problem.cause}", error.problem.fix)
 
     def _operation(self, method: str, path: str, item: Values, operation: Values) -> Operation:
         path_defaults, parameters = {}, {}
@@ -218,13 +224,9 @@ def _parse(text: str, definition: Definition) -> Any:
     else:
         import yaml
 
-        # Python's composer over the C parser: the C composer overflows the stack on deep nesting.
-        class Loader(yaml.composer.Composer, yaml.CSafeLoader):
-            def __init__(self, text: str) -> None:
-                yaml.CSafeLoader.__init__(self, text)
-                yaml.composer.Composer.__init__(self)
+        class Loader(yaml.CSafeLoader):
+            """Scalars stay text, so that a parameter called `on` or `no` keeps its name. Only `<<` is special."""
 
-        # Scalars stay text, so that a parameter called `on` or `no` keeps its name.
         Loader.yaml_implicit_resolvers = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}
         try:
             return yaml.load(text, Loader)
