@@ -1,6 +1,7 @@
 """One attempt at a task: what the task may ask of the engine, and the record that comes of it."""
 
 import time
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -47,6 +48,7 @@ class Attempt(Caller):
         # An item's start goes unrecorded: it would double the loop's commits, and say nothing that a resume needs.
         if self._results or not (self.announced or self._branch.is_item):
             self.announce()
+        self._branch.called_out = True
         await self._walk.journal.committed(self._branch.ticket)
 
     async def once(self, request: Any, call: Callable[[], Awaitable[T]]) -> T:
@@ -74,8 +76,7 @@ class Attempt(Caller):
             result: T = kept.value
             return result
         write = await prepare()
-        if self._results or self.usage:
-            self.announce()  # paid for, whether or not the write succeeds
+        self.save()
         path, number, started, inputs = self.path, self.number, self.started, self.inputs
         result = await self._walk.journal.commit_with(
             write, lambda value: Record(path, State.RUNNING, number, started, inputs=inputs, results={key: value})
@@ -89,12 +90,14 @@ class Attempt(Caller):
         self.note(CHILD, child_id)
         self.announce()
         await self.settle()
-        child = await self._walk.run_child(child_id, kind, name, inputs, inherited, self._past is not None)
+        child = await self._walk.run_child(self._walk, child_id, kind, name, inputs, inherited, self._past is not None)
         counted = self._past.usage if self._past else []
         for usage in child.usage:
             earlier = total(u for u in counted if u.model == usage.model)
             if usage.calls > earlier.calls:
                 self.spend(usage.less(earlier))
+        if self._walk.cancelled:
+            raise CancelledError
         return child
 
     def stream(self, text: str) -> None:
@@ -106,8 +109,9 @@ class Attempt(Caller):
         return derived_id(self.run.id, self.path)
 
     def folder(self) -> Path:
-        self._walk.folder.mkdir(parents=True, exist_ok=True)
-        return self._walk.folder
+        folder = self._walk.folder()
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def progress(self, progress: Progress) -> None:
         self._walk.emit("progress", self.path, progress)
@@ -122,6 +126,11 @@ class Attempt(Caller):
         """Record that the attempt is under way, with what it has so far."""
         self.record(State.RUNNING)
         self.announced = True
+
+    def save(self) -> None:
+        """Record what was paid for so far, if anything, before something that may lose it."""
+        if self._results or self.usage:
+            self.announce()
 
     def record(self, state: State, outputs: Values | None = None, error: Problem | None = None) -> Record:
         """Append what is new since this attempt's last record."""

@@ -109,7 +109,7 @@ class Task(Spec):
         """Do the work. The result, a plain value, is `$` in `outputs`."""
         raise NotImplementedError
 
-    def getter(self, result: Any, state: Values) -> Getter | None:
+    def getter(self, result: Any, scope: TaskScope) -> Getter | None:
         """What `$.get` is in `outputs`, if not the result's own `get`."""
         return None
 
@@ -117,8 +117,9 @@ class Task(Spec):
         return ()
 
 
-def falling_back(result: Values, state: Values) -> Getter:
+def falling_back(result: Values, scope: TaskScope) -> Getter:
     """A `$.get` that reads the state where the result lacks the key."""
+    state = scope.state
     return lambda key, default=None: result[key] if key in result else state.get(key, default)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from flowmill.core.codec import Values
-from flowmill.core.definition import Kind
+from flowmill.core.definition import Definition, Kind
 from flowmill.core.problem import Position, Problem
 from flowmill.expressions.python import Expression, Names
 
@@ -48,11 +48,29 @@ class Spec:
     inert: ClassVar[tuple[str, ...]] = ()
     """Keys that are accepted and have no effect."""
 
-    at: Position = Position("")  # noqa: RUF009 (a tuple)
+    at: Position = Position("")
+
+    @classmethod
+    def fits(cls, mapping: Values) -> bool:
+        """Whether a map is this spec, where a union offers something else too."""
+        return True
 
     def problems(self) -> Iterable[Problem]:
         """Mistakes that the annotations cannot express."""
         return ()
+
+
+@spec
+class Named(Spec):
+    """What stands under a root key such as `workflow`."""
+
+    inert: ClassVar[tuple[str, ...]] = ("type", "id", "version", "tags", "category", "metadata")
+
+    name: str
+    title: str = ""
+    description: str = ""
+    definition: Definition = field(init=False)
+    """The revision that this was read from."""
 
 
 def evaluate(expressions: Expressions, value: Any, names: Names) -> Values:

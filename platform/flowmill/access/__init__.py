@@ -1,0 +1,1 @@
+"""What may be reached, and by whom: secrets and the network."""

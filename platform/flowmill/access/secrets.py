@@ -1,0 +1,69 @@
+"""The vault, and the environment variables that may stand in for it."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from flowmill.access.cipher import Cipher
+from flowmill.access.redaction import Redactor
+from flowmill.core.problem import FlowmillError, NotFound, nearest
+from flowmill.core.settings import Settings
+from flowmill.stores.store import Store
+
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
+MAX_BYTES = 64 * 1024
+PREFIX = "FLOWMILL_SECRET_"
+MACHINA_PREFIXES = ("TEMP_CONTEXT_VARIABLE_", "MACHINA_CONTEXT_VARIABLE_")
+
+
+class SecretName(NamedTuple):
+    name: str
+    source: Literal["vault", "environment"]
+
+
+class Secrets:
+    """A definition reads no environment variable but those that are marked as secrets by their prefix."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._vault = store.shelf("secrets")
+        self._cipher = Cipher(settings)
+        self.redactor = Redactor(self._cipher)
+        environ = settings.environ.items()
+        self._environment = {name: value for name, value in environ if name.startswith(MACHINA_PREFIXES)}
+        self._environment |= {name.removeprefix(PREFIX): value for name, value in environ if name.startswith(PREFIX)}
+        self._opened: dict[bytes, str] = {}
+
+    async def get(self, name: str) -> str | None:
+        """The vault wins over the environment. From here on the value is masked and sealed."""
+        if stored := await self._vault.get(name):
+            if stored not in self._opened:
+                data = self._cipher.decrypt(stored, f"the secret {name}")
+                self._opened[stored] = data.decode(errors="surrogatepass")
+            value: str | None = self._opened[stored]
+        else:
+            value = self._environment.get(name)
+        if value:
+            self.redactor.guard(value)
+        return value
+
+    async def values(self, names: Iterable[str]) -> dict[str, str | None]:
+        return {name: await self.get(name) for name in names}
+
+    async def set(self, name: str, value: str) -> None:
+        if not NAME.fullmatch(name):
+            cause = f"{name[:60]!r} cannot name a secret"
+            raise FlowmillError("bad-secret-name", cause, "use letters, digits and `_`, without the leading `$`")
+        data = value.encode(errors="surrogatepass")
+        if not data or len(data) > MAX_BYTES:
+            raise FlowmillError("bad-secret", f"a secret takes 1 to {MAX_BYTES:,} bytes, and this has {len(data):,}")
+        await self._vault.put(name, self._cipher.encrypt(data, f"the secret {name}"))
+
+    async def delete(self, name: str) -> None:
+        if not await self._store.commit(self._vault.deleting(name)):
+            fix = nearest(name, await self._vault.items(), "`flowmill secrets list` shows the names")
+            raise NotFound("unknown-secret", f"the vault has no secret {name!r}", fix)
+
+    async def names(self) -> list[SecretName]:
+        stored = await self._vault.items()
+        return [SecretName(n, "vault" if n in stored else "environment") for n in sorted({*stored, *self._environment})]

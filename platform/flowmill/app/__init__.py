@@ -1,0 +1,1 @@
+"""`Flowmill`: reads the settings and wires everything once. Doors call this, and hold no logic."""

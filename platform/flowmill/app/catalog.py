@@ -1,0 +1,90 @@
+"""Finds definitions by name, and turns those that can be run into plans."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from flowmill.access.secrets import Secrets
+from flowmill.core.definition import Definition, Kind
+from flowmill.core.plan import Plan
+from flowmill.core.problem import FlowmillError, NotFound, Problem, nearest, refuse_errors
+from flowmill.core.settings import Settings
+from flowmill.formats.workflow import secret_names, spec_of
+from flowmill.formats.workflow.compiler import compile_root, scope_opener
+from flowmill.formats.workflow.specs import Runnable
+from flowmill.stores.store import Store
+from flowmill.tasks.base import Services
+
+RUNNABLE: tuple[Kind, ...] = ("workflow", "agent", "skill")
+MOST_PLANS = 2000
+
+
+class Compiled(NamedTuple):
+    plan: Plan
+    uses: list[tuple[Kind, str]]
+    secrets: set[str]
+
+
+class Catalog:
+    def __init__(self, store: Store, services: Services, secrets: Secrets, settings: Settings) -> None:
+        self.problems_of: Callable[[Kind, str], list[Problem]] | None = None
+        """What is wrong with the project file that a definition should mirror."""
+        self._definitions = store.definitions
+        self._services = services
+        self._secrets = secrets
+        self._settings = settings
+        self._secret_values: dict[str, str | None] = {}
+        self._plans: dict[tuple[Kind | None, str, int, int], Compiled] = {}
+
+    async def find(self, kind: Kind, name: str, version: int | None = None) -> Definition | None:
+        """As of `version`; else as installed since, which is how a missing one is put right; else the built-in one."""
+        found = await self._definitions.get(kind, name, version)
+        if found is None and version is not None:
+            found = await self._definitions.get(kind, name)
+        if found is None:
+            from flowmill.gallery.library import builtin
+
+            found = builtin(kind, name)
+        return found
+
+    async def plan(self, kind: Kind | None, name: str, version: int | None = None) -> Plan:
+        latest = await self._definitions.version()
+        key = (kind, name, latest if version is None else version, latest)
+        if (compiled := self._plans.get(key)) is None:
+            if len(self._plans) >= MOST_PLANS:
+                self._plans.clear()
+            compiled = self._plans[key] = await self._compile(kind, name, key[2])
+        if version is None and self.problems_of:
+            refuse_errors(list(dict.fromkeys(p for use in compiled.uses for p in self.problems_of(*use))))
+        if compiled.secrets:
+            self._secret_values.update(await self._secrets.values(compiled.secrets))
+        return compiled.plan
+
+    async def _compile(self, kind: Kind | None, name: str, version: int) -> Compiled:
+        definition = await self._runnable(kind, name, version)
+        runnable = spec_of(definition)
+        assert isinstance(runnable, Runnable)
+        if not runnable.steps():
+            what = "tasks" if definition.kind == "workflow" else "workflows"
+            raise FlowmillError("nothing-to-run", f"{name!r} has no `{what}`", f"add `{what}:`", definition.at)
+        used = dict.fromkeys((reference.kind, reference.name) for reference in runnable.references())
+        # A child workflow is looked up when it starts, at its parent's version.
+        found = [await self.find(*use, version) for use in used if use[0] not in RUNNABLE]
+        linked = {(each.kind, each.name): spec_of(each) for each in found if each}
+        opener = scope_opener(runnable, linked, self._services, self._secret_values)
+        root = compile_root(runnable, self._settings.foreach_concurrency)
+        secrets = {secret for each in (definition, *found) if each for secret in secret_names(each.body)}
+        plan = Plan(definition.kind, name, definition.revision, version, root, opener)
+        return Compiled(plan, [(definition.kind, name), *used], secrets)
+
+    async def _runnable(self, kind: Kind | None, name: str, version: int) -> Definition:
+        kinds = (kind,) if kind else RUNNABLE
+        for each in kinds:
+            if found := await self.find(each, name, version):
+                return found
+        if self.problems_of:
+            refuse_errors([problem for each in kinds for problem in self.problems_of(each, name)])
+        names = [found.name for each in kinds for found in await self._definitions.current(each)]
+        fix = nearest(name, names, "" if 0 < len(names) <= 20 else "`flowmill install` the template that defines it")
+        raise NotFound(
+            f"unknown-{kind or 'workflow'}", f"there is no {kind or 'workflow or agent'} {name[:200]!r}", fix
+        )

@@ -1,0 +1,123 @@
+"""The Python API."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+from flowmill.access.secrets import Secrets
+from flowmill.app.catalog import Catalog
+from flowmill.app.runs import Runs
+from flowmill.app.services import Services
+from flowmill.app.settings import load_settings
+from flowmill.core.definition import Kind
+from flowmill.core.problem import Problem
+from flowmill.core.run import Run
+from flowmill.engine.active import ActiveRun
+from flowmill.engine.engine import Engine
+from flowmill.engine.walk import Listener
+from flowmill.stores.sqlite.store import SqliteStore
+from flowmill.stores.store import Store
+
+if TYPE_CHECKING:
+    from flowmill.app.project import Project
+    from flowmill.app.templates import Installed, Templates
+    from flowmill.documents import Documents
+
+Pathish = str | PathLike[str]
+
+
+class Flowmill:
+    """Installs and runs workflows. Use it with `async with`; runs that are unfinished at the end can be resumed.
+
+    `home` is where state lives. `project` is a folder of YAML files, which are read again whenever they change.
+    `environ` stands in for the process's environment. Any setting may be given by its name.
+    """
+
+    def __init__(
+        self,
+        home: Pathish | None = None,
+        project: Pathish | None = None,
+        environ: Mapping[str, str] | None = None,
+        **settings: Any,
+    ) -> None:
+        self.settings = load_settings(home, project, environ, **settings)
+
+    async def __aenter__(self) -> Self:
+        settings = self.settings
+        self.store: Store = SqliteStore(settings.home, settings.store_patience)
+        self.secrets = Secrets(self.store, settings)
+        self.services = Services(settings, self.store, self.secrets)
+        self.catalog = Catalog(self.store, self.services, self.secrets, settings)
+        self.engine = Engine(self.store, self.catalog, self.secrets.redactor, settings)
+        self.runs = Runs(self.store.runs, self.engine, self.secrets.redactor)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self.engine.close()
+            await self.services.close()
+        finally:
+            await self.store.close()
+
+    async def run(
+        self,
+        name: str,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        kind: Kind | None = None,
+        listener: Listener | None = None,
+    ) -> Run:
+        """Run a workflow, agent or skill to its end. A failed run is returned, with its `error`, and not raised."""
+        return await (await self._start(name, inputs, kind, listener)).result()
+
+    async def start(
+        self,
+        name: str,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        kind: Kind | None = None,
+        listener: Listener | None = None,
+    ) -> ActiveRun:
+        """Start a run, and return as soon as it is on disk."""
+        active = await self._start(name, inputs, kind, listener)
+        await active.saved()
+        return active
+
+    async def install(self, source: Pathish, *, template: str | None = None) -> "Installed":
+        """Install a template, a folder of YAML files, or one file. If anything is refused, nothing changes."""
+        return await self.templates.install(source, template=template)
+
+    async def validate(self, paths: Iterable[Pathish], *, strict: bool = False) -> list[Problem]:
+        return await self.templates.validate(paths, strict=strict)
+
+    async def sync(self) -> list[Problem]:
+        """Take in edits to the project's files, as each new run does, and return what is wrong with them."""
+        return await self._project.sync() if self.settings.project else []
+
+    @property
+    def documents(self) -> "Documents":
+        return self.services.documents
+
+    @cached_property
+    def templates(self) -> "Templates":
+        from flowmill.app.templates import Templates
+
+        return Templates(self.settings, self.store, lambda: self.documents)
+
+    @cached_property
+    def _project(self) -> "Project":
+        from flowmill.app.project import Project
+
+        project = Project(self.settings, self.store, lambda: self.documents)
+        self.catalog.problems_of = project.problems_of
+        return project
+
+    async def _start(
+        self, name: str, inputs: Mapping[str, Any] | None, kind: Kind | None, listener: Listener | None
+    ) -> ActiveRun:
+        await self.sync()
+        active = await self.engine.start(kind, name, dict(inputs or {}))
+        if listener:
+            active.listen(listener)
+        return active

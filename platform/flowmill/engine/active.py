@@ -1,0 +1,58 @@
+"""A run that this process is carrying out."""
+
+import asyncio
+import time
+
+from flowmill.core.run import Run, State
+from flowmill.core.usage import by_model
+from flowmill.engine.walk import Listener, Walk
+
+
+class ActiveRun:
+    def __init__(self, walk: Walk) -> None:
+        self.walk = walk
+        self.run = walk.run
+        self._walking = False
+        self.task = asyncio.create_task(self._carry_out())
+
+    async def saved(self) -> Run:
+        """Wait until the run exists on disk, so that its id may be handed out."""
+        await self.walk.journal.committed(1)
+        return self.run
+
+    async def result(self) -> Run:
+        """Wait for its end. Giving up the wait does not stop the run."""
+        return await asyncio.shield(self.task)
+
+    def listen(self, listener: Listener) -> None:
+        """`listener` must not raise or block. It also hears the run's children."""
+        self.walk.listeners.append(listener)
+
+    def cancel(self) -> None:
+        if not self.walk.cancelled:
+            self.walk.cancelled = True
+            if self._walking:
+                self.task.cancel()
+
+    async def _carry_out(self) -> Run:
+        walk, run = self.walk, self.run
+        run.state, run.started = State.RUNNING, run.started or time.time()
+        run.finished = run.error = None
+        walk.journal.run_changed()
+        self._walking = True
+        try:
+            if walk.cancelled:
+                raise asyncio.CancelledError
+            (run.state, run.error), run.outputs = await walk.to_end()
+        except asyncio.CancelledError:
+            if not walk.cancelled:
+                await walk.journal.flush()
+                raise
+            self.task.uncancel()
+            run.state = State.CANCELLED
+        finally:
+            self._walking = False
+        run.finished, run.usage = time.time(), by_model(walk.spent)
+        walk.journal.run_changed()
+        await walk.journal.flush()
+        return run

@@ -1,0 +1,121 @@
+"""One run's side of the journal: appending without waiting, and waiting only where it matters."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from flowmill.core.problem import Unavailable
+from flowmill.core.run import LogLine, Record, Run
+from flowmill.engine.records import Encoder
+from flowmill.stores.runs import Entry, LostRun
+from flowmill.stores.store import Store
+from flowmill.stores.write import Write
+
+T = TypeVar("T")
+
+
+class Journal:
+    """Records are sent when the run next yields, so steps that only compute share a commit.
+
+    After one commit fails no other is sent, since a journal with a hole in it could not be resumed.
+    """
+
+    def __init__(self, store: Store, run: Run, encoder: Encoder, *, new: bool) -> None:
+        self.failure: BaseException | None = None
+        self._store = store
+        self._run = run
+        self._encoder = encoder
+        self._loop = asyncio.get_running_loop()
+        self._new = new
+        self._changed = False
+        self._entries: list[Entry] = []
+        self._logs: list[LogLine] = []
+        self._scheduled = False
+        self._appended = 0
+        self._committed = 0
+        self._sent: asyncio.Future[Any] | None = None
+        self._waiters: list[tuple[int, asyncio.Future[None]]] = []
+
+    def append(self, record: Record) -> int:
+        """Returns a ticket for `committed`. Raises, and appends nothing, if the record cannot be stored."""
+        self._entries.append(self._encoder.entry(record))
+        return self._ticket()
+
+    def log(self, line: LogLine) -> None:
+        self._logs.append(line)
+        self._ticket()
+
+    def run_changed(self) -> None:
+        """Store the run's own fields with the next commit."""
+        self._changed = True
+        self._ticket()
+
+    async def committed(self, ticket: int) -> None:
+        """Wait until the record with this ticket, and all before it, are on disk."""
+        if self.failure is not None:
+            raise self.failure
+        if ticket > self._committed:
+            waiter = self._loop.create_future()
+            self._waiters.append((ticket, waiter))
+            await waiter
+
+    async def flush(self) -> None:
+        self._send()
+        await self.committed(self._appended)
+
+    async def commit_with(self, write: Write[T], record: Callable[[T], Record]) -> T:
+        """Commit what is pending, then `write` and the record of its result as one."""
+        self._send()
+        if self.failure is not None:
+            raise self.failure
+        recording = self._store.runs.recording(self._run, write, lambda result: self._encoder.alone(record(result)))
+        try:
+            return await self._store.commit(recording)
+        except (Unavailable, LostRun) as error:
+            self._fail(error)
+            raise
+
+    def _ticket(self) -> int:
+        self._appended += 1
+        if not self._scheduled:
+            self._scheduled = True
+            self._loop.call_soon(self._send)
+        return self._appended
+
+    def _send(self) -> None:
+        if not self._scheduled:
+            return
+        self._scheduled = False
+        # Its callback may not have run yet.
+        if self._sent is not None and self._sent.done() and (error := self._sent.exception()):
+            self._fail(error)
+        if self.failure is not None:
+            return
+        runs = self._store.runs
+        if self._new:
+            write = runs.creating(self._run, self._entries, self._logs)
+        else:
+            write = runs.appending(self._run, self._entries, self._logs, update=self._changed)
+        self._entries, self._logs, self._new, self._changed = [], [], False, False
+        self._sent = self._store.commit(write)
+        self._sent.add_done_callback(partial(self._landed, self._appended))
+
+    def _landed(self, ticket: int, sent: "asyncio.Future[Any]") -> None:
+        if error := sent.exception():
+            return self._fail(error)
+        self._committed = ticket
+        waiters, self._waiters = self._waiters, []
+        for wanted, waiter in waiters:
+            if wanted > ticket:
+                self._waiters.append((wanted, waiter))
+            elif not waiter.done():
+                waiter.set_result(None)
+        return None
+
+    def _fail(self, error: BaseException) -> None:
+        self.failure = self.failure or error
+        waiters, self._waiters = self._waiters, []
+        for _, waiter in waiters:
+            if not waiter.done():
+                waiter.set_exception(self.failure)

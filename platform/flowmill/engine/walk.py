@@ -1,0 +1,241 @@
+"""The interpreter: visits a plan's nodes, replaying those that the journal has and running the rest."""
+
+import asyncio
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flowmill.core.caller import Level, Progress
+from flowmill.core.codec import Values
+from flowmill.core.definition import Kind
+from flowmill.core.plan import Loop, Node, Plan, Scope, Sequence, Step
+from flowmill.core.problem import FlowmillError, Problem
+from flowmill.core.run import ROOT, Event, LogLine, Record, Run, State
+from flowmill.core.usage import Usage
+from flowmill.engine.attempt import Attempt
+from flowmill.engine.history import ITEMS, History, Past
+from flowmill.engine.journal import Journal
+
+Listener = Callable[[Event], None]
+
+ITEMS_PER_TURN = 128
+"""Items that only compute run this many at a time, so that other runs and a cancel get their turn."""
+
+
+class Outcome(NamedTuple):
+    state: State
+    problem: Problem | None = None
+
+
+SUCCESS = Outcome(State.SUCCESS)
+WARNING = Outcome(State.WARNING)
+
+
+@dataclass(slots=True)
+class Branch:
+    """One line of execution: the run's own, or an item's."""
+
+    floor: int
+    ticket: int = 0
+    """Of the last record that this line depends on. Siblings' records are not among them."""
+    is_item: bool = False
+    called_out: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Walk:
+    run: Run
+    plan: Plan
+    history: History
+    journal: Journal
+    folder: Callable[[], Path]
+    """Child runs share their parent's, since they pass files to each other."""
+    mask: Callable[[str], str]
+    run_child: Callable[["Walk", str, Kind, str, Values, Values, bool], Awaitable[Run]]
+    listeners: list[Listener]
+    spent: list[Usage]
+    cancelled: bool = False
+    """Tells a user's cancel, which is recorded, from a shutdown, which leaves the run to be resumed."""
+
+    async def to_end(self) -> tuple[Outcome, Values]:
+        scope = self.plan.open(self.history.inputs, self.history.inherited)
+        outcome = await self._visit(self.plan.root, scope, ROOT, Branch(self.history.floor))
+        return outcome, scope.outputs or {}
+
+    def emit(self, kind: Any, path: str, data: Any = None) -> None:
+        for listener in self.listeners:
+            listener(Event(kind, self.run, path, data))
+
+    def log(self, level: Level, path: str, message: str) -> None:
+        line = LogLine(time.time(), level, path, self.mask(message))
+        self.journal.log(line)
+        self.emit("log", path, line)
+
+    def _visit(self, node: Node, scope: Scope, path: str, branch: Branch) -> Awaitable[Outcome]:
+        past = self.history.tasks.get(path)
+        if past is None:
+            return self._attempt(node, scope, path, branch, None)
+        return self._revisit(node, scope, path, branch, past)
+
+    async def _revisit(self, node: Node, scope: Scope, path: str, branch: Branch, past: Past) -> Outcome:
+        if self.history.is_done(past, branch.floor):
+            outcome, position = await self._replay(node, scope, branch, past), past.position
+        else:
+            outcome, position = await self._attempt(node, scope, path, branch, past), self.history.length
+        if past.failed_before and outcome.state is not State.FAILED:
+            branch.floor = max(branch.floor, position)
+        return outcome
+
+    async def _replay(self, node: Node, scope: Scope, branch: Branch, past: Past) -> Outcome:
+        record = past.record
+        scope.reenter(node, record.inputs or {})
+        if isinstance(node, Loop):
+            if record.outputs is not None:
+                await self._loop(node, scope, record.path, branch, (record.details or {})[ITEMS])
+        else:
+            if isinstance(node, Sequence) and past.began:
+                await self._sequence(node, scope, record.path, branch)
+            scope.republish(node, record.outputs)
+        return Outcome(record.state, record.error)
+
+    async def _attempt(self, node: Node, scope: Scope, path: str, branch: Branch, past: Past | None) -> Outcome:
+        attempt = Attempt(self, branch, path, past)
+        earlier = None
+        if past and self.history.goes_on(past, branch.floor, container=not isinstance(node, Step)):
+            earlier = past.record
+        try:
+            try:
+                if earlier:
+                    scope.reenter(node, earlier.inputs or {})
+                admitted = earlier or scope.enter(node)
+            finally:
+                attempt.inputs = scope.inputs or None
+            if not admitted:
+                return self._end(attempt, Outcome(State.SKIPPED), None)
+            if self.listeners:
+                self.emit("start", path)
+            if isinstance(node, Step):
+                return self._end(attempt, SUCCESS, scope.publish(node, await node.work(attempt, scope)))
+            return await self._container(node, scope, attempt, branch, earlier)
+        except asyncio.CancelledError:
+            if self.cancelled:
+                self._end(attempt, Outcome(State.CANCELLED), None)
+            else:
+                attempt.save()
+            raise
+        except Exception as error:
+            if self.journal.failure is not None:
+                raise self.journal.failure from None
+            return self._fail(node, scope, attempt, self._blame(node, path, error))
+
+    async def _container(
+        self, node: Node, scope: Scope, attempt: Attempt, branch: Branch, earlier: Record | None
+    ) -> Outcome:
+        if isinstance(node, Loop):
+            items = (earlier.details or {})[ITEMS] if earlier else node.items(scope)
+            attempt.note(ITEMS, items)
+            attempt.announce()
+            outcome, joined = await self._loop(node, scope, attempt.path, branch, items)
+            # The items' records hold the outputs, so that no record grows with the loop.
+            return self._end(attempt, outcome, {} if joined else None)
+        assert isinstance(node, Sequence)
+        attempt.announce()
+        outcome = await self._sequence(node, scope, attempt.path, branch)
+        if outcome.state is State.FAILED and outcome.problem:
+            return self._fail(node, scope, attempt, outcome.problem)
+        return self._end(attempt, outcome, scope.publish(node, None))
+
+    async def _sequence(self, node: Sequence, scope: Scope, path: str, branch: Branch) -> Outcome:
+        worst = SUCCESS
+        for child in node.children:
+            outcome = await self._visit(child, scope, f"{path}/{child.name}" if path else child.name, branch)
+            if outcome is not SUCCESS:
+                worst = _worse(worst, outcome)
+                if outcome.state is State.FAILED and child.on_failure == "stop":
+                    break
+        return worst
+
+    async def _loop(
+        self, loop: Loop, scope: Scope, path: str, branch: Branch, items: list[Any]
+    ) -> tuple[Outcome, bool]:
+        """Returns the worst outcome, and whether the items' outputs were joined."""
+        outputs: list[Values | None] = [None] * len(items)
+        troubles: dict[int, Outcome] = {}
+        waiting = enumerate(items)
+        done = 0
+        stopped = False
+
+        async def take_items() -> None:
+            nonlocal done, stopped
+            # After a failure the calls in flight still finish: they are paid for.
+            while not stopped and (taken := next(waiting, None)):
+                index, item = taken
+                fork, line = scope.fork(loop, index, item), Branch(branch.floor, branch.ticket, is_item=True)
+                outcome = await self._visit(loop.body, fork, f"{path}[{index}]", line)
+                outputs[index] = fork.outputs
+                if outcome.state in (State.FAILED, State.WARNING):
+                    troubles[index] = outcome
+                    stopped |= outcome.state is State.FAILED and loop.body.on_failure == "stop"
+                done += 1
+                if self.listeners:
+                    self.emit("progress", path, Progress(path, done, len(items)))
+                # The slot is free only once the result is safe, so a crash repeats no more than the calls in flight.
+                if line.called_out or done % ITEMS_PER_TURN == 0:
+                    await self.journal.committed(line.ticket)
+
+        await _concurrently(take_items, min(loop.concurrency, len(items)))
+        if not stopped:
+            scope.join(loop, outputs)
+        worst = SUCCESS
+        for index in sorted(troubles):
+            worst = _worse(worst, troubles[index])
+        return worst, not stopped
+
+    def _fail(self, node: Node, scope: Scope, attempt: Attempt, problem: Problem) -> Outcome:
+        outcome = Outcome(State.WARNING if node.on_failure == "warn" else State.FAILED, problem)
+        try:
+            return self._end(attempt, outcome, scope.fail(node, problem))
+        except FlowmillError:
+            attempt.forget_values()
+            return self._end(attempt, outcome, None)
+
+    def _end(self, attempt: Attempt, outcome: Outcome, outputs: Values | None) -> Outcome:
+        record = attempt.record(outcome.state, outputs, outcome.problem)
+        if self.listeners:
+            self.emit("end", attempt.path, record)
+        return outcome
+
+    def _blame(self, node: Node, path: str, error: Exception) -> Problem:
+        """The error as users see it, and in the run's log."""
+        if isinstance(error, FlowmillError):
+            problem = error.problem
+        else:
+            problem = Problem("internal-error", f"{type(error).__name__}: {error}", "the run's log has the traceback")
+            self.log("debug", path, "".join(traceback.format_exception(error)))
+        who = f"task {path!r}" if path else f"{self.run.kind} {self.run.name!r}"
+        cause = self.mask(f"{who} failed: {problem.cause}")
+        self.log("warning" if node.on_failure == "warn" else "error", path, cause)
+        return replace(problem, cause=cause, fix=self.mask(problem.fix), at=problem.at or node.at)
+
+
+def _worse(first: Outcome, second: Outcome) -> Outcome:
+    if first.state is State.FAILED:
+        return first
+    if second.state is State.FAILED:
+        return second
+    return WARNING if second.state is State.WARNING else first
+
+
+async def _concurrently(work: Callable[[], Any], count: int) -> None:
+    if count <= 1:
+        await work()
+        return
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(count):
+                group.create_task(work())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

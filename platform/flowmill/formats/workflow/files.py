@@ -1,0 +1,119 @@
+"""From the text of a file to the definitions in it."""
+
+import re
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from flowmill.core.definition import Definition, Kind
+from flowmill.core.problem import Invalid, Position, Problem, nearest
+from flowmill.formats.reader import BAD, Reader, Slot
+from flowmill.formats.workflow.specs import Runnable
+from flowmill.formats.yaml import Yaml, load_yaml
+from flowmill.tasks.spec import Named, Reference
+
+ROOT_KEYS: dict[str, Kind] = {
+    "workflow": "workflow",
+    "agent": "agent",
+    "skill": "skill",
+    "connector": "connector",
+    "prompt": "prompt",
+    "prompts": "prompt",
+    "mapping": "mapping",
+    "mappings": "mapping",
+}
+SECRET = re.compile(r"\$([A-Za-z_][A-Za-z0-9_]*)")
+NAME = re.compile(r"[^\s\x00-\x1f]([^\x00-\x1f]{0,198}[^\s\x00-\x1f])?")
+
+
+class Parsed(NamedTuple):
+    definitions: list[Definition]
+    specs: dict[tuple[Kind, str], Named]
+    problems: list[Problem]
+
+
+def read_definitions(text: str, file: str, *, strict: bool = False) -> tuple[list[Definition], list[Problem]]:
+    """The sound definitions in a file, and every problem with it. With `strict`, warnings are errors."""
+    parsed = _parse(text, file)
+    problems = [replace(problem, severity="error") if strict else problem for problem in parsed.problems]
+    return list(parsed.definitions), problems
+
+
+def spec_of(definition: Definition) -> Named:
+    """The definition with its expressions compiled. Raises `Invalid` if its source no longer reads."""
+    parsed = _parse(definition.source, definition.at.file)
+    if (definition.kind, definition.name) not in parsed.specs:
+        raise Invalid(parsed.problems)
+    found = copy(parsed.specs[definition.kind, definition.name])
+    found.definition = definition
+    return found
+
+
+def references(definition: Definition) -> list[Reference]:
+    found = spec_of(definition)
+    return found.references() if isinstance(found, Runnable) else []
+
+
+def secret_names(value: Any) -> Iterator[str]:
+    """The names in all texts of the form `$NAME`, at any depth."""
+    if isinstance(value, str):
+        if value.startswith("$") and (match := SECRET.fullmatch(value.strip())):
+            yield match[1]
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from secret_names(item)
+
+
+@lru_cache(maxsize=1024)
+def _parse(text: str, file: str) -> Parsed:
+    try:
+        yaml = load_yaml(text, file)
+    except Invalid as error:
+        return Parsed([], {}, error.problems)
+    reader = Reader(yaml)
+    definitions: dict[tuple[Kind, str], Definition] = {}
+    specs: dict[tuple[Kind, str], Named] = {}
+    for kind, slot in _slots(yaml, file, reader.problems):
+        found = reader.read(_spec_class(kind), slot)
+        if found is BAD:
+            continue
+        at = yaml.at(slot.value, "name")
+        if not NAME.fullmatch(found.name):
+            fix = "use 1 to 200 characters on one line"
+            reader.problems.append(Problem("bad-name", f"{found.name[:60]!r} cannot name a {kind}", fix, at))
+            continue
+        if earlier := definitions.get((kind, found.name)):
+            cause = f"the {kind} {found.name!r} is also defined on line {earlier.at.line}; the last is used"
+            reader.problems.append(Problem("repeated-name", cause, "rename or remove one", at, "warning"))
+        specs[kind, found.name] = found
+        definitions[kind, found.name] = Definition(kind, found.name, slot.value, text, found.at)
+    problems = sorted([*yaml.problems, *reader.problems], key=lambda problem: problem.at or Position(file))
+    return Parsed(list(definitions.values()), specs, problems)
+
+
+def _slots(yaml: Yaml, file: str, problems: list[Problem]) -> Iterator[tuple[Kind, Slot]]:
+    root = yaml.value if isinstance(yaml.value, dict) else {}
+    known = root.keys() & ROOT_KEYS.keys()
+    start = f"start the file with one of {', '.join(f'`{key}:`' for key in ROOT_KEYS)}"
+    if not known:
+        fix = nearest(next(iter(root), ""), ROOT_KEYS, start)
+        problems.append(Problem("no-definition", "this file defines nothing", fix, Position(file, 1)))
+        return
+    for key, value in root.items():
+        if key not in known:
+            fix = nearest(key, ROOT_KEYS, "indent it under the root key, or remove it")
+            at = yaml.key_at(root, key)
+            problems.append(Problem("unknown-key", f"`{key[:60]}` means nothing here", fix, at, "warning"))
+        elif isinstance(value, list):
+            yield from ((ROOT_KEYS[key], Slot(value, index, f"this {ROOT_KEYS[key]}")) for index in range(len(value)))
+        else:
+            yield ROOT_KEYS[key], Slot(root, key, f"`{key}`")
+
+
+def _spec_class(kind: Kind) -> Any:
+    # A prompt, mapping or connector is described beside the task that uses it.
+    module = "flowmill.formats.workflow.specs" if kind in ("workflow", "agent", "skill") else f"flowmill.tasks.{kind}"
+    return getattr(import_module(module), kind.title())

@@ -1,0 +1,137 @@
+"""The definitions that can be run: workflows, agents and skills."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import field
+from typing import Any, ClassVar
+
+from flowmill.core.codec import Values
+from flowmill.core.problem import Problem
+from flowmill.expressions.python import Expression
+from flowmill.tasks.base import Getter, Task, TaskScope, falling_back
+from flowmill.tasks.spec import Expressions, Named, Reference, Spec, spec
+from flowmill.tasks.workflow import WorkflowTask
+
+STATUS = "workflow-status"
+PARAMETER_TYPES = {"string", "str", "number", "float", "integer", "int", "boolean", "bool"}
+PARAMETER_TYPES |= {"array", "list", "object", "dict", "any"}
+
+
+@spec
+class Parameter(Spec):
+    """An input that is declared and not computed: the caller's value, else the default."""
+
+    inert: ClassVar = ("enum", "items", "example", "format")
+
+    type: str = ""
+    description: str = ""
+    required: bool = False
+    default: Any = None
+
+    @classmethod
+    def fits(cls, mapping: Values) -> bool:
+        if not mapping.keys() <= {"type", "description", "required", "default", *cls.inert}:
+            return False
+        if "type" in mapping:
+            return str(mapping["type"]) in PARAMETER_TYPES
+        return "description" in mapping and len(mapping) > 1
+
+
+Inputs = dict[str, Parameter | Expression]
+
+
+@spec
+class Runnable(Named):
+    context_variables: Values | list[Any] = field(default_factory=dict)
+    """Settings by connector name. A value `$NAME` is the secret of that name. The list form has no effect."""
+
+    def steps(self) -> Sequence[Task]:
+        raise NotImplementedError
+
+    def settings(self) -> dict[str, Values]:
+        given = self.context_variables if isinstance(self.context_variables, dict) else {}
+        return {connector: values for connector, values in given.items() if isinstance(values, dict)}
+
+    def references(self) -> list[Reference]:
+        found = []
+        for task in self.steps():
+            found += task.references()
+            if task.connector and task.connector.name:
+                found.append(Reference("connector", task.connector.name, task.connector.at, task.connector.command))
+        return found
+
+    def _lacks(self, what: str, fix: str) -> Problem:
+        return Problem("incomplete", f"{self.name!r} has no {what}", fix, self.at, "warning")
+
+
+@spec
+class Workflow(Runnable):
+    """Tasks that run in order over one flat state."""
+
+    inputs: Inputs = field(default_factory=dict)
+    outputs: Expressions = field(default_factory=dict)
+    tasks: list[Task] = field(default_factory=list)
+
+    def steps(self) -> Sequence[Task]:
+        return self.tasks
+
+    def problems(self) -> Iterable[Problem]:
+        if not self.title:
+            yield self._lacks("`title`", "add `title:`")
+        if not self.tasks:
+            yield self._lacks("`tasks`", "add a list of tasks")
+        if STATUS not in self.outputs:
+            yield self._lacks(f"output `{STATUS}`", f"add `{STATUS}: \"'executed'\"` under `outputs`")
+
+
+@spec
+class AgentStep(WorkflowTask):
+    """Runs the workflow of its name on the agent's whole state."""
+
+    def getter(self, result: Any, scope: TaskScope) -> Getter:
+        return falling_back(result, scope)
+
+    def target(self) -> Reference:
+        return super().target()._replace(kind="agent") if self.type == "agent" else super().target()
+
+
+@spec
+class Agent(Runnable):
+    """Workflows that run in order over one state, which is the agent's answer."""
+
+    inert: ClassVar = (*Named.inert, "status", "jobs")
+
+    context: Values = field(default_factory=dict)
+    context_agent: Inputs = field(default_factory=dict)
+    workflows: list[AgentStep] = field(default_factory=list)
+
+    def steps(self) -> Sequence[Task]:
+        return self.workflows
+
+    def first_state(self) -> Values:
+        # These two are for the scheduler, and would shadow inputs of the same name.
+        return {key: value for key, value in self.context.items() if key not in ("status", "config-frequency")}
+
+    def problems(self) -> Iterable[Problem]:
+        if not self.workflows:
+            yield self._lacks("`workflows`", "list the workflows that it runs")
+
+
+@spec
+class Skill(Agent):
+    """Reference documents, with entry points. Running it runs `entry_point`, or else the first one."""
+
+    inert: ClassVar = (*Agent.inert, "domain", "integrations", "owner", "references")  # the installer stores references
+
+    agents: list[AgentStep] = field(default_factory=list)
+    entry_point: str = ""
+
+    def __post_init__(self) -> None:
+        for step in self.agents:
+            step.type = "agent"
+
+    def steps(self) -> Sequence[Task]:
+        entries = [*self.workflows, *self.agents]
+        return [step for step in entries if step.name == self.entry_point][:1] or entries[:1]
+
+    def problems(self) -> Iterable[Problem]:
+        return ()

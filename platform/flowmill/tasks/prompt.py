@@ -1,0 +1,163 @@
+"""The `prompt` task, and the definition that it sends."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import orjson
+
+from flowmill.core.codec import Values
+from flowmill.core.jsontext import to_json
+from flowmill.core.problem import FlowmillError
+from flowmill.engine.attempt import Attempt
+from flowmill.tasks.base import ConnectorUse, Getter, Task, TaskScope, task
+from flowmill.tasks.spec import Named, Reference, Spec, spec
+
+PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}|\{([\w.-]+)\}")
+RANK = re.compile(r"_(\d{1,9})-")
+FENCE = re.compile(r"\A```\w*\n(.*)```\Z", re.DOTALL)
+
+
+@spec
+class Message(Spec):
+    role: str = "user"
+    content: str
+
+
+@spec
+class Prompt(Named):
+    """Instructions for a model, and the JSON Schema of its answer if that is to be an object."""
+
+    aliases: ClassVar = dict.fromkeys(("instructions", "template", "prompt", "text"), "instruction")
+    inert: ClassVar = (*Named.inert, "placeholders", "inputs", "connector")
+
+    instruction: str = ""
+    messages: list[Message] = field(default_factory=list)
+    schema: Values | None = None
+
+    def conversation(self, inputs: Values) -> list[Values]:
+        """The instructions as system message, with `{input}` and `{{input}}` filled in; then the inputs."""
+        system = self.instruction or ("" if self.messages else self.description)
+        messages = [{"role": "system", "content": _fill(system, inputs)}] if system else []
+        messages += [{"role": message.role, "content": _fill(message.content, inputs)} for message in self.messages]
+        if user := _listing(inputs):
+            messages.append({"role": "user", "content": user})
+        elif len(messages) == 1:
+            messages[0]["role"] = "user"  # several providers refuse a conversation with no user turn
+        return messages
+
+
+@spec
+class PromptUse(Spec):
+    name: str
+
+
+@task("prompt")
+@spec
+class PromptTask(Task):
+    """Ask a model, with the prompt `prompt.name` or else the one of the task's name.
+
+    The result is the parsed object if the prompt has a schema, and otherwise the reply's text.
+
+    Example:
+        type: prompt
+        name: label-review
+        connector: {name: openai, model: gpt-5-mini}
+        inputs: {review: "$.get('text')"}
+        outputs: {sentiment: "$.get('sentiment')"}
+    """
+
+    prompt: PromptUse | None = None
+    connector: ConnectorUse = field(default_factory=ConnectorUse)
+
+    def references(self) -> Iterable[Reference]:
+        yield Reference("prompt", (self.prompt or self).name, self.at)
+
+    async def run(self, attempt: Attempt, scope: TaskScope) -> Any:
+        from flowmill.models import Chat
+
+        use, models = self.connector, scope.services.models
+        name = (self.prompt or self).name
+        prompt: Prompt | None = scope.definition("prompt", name)
+        if prompt is None:
+            attempt.log("warning", f"there is no prompt {name!r}, so the model gets the inputs alone")
+            prompt = self._no_prompt
+        inputs = dict(scope.inputs)
+        timeout = _seconds(inputs.pop("timeout", None))
+        messages = prompt.conversation(inputs)
+        if not messages:
+            raise FlowmillError(
+                "empty-prompt", "there is nothing to send", f"define the prompt {name!r}, or give inputs"
+            )
+        chat = Chat(messages, prompt.schema, use.temperature, use.max_tokens, timeout, use.cache)
+        choice = use.model_choice(scope)
+
+        async def ask() -> Any:
+            attempt.note("messages", messages)
+            reply = await models.chat(choice, chat, attempt, attempt.stream if use.stream else None)
+            attempt.note("model", reply.model)
+            return reply.value
+
+        request = [models.chat_model(choice), messages, prompt.schema, use.temperature, use.max_tokens]
+        return await attempt.once(request, ask)
+
+    def getter(self, result: Any, scope: TaskScope) -> Getter | None:
+        return _text_getter(result) if isinstance(result, str) else None
+
+    @cached_property
+    def _no_prompt(self) -> Prompt:
+        return Prompt(name=self.name)
+
+
+def _fill(text: str, inputs: Values) -> str:
+    if "{" not in text:
+        return text
+    known = {RANK.sub("", key, 1): value for key, value in inputs.items() if RANK.match(key)} | inputs
+
+    def value_of(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        return _text(known[name]) if name in known else match[0]
+
+    # One pass, so that braces inside a value stay text.
+    return PLACEHOLDER.sub(value_of, text)
+
+
+def _listing(inputs: Values) -> str:
+    keys = sorted(inputs, key=_rank) if len(inputs) > 1 else inputs
+    return "\n\n".join([f"{key}:\n{_text(inputs[key])}" for key in keys if inputs[key] is not None])
+
+
+def _rank(key: str) -> float:
+    return int(match[1]) if (match := RANK.match(key)) else float("inf")
+
+
+def _text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else to_json(value).decode()
+
+
+def _seconds(timeout: Any) -> float | None:
+    with suppress(TypeError, ValueError):
+        if timeout is None or float(timeout) > 0:
+            return timeout and float(timeout)
+    raise FlowmillError("bad-timeout", "the input `timeout` is not a number of seconds", "write, say, `timeout: 60`")
+
+
+def _text_getter(text: str) -> Getter:
+    """Templates read a text reply as if it were a provider's envelope, or JSON."""
+
+    def get(key: Any, default: Any = None) -> Any:
+        if key == "choices":
+            return [{"message": {"role": "assistant", "content": text}}]
+        if key == "result":
+            return text
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(parsed := orjson.loads(FENCE.sub(r"\1", text.strip())), dict):
+                return parsed.get(key, default)
+        return default
+
+    return get
