@@ -3,16 +3,24 @@
 import ast
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
-from flowmill.core.problem import FlowmillError, nearest
 from flowmill.expressions.python import functions, methods, operators, results, text
 from flowmill.expressions.python.filters import DROPPED, DROPPED_NAME, Pruned, prune
 from flowmill.expressions.python.limits import Lazy, Meter
+from flowmill.expressions.python.names import (
+    Scope,
+    dotted_path,
+    forbidden,
+    global_name,
+    named_types,
+    unknown_attribute,
+    unknown_method,
+    unknown_name,
+)
 from flowmill.expressions.python.source import DOLLAR, FILENAME, is_dollar, quote, state_key, syntax_error
 
 Program = Callable[[Any, Any, Any], Any]  # ($, names, get)
-Scope = frozenset[str]
 
 # The program's own variables start with `$`, which no name in the source can.
 _NAMES, _GET, _METER = "$names", "$get", "$meter"
@@ -31,10 +39,6 @@ _GUARDS: dict[type, Callable[..., Any]] = {
 _DUNDERS = {"__add__": ast.Add, "__sub__": ast.Sub, "__mul__": ast.Mult, "__truediv__": ast.Div}
 
 
-def forbid(cause: str, fix: str) -> NoReturn:
-    raise FlowmillError("expression-forbidden", cause, fix)
-
-
 def _load(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
 
@@ -45,6 +49,10 @@ def _dot(owner: ast.expr, name: str) -> ast.Attribute:
 
 def _is_number(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, int | float)
+
+
+def _is_constant_list(node: ast.expr) -> bool:
+    return isinstance(node, ast.List | ast.Tuple) and all(isinstance(item, ast.Constant) for item in node.elts)
 
 
 def _cost(nodes: Iterable[ast.AST]) -> int:
@@ -122,7 +130,7 @@ class Compiler:
         return built if results.is_scalar(node, scope) else self.guard(Meter.checked, built)
 
     def _build(self, node: ast.expr, scope: Scope) -> ast.expr:
-        if name := self.global_name(node, scope):
+        if name := global_name(node, scope):
             return self.global_value(name)
         match node:
             case ast.Constant(value) if value is not ... and not isinstance(value, complex):
@@ -173,30 +181,15 @@ class Compiler:
                 return ast.NamedExpr(self.target(target), self.build(value, scope))
             case Pruned():
                 return ast.Call(self.bind(prune), [self.build(node.value, scope)], [])
-        forbid(f"{quote(node)} is not allowed", "use a Python connector for what an expression cannot do")
-
-    def global_name(self, node: ast.expr, scope: Scope) -> str | None:
-        """The dotted name, if `node` is a global or a member of one."""
-        match node:
-            case ast.Name(name) if name in functions.GLOBALS and name not in scope:
-                pass
-            case ast.Call(ast.Name("__import__"), [ast.Constant("datetime" | "time" | "json" | "math" | "re" as name)]):
-                pass
-            case ast.Attribute(owner, member) if parent := self.global_name(owner, scope):
-                if parent in functions.CONSTANTS:
-                    return None
-                if (name := f"{parent}.{member}") not in functions.GLOBALS:
-                    known = [one for one in functions.GLOBALS if one.startswith(f"{parent}.")]
-                    forbid(f"`{name}` is not available", nearest(name, known) or f"call {parent}() first")
-            case _:
-                return None
-        return functions.ALIASES.get(name, name)
+        raise forbidden(f"{quote(node)} is not allowed", "use a Python connector for what an expression cannot do")
 
     def global_value(self, name: str) -> ast.expr:
         if name in functions.CONSTANTS:
             return self.bind(functions.CONSTANTS[name])
         if name in functions.MODULES:
-            forbid(f"`{name}` is a module, not a value", f"call one of its functions, or write '{name}' for the text")
+            raise forbidden(
+                f"`{name}` is a module, not a value", f"call one of its functions, or write '{name}' for the text"
+            )
         return self.guard(functions.function, ast.Constant(name))
 
     def name(self, node: ast.Name, scope: Scope) -> ast.expr:
@@ -209,9 +202,7 @@ class Compiler:
             return _dot(_load(_NAMES), "state")
         if name in _WORDS:
             return ast.Constant(_WORDS[name])
-        known = [*scope, "context", "None", "True", "False", *(one for one in functions.GLOBALS if "." not in one)]
-        fix = nearest(name, known, f"write $.get({name!r}) for a value or {name!r} for the text")
-        raise FlowmillError("unknown-name", f"`{name}` is not a name that expressions know", fix)
+        raise unknown_name(name, scope)
 
     def attribute(self, node: ast.Attribute, scope: Scope) -> ast.expr:
         owner, name = node.value, node.attr
@@ -227,14 +218,8 @@ class Compiler:
             return self.guard(Meter.made, value) if name == "text" else value
         if not is_dollar(owner) and name in methods.METHOD_NAMES:
             return self.guard(partial(partial, methods.call), ast.Constant(name), self.build(owner, scope))
-        if name.startswith("_"):
-            forbid(f"`.{name}` is not allowed", f"read a key with .get({name!r})")
-        path, root = [name], owner
-        while isinstance(root, ast.Attribute) and not (is_dollar(root.value) and root.attr == "context"):
-            path, root = [root.attr, *path], root.value
-        self.build(root, scope)  # a mistake there comes first
-        gets = "".join(f".get({key!r}, {{}})" for key in path[:-1]) + f".get({name!r})"
-        forbid(f"{quote(node)} reads a key with a dot", f"write {quote(root).strip('`')}{gets}")
+        self.build(dotted_path(node)[0], scope)  # a mistake there comes first
+        raise unknown_attribute(node)
 
     def dollar_get(self) -> ast.expr:
         return ast.BoolOp(ast.Or(), [_load(_GET), _dot(_load(DOLLAR), "get")])
@@ -242,13 +227,14 @@ class Compiler:
     def call(self, node: ast.Call, scope: Scope) -> ast.expr:
         callee = node.func
         method = callee.attr if isinstance(callee, ast.Attribute) else ""
-        name = self.global_name(callee, scope)
-        args = [(self.key if method in ("get", "context") and arg is node.args[0] else self.build)(arg, scope)
-                for arg in node.args]  # fmt: skip
+        name = global_name(callee, scope)
+        spread = any(isinstance(arg, ast.Starred) for arg in node.args)
+        hashed = (len(node.args) if spread else 1) if method in ("get", "context") else 0
+        args = [self.key(arg, scope) for arg in node.args[:hashed]] + self.all(node.args[hashed:], scope)
         keywords = [ast.keyword(word.arg, self.build(word.value, scope)) for word in node.keywords]
         if name in functions.PLAIN:
             return ast.Call(self.bind(functions.PLAIN[name]), args, keywords)
-        if name == "isinstance" and len(args) == 2 and (kinds := self.types(node.args[1], scope)):
+        if name == "isinstance" and len(args) == 2 and not spread and (kinds := named_types(node.args[1], scope)):
             return ast.Call(self.bind(isinstance), [args[0], self.bind(kinds)], keywords)
         if name in functions.GUARDED:
             return self.guard(functions.GUARDED[name], *args, keywords=keywords)
@@ -258,24 +244,15 @@ class Compiler:
             state = _dot(_load(_NAMES), "state")
             if method == "fill":
                 return self.guard(functions.fill, state, *args, keywords=keywords)
-            self.build(callee.value, scope)
             return ast.Call(self.dollar_get() if method == "get" else _dot(state, "get"), args, keywords)
-        if method in _DUNDERS and len(args) == 1 and not isinstance(node.args[0], ast.Starred):
+        if method in _DUNDERS and len(args) == 1 and not spread:
             return self.operate(self.build(callee.value, scope), _DUNDERS[method](), args[0])
         owner = self.build(callee.value, scope)
         if method in methods.DIRECT:
             return ast.Call(_dot(owner, method), args, keywords)
         if method in methods.METHOD_NAMES:
             return self.guard(methods.call, ast.Constant(method), owner, *args, keywords=keywords)
-        if method in methods.CHANGING:
-            fix = "build a new one, as in [*items, item], {**entries, 'key': value} or sorted(items)"
-            forbid(f"`.{method}()` would change a value in place", fix)
-        forbid(f"`.{method}()` is not available", nearest(method, methods.METHOD_NAMES, "use a Python connector"))
-
-    def types(self, node: ast.expr, scope: Scope) -> tuple[type, ...]:
-        """The classes, if `node` only names some."""
-        names = [self.global_name(one, scope) or "" for one in (node.elts if isinstance(node, ast.Tuple) else [node])]
-        return tuple(functions.TYPES[name] for name in names) if functions.TYPES.keys() >= set(names) else ()
+        raise unknown_method(method)
 
     def binary(self, left: ast.expr, op: ast.operator, right: ast.expr, scope: Scope) -> ast.expr:
         first, second = self.all((left, right), scope)
@@ -293,7 +270,7 @@ class Compiler:
             return ast.Compare(first, node.ops, rest)
         (op,), (left, right) = node.ops, self.all(sides, scope)
         if isinstance(op, ast.In | ast.NotIn):
-            if not isinstance(node.left, ast.Constant):
+            if not _is_constant_list(sides[1]):
                 found = self.guard(operators.contains, left, right)
                 return found if isinstance(op, ast.In) else ast.UnaryOp(ast.Not(), found)
         elif not isinstance(op, ast.Is | ast.IsNot) and not any(results.is_scalar(side, scope) for side in sides):
@@ -308,14 +285,16 @@ class Compiler:
                 return ast.Tuple([self.target(item) for item in items], ast.Store())
             case ast.Starred(rest):
                 return ast.Starred(self.target(rest), ast.Store())
-        forbid(f"{quote(node)} cannot be assigned to", "use a simple name")
+        raise forbidden(f"{quote(node)} cannot be assigned to", "use a simple name")
 
-    def comprehension(self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp, scope: Scope) -> Any:
+    def comprehension(
+        self, node: ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp, scope: Scope
+    ) -> ast.expr:
         yields = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
         loops = []
         for loop in node.generators:
             if loop.is_async:
-                forbid("`async for` is not allowed", "write `for`")
+                raise forbidden("`async for` is not allowed", "write `for`")
             cost = _cost([*loop.ifs, *(yields if loop is node.generators[-1] else ())])
             items = self.guard(Meter.each, self.build(loop.iter, scope), ast.Constant(cost))
             parts = list(ast.walk(loop.target))
@@ -334,7 +313,7 @@ class Compiler:
     def function(self, node: ast.Lambda, scope: Scope) -> ast.expr:
         given = node.args
         if given.posonlyargs or given.vararg or given.kwonlyargs or given.kwarg:
-            forbid("a lambda takes only named parameters", "write lambda a, b: ...")
+            raise forbidden("a lambda takes only named parameters", "write lambda a, b: ...")
         names = [self.target(_load(arg.arg)).id for arg in given.args]
         parameters = ast.arguments([], list(map(ast.arg, names)), None, [], [], None, self.all(given.defaults, scope))
         charge = self.guard(Meter.step, ast.Constant(8 + _cost([node.body])))

@@ -78,14 +78,14 @@ class _Failure:
                 return self.no_key(quote(owner), entries, index, "use .get() with a default")
             case ast.Call(ast.Attribute(owner, name)) | ast.Attribute(owner, name), AttributeError():
                 if (subject := self.value(owner)) is None:
-                    return self.none(
-                        owner, f"so it has no .{name}", "{}" if name in ("get", "items", "keys") else "..."
-                    )
+                    return self.none(owner, f"so it has no .{name}", "''" if hasattr("", name) else "{}")
                 if subject is not ...:
-                    fix = {"dict": f"read a key with .get({name!r})", "list": "take one item first, as in [0]"}
+                    fixes = {"dict": f"read a key with .get({name!r})", "list": "take one item first, as in [0]"}
                     other = "parse it first, with json.loads()" if (name, type(subject)) == ("get", str) else ""
                     cause = f"{quote(owner)} is {_kind(subject)}, which has no .{name}"
-                    return cause, fix.get(kind_of(subject), other or "convert it first, or check it with isinstance()")
+                    return cause, fixes.get(
+                        kind_of(subject), other or "convert it first, or check it with isinstance()"
+                    )
             case _, StopIteration():
                 return "next() found no item", "give it a default: next(..., None)"
             case _, ZeroDivisionError():
@@ -94,12 +94,30 @@ class _Failure:
         if isinstance(error, TypeError):
             for operand in operands:
                 if self.value(operand) is None and not isinstance(operand, ast.Constant):
-                    return self.none(operand, f"so {quote(node or self.tree)} cannot be worked out", "...")
+                    return self.none(
+                        operand,
+                        f"so {'the expression' if node is self.tree else quote(node or '')} fails",
+                        self.stand_in(),
+                    )
         known = [one for one in operands if self.value(one) is not ... and not isinstance(one, ast.Constant)]
         kinds = ", ".join(f"{quote(one, 40)} is {_kind(self.value(one))}" for one in known[:3])
         where = "" if node in (None, self.tree) else f"{quote(node or '')} failed: "
         fix = "convert with str(), int() or list()" if isinstance(error, TypeError) else "check the value it is given"
         return f"{where}{self.message()}{f' ({kinds})' if kinds else ''}", fix
+
+    def stand_in(self) -> str:
+        """A default that would suit the failed node in place of None."""
+        match self.node:
+            case ast.Dict() | ast.Subscript(_, ast.Constant(str())):
+                return "{}"
+            case ast.Call(ast.Name("int" | "float" | "round" | "abs" | "range" | "timedelta")):
+                return "0"
+            case ast.Call(ast.Attribute(_, name)) if name != "join":
+                return "''"
+            case ast.BinOp() | ast.UnaryOp() | ast.Compare(_, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()]):
+                kinds = {type(self.value(operand)) for operand in self.operands()}
+                return "''" if str in kinds else "[]" if list in kinds else "0"
+        return "[]"
 
     def operands(self) -> list[ast.expr]:
         match self.node:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import partial, reduce
+from io import BytesIO, StringIO
 from itertools import chain
 from typing import Any
 
@@ -139,8 +140,6 @@ def _page(meter: Meter, markup: str, features: str = "html.parser") -> Any:
         too_much(f"the HTML is longer than {MAX_HTML:,} characters")
     meter.step(512 + len(markup))
     # Given as a file, short text draws no warning that it looks like an address.
-    from io import BytesIO, StringIO
-
     return BeautifulSoup(StringIO(markup) if isinstance(markup, str) else BytesIO(markup), "html.parser")
 
 

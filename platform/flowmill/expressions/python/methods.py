@@ -73,7 +73,6 @@ def _splitting(name: str) -> Guarded:
 def _searching(name: str) -> Guarded:
     def method(meter: Meter, subject: Any, item: Any, *bounds: int) -> Any:
         check_search(meter, item, subject)
-        meter.step(len(subject) >> 4)
         return getattr(subject, name)(item, *bounds)
 
     return method
@@ -131,7 +130,7 @@ def _family(guard: Callable[[str], Guarded], names: str) -> dict[str, Guarded]:
     return {name: guard(name) for name in names.split()}
 
 
-_TEXT = {
+_TEXT: dict[str, Guarded] = {
     **_counted("lower upper title capitalize casefold swapcase removeprefix removesuffix find rfind index rindex"),
     **_counted("count isalnum isalpha isascii isdecimal isdigit isidentifier islower isnumeric isprintable"),
     **_counted("isspace istitle isupper"),

@@ -9,6 +9,7 @@ from flowmill.expressions.python.limits import SLOT, VIEWS, Meter, check_bits, c
 from flowmill.expressions.python.text import percent
 
 _SEQUENCES = (str, bytes, list, tuple)
+_SCANNED = frozenset({*_SEQUENCES, range, type({}.values())})
 _QUICK_TO_COMPARE = 256  # bytes
 
 
@@ -71,6 +72,8 @@ subtract, union, intersect, differ = map(_on_sets, (operator.sub, operator.or_, 
 def check_search(meter: Meter, item: Any, within: Any) -> None:
     """A search compares `item` with every entry, so a large one is only looked for among entries of bounded size."""
     size = len(item) if type(item) is str else 0 if type(item) is int else meter.weigh(item)
+    if type(within) in _SCANNED and len(within) > 1024:
+        meter.step(len(within) >> 8)  # cheap in steps, but enough to bring on a look at the clock
     if size > _QUICK_TO_COMPARE and not isinstance(within, str | dict | set):
         meter.weigh(within)
 

@@ -9,14 +9,16 @@ from flowmill.expressions.python.filters import Dropped
 from flowmill.expressions.python.limits import CONTAINERS, FIXED, MAX_DEPTH, VIEWS, Lazy, Meter, too_much
 from flowmill.expressions.python.methods import DIRECT, METHODS, kind_of, words
 
-_SCALAR_FUNCTIONS = words("len str int float bool repr round abs any all isinstance")
+_SCALAR_FUNCTIONS = words("len str int float bool repr round abs any all isinstance datetime date timedelta")
 _SCALAR_METHODS = (DIRECT | METHODS["str"].keys()) - words("get keys values items isocalendar find date time")
+_SCALAR_METHODS |= words("now utcnow today fromisoformat fromtimestamp strptime strftime dumps")
+_WHOLE = FIXED | {str, int, bytes, Dropped}
 _MAX_UNWEIGHED = 64  # values read into one result
 
 
 def plain(meter: Meter, value: Any) -> Any:
     """`value` with its generators, views and ranges as lists, once its size is known to be within limits."""
-    if type(value) is str:
+    if type(value) in _WHOLE:
         return value
     others: set[type] = set()
     meter.weigh(value, others)
@@ -27,7 +29,7 @@ def plain(meter: Meter, value: Any) -> Any:
 
 def _convert(meter: Meter, value: Any, depth: int) -> Any:
     kind = type(value)
-    if kind in FIXED or kind in (str, int, bytes, Dropped):
+    if kind in _WHOLE:
         return value
     if depth > MAX_DEPTH:
         too_much(f"a value is nested more than {MAX_DEPTH} deep")
@@ -36,9 +38,11 @@ def _convert(meter: Meter, value: Any, depth: int) -> Any:
     if isinstance(value, dict):
         pairs = meter.each(value.items(), 16)
         return {_convert(meter, key, depth + 1): _convert(meter, item, depth + 1) for key, item in pairs}
+    if kind is Lazy:
+        return plain(meter, list(meter.each(value, 2)))
     if kind is range:
         return meter.made(list(value))
-    if kind in CONTAINERS or kind in VIEWS or isinstance(value, list | tuple | Lazy):
+    if kind in CONTAINERS or kind in VIEWS or isinstance(value, list | tuple):
         items = [_convert(meter, item, depth + 1) for item in meter.each(value, 8)]
         return kind(items) if kind in CONTAINERS else tuple(items) if isinstance(value, tuple) else items
     name = "HTML element" if hasattr(value, "get_text") else kind_of(value)
@@ -59,7 +63,7 @@ def is_scalar(node: ast.expr, shadowed: frozenset[str]) -> bool:
         case ast.UnaryOp(_, ast.Constant()):
             return is_scalar(node.operand, shadowed)
         case ast.Call(ast.Name(name)):
-            return name in _SCALAR_FUNCTIONS - {"abs", "round"} and name not in shadowed
+            return name in _SCALAR_FUNCTIONS and name not in shadowed
         case ast.Call(ast.Attribute(_, name)):
             return name in _SCALAR_METHODS
     return False

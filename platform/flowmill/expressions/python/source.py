@@ -38,9 +38,12 @@ def parse(source: str) -> ast.expr:
         raise syntax_error(source, "it is empty")
     level: list[ast.AST] = [tree]
     for _ in range(MAX_NESTING):
-        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
-            return marks.visit(tree)  # type: ignore[no-any-return]
-    too_much(f"it is nested more than {MAX_NESTING} deep")
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+        if not level:
+            break
+    else:
+        too_much(f"it is nested more than {MAX_NESTING} deep")
+    return marks.visit(tree)  # type: ignore[no-any-return]
 
 
 def syntax_error(source: str, reason: str) -> FlowmillError:

@@ -17,10 +17,11 @@ def printable(meter: Meter, value: Any) -> int:
     others: set[type] = set()
     size = meter.weigh(value, others)
     check_text(size)
-    if others and (type(value) in CONTAINERS or type(value) in VIEWS):
-        if any(kind.__name__ in ("Tag", "BeautifulSoup", "Match") for kind in others):
-            raise TypeError("a list of matches or HTML elements has no text; take the text of each one")
-    elif others and hasattr(value, "get_text"):
+    if not others:
+        return size
+    if (type(value) in CONTAINERS or type(value) in VIEWS) and any(hasattr(kind, "get_text") for kind in others):
+        raise TypeError("a list of HTML elements has no text; use .get_text() on each one")
+    if hasattr(value, "get_text"):
         return size
     if Lazy in others or any("__call__" in vars(kind) for kind in others):
         raise TypeError("a function or generator has no text; call it, or put list() around it")
