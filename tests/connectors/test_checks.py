@@ -6,7 +6,7 @@ import pytest
 from flowmill.connectors import check_command, check_connector
 from tests.support.connectors import connector, rest, script
 
-YAML = "servers: [{url: 'https://api.test'}]\npaths:\n  /on:\n    get: {parameters: [{name: no, in: header}]}\n"
+YAML = "servers: [{url: 'https://api.test'}]\npaths:\n  /on:\n    get: {parameters: [{name: no, in: Header}], requestBody: ~}\n"
 
 
 def document(text):
@@ -23,6 +23,8 @@ def document(text):
         (document('{"a":' * 50_000), "bad-openapi", "error", "demo.api"),
         (document("- a"), "bad-openapi", "error", "demo.api"),
         (document("swagger: '2.0'\npaths: {}"), "bad-openapi", "error", "demo.api"),
+        (document(YAML.replace("Header", "heder")), "bad-openapi", "warning", "demo.api"),
+        (document(YAML + "securitySchemes: {k: {type: apiKey, in: heder}}"), "bad-openapi", "error", "demo.api"),
         (rest("/v1", {"/a": {"get": {}}}), "no-server", "warning", "demo.json"),
         (rest("", {"/a": {"get": {"parameters": [{"$ref": "#/no"}]}}}), "bad-openapi", "warning", "demo.json"),
         (rest("", {"/a": {"get": {"$ref": "#/paths/~1a/get"}}}), "bad-openapi", "warning", "demo.json"),

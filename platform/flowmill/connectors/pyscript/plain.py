@@ -1,7 +1,7 @@
 """Turns the objects that scripts commonly return into plain values."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, MappingView, Set
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, Set, ValuesView
 from dataclasses import fields, is_dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -34,7 +34,7 @@ def _plain(value: Any) -> Any:
             return _plain(value.value)
         case Mapping():
             return {_plain(key): _plain(item) for key, item in value.items()}
-        case list() | deque() | range() | MappingView() | Iterator():
+        case list() | deque() | range() | KeysView() | ValuesView() | ItemsView() | Iterator():
             return [_plain(item) for item in value]
         case tuple():
             return tuple(map(_plain, value))

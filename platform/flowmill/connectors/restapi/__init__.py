@@ -29,7 +29,7 @@ class RestApi:
             api = read_api(definition)
         except FlowmillError as error:
             return [error.problem]
-        problems = list(api.broken.values())
+        problems = [*api.broken.values(), *api.doubts]
         if any("://" not in op.server.url and "{" not in op.server.url for op in api.operations.values()):
             fix = f"add `servers: [{{url: https://...}}]` to it, or set servers.{definition.name} in flowmill.yml"
             problems.append(Problem("no-server", "the OpenAPI document gives no full server URL", fix))

@@ -11,6 +11,7 @@ from flowmill.core.definition import Definition
 from flowmill.core.problem import FlowmillError, Problem, nearest
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+_PLACES = ("query", "header", "cookie")
 FORM = "application/x-www-form-urlencoded"
 
 
@@ -58,6 +59,7 @@ class Api:
         self._document = document
         self.operations: dict[str, Operation] = {}
         self.broken: dict[str, Problem] = {}
+        self.doubts: list[Problem] = []
         declared = self._mapping(document.get("securitySchemes"))
         declared = declared | self._mapping(self._mapping(document.get("components")).get("securitySchemes"))
         self.schemes = [_scheme(str(key), self._mapping(scheme)) for key, scheme in declared.items()]
@@ -94,13 +96,16 @@ class Api:
     def _operation(self, method: str, path: str, item: Values, operation: Values) -> Operation:
         path_defaults, parameters = {}, {}
         for declared in self._mappings(item.get("parameters")) + self._mappings(operation.get("parameters")):
-            name, place = str(declared.get("name")), str(declared.get("in", "query"))
+            name, place = str(declared.get("name")), _word(declared.get("in", "query"))
             schema = self._schema(declared)
             if place == "path":
                 path_defaults[name] = schema.get("default")
-            elif place in ("query", "header", "cookie"):
+            elif place in _PLACES:
                 parameter = _parameter(name, place, declared, is_object=schema.get("type") == "object")
                 parameters[name.lower() if place == "header" else name] = parameter
+            else:
+                cause = f"in {method.lower()}-{path}, the parameter {name!r} has `in: {place}`, so it is ignored"
+                self.doubts.append(Problem("bad-openapi", cause, nearest(place, ["path", *_PLACES])))
 
         content = self._mapping(self._mapping(operation.get("requestBody")).get("content"))
         media_type = min((str(name) for name in content if "*" not in str(name)), key=_preference, default="")
@@ -151,17 +156,23 @@ class Api:
 
 def _parameter(name: str, place: str, declared: Values, *, is_object: bool = False) -> Parameter:
     style = str(declared.get("style", "form"))
-    explode = str(declared.get("explode", style == "form")).lower() == "true"
+    explode = _word(declared.get("explode", style == "form")) == "true"
     return Parameter(name, place, style, explode, is_object)
 
 
 def _scheme(key: str, declared: Values) -> Scheme:
-    kind = str(declared.get("type")).lower()
+    kind = _word(declared.get("type"))
     if kind in ("apikey", "params"):
-        place = str(declared.get("in", "query" if kind == "params" else "header"))
+        place = _word(declared.get("in", "query" if kind == "params" else "header"))
+        if place not in (*_PLACES, "params"):
+            raise _unsound(f"the security scheme {key!r} has `in: {place}`", nearest(place, _PLACES))
         return Scheme(key, "key", str(declared.get("name", key)), place)
-    is_basic = "basic" in (kind, str(declared.get("scheme")).lower())
+    is_basic = "basic" in (kind, _word(declared.get("scheme")))
     return Scheme(key, "basic" if is_basic else "bearer", "Authorization", "header")
+
+
+def _word(value: Any) -> str:
+    return str(value).strip().lower()
 
 
 def _preference(media_type: str) -> int:
@@ -225,9 +236,14 @@ def _parse(text: str, definition: Definition) -> Any:
         import yaml
 
         class Loader(yaml.CSafeLoader):
-            """Scalars stay text, so that a parameter called `on` or `no` keeps its name. Only `<<` is special."""
+            """Scalars stay text, so that a parameter called `on` or `no` keeps its name. Only null and `<<` are read."""
 
-        Loader.yaml_implicit_resolvers = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}
+        Loader.yaml_implicit_resolvers = {
+            first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+            for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+        }
+        for tag in ("bool", "int", "float", "timestamp"):
+            Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
         try:
             return yaml.load(text, Loader)
         except (yaml.YAMLError, ValueError) as error:

@@ -131,10 +131,10 @@ def _server_url(server: Server, call: ConnectorCall) -> str:
                 raise FlowmillError("bad-path-value", cause, f"use one of {', '.join(map(str, allowed))}")
             return _segment(name, value, safe="")
         # These are the operator's and the author's own words, so they may be a whole URL.
-        value = call.variables.get(name) or declared.get("default")
-        if value is None:
+        configured = call.variables.get(name) or declared.get("default")
+        if configured is None:
             raise _missing(name)
-        return as_text(value).strip()
+        return as_text(configured).strip()
 
     return _PLACEHOLDER.sub(fill, server.url)
 
