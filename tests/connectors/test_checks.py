@@ -6,7 +6,12 @@ import pytest
 from flowmill.connectors import check_command, check_connector
 from tests.support.connectors import connector, rest, script
 
-YAML = "servers: [{url: 'https://api.test'}]\npaths:\n  /on:\n    get: {parameters: [{name: no, in: Header}], requestBody: ~}\n"
+YAML = """
+servers: [{url: "https://api.test"}]
+paths:
+  /on:
+    get: {parameters: [{name: no, in: Header}], requestBody: ~}
+"""
 
 
 def document(text):

@@ -236,14 +236,14 @@ def _parse(text: str, definition: Definition) -> Any:
         import yaml
 
         class Loader(yaml.CSafeLoader):
-            """Scalars stay text, so that a parameter called `on` or `no` keeps its name. Only null and `<<` are read."""
+            """Scalars stay text, so that a parameter called `on` or `no` keeps its name."""
 
         Loader.yaml_implicit_resolvers = {
             first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
             for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
         }
         for tag in ("bool", "int", "float", "timestamp"):
-            Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
+            Loader.add_constructor(f"tag:yaml.org,2002:{tag}", lambda _, node: node.value)
         try:
             return yaml.load(text, Loader)
         except (yaml.YAMLError, ValueError) as error:
