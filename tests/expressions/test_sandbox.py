@@ -74,6 +74,8 @@ RUNAWAYS = [
     "[g := iter(''), [g := zip(g) for _ in range(10**5)], list(g)][2]",
     "[g := iter(''), [g := (lambda h: (x for x in h))(g) for _ in range(10**5)], list(g)][2]",
     "[t := (), [t := (t,) for _ in range(10**5)], {t: 1}]",
+    "[str(s) for s in ['a' * 10**6] for _ in range(10**4)]",
+    "(lambda s: [str(s) for _ in range(10**4)])('a' * 10**6)",
     "'a'.ljust(10**10)",
     "('a' * 10**5).replace('a', 'b' * 10**5)",
     "('a' * 10**5).join('b' * 10**5)",
@@ -138,11 +140,19 @@ def test_large_values_pass_through_without_being_walked(run, monkeypatch):
     monkeypatch.delattr(limits.Meter, "weigh")
     data = {"rows": [{"id": 1}] * 1000}
     assert run("$", data) is data
+    assert run("[{'row': row} for row in $['rows'] if row['id']]", data)[0]["row"] is data["rows"][0]
     assert run("{'rows': $.get('rows', []) or [], 'at': datetime.utcnow()}", data)["rows"] is data["rows"]
+
+
+def test_a_value_that_was_read_is_measured_when_it_is_repeated(run):
+    with pytest.raises(FlowmillError, match="written out"):
+        run("[$['text'] for row in $['rows']]", {"text": "a" * 10**6, "rows": [0] * 10**4})
 
 
 def test_real_work_on_large_values_is_within_the_limits(run):
     size = 30_000_000
     assert run("[len($ + $), len($[1:]), len(f'{$}!'.upper())]", "a" * size) == [2 * size, size - 1, size + 1]
+    articles = [{"id": n, "text": "a" * 500} for n in range(3000)]
+    assert run("len([row for row in $ if row not in $[1:]])", articles) == 1
     rows = run("[{'id': row['id'] + 1} for row in $ if row.get('id')]", [{"id": 1}] * 10**6)
     assert (len(rows), rows[-1]) == (10**6, {"id": 2})

@@ -45,6 +45,8 @@ def unknown_name(name: str, scope: Scope) -> FlowmillError:
 
 
 def unknown_method(name: str) -> FlowmillError:
+    if name in ("map", "filter", "forEach"):
+        return forbidden(f"`.{name}()` is not available", "use a comprehension: [x['id'] for x in rows if x['ok']]")
     if name in CHANGING:
         fix = "build a new one, as in [*items, item], {**entries, 'key': value} or sorted(items)"
         return forbidden(f"`.{name}()` would change a value in place", fix)

@@ -5,12 +5,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from flowmill.expressions.python.limits import SLOT, VIEWS, Meter, check_bits, check_items, check_text
+from flowmill.expressions.python.limits import MAX_BYTES, SLOT, VIEWS, Meter, check_bits, check_items, check_text
 from flowmill.expressions.python.text import percent
 
 _SEQUENCES = (str, bytes, list, tuple)
 _SCANNED = frozenset({*_SEQUENCES, range, type({}.values())})
-_QUICK_TO_COMPARE = 256  # bytes
 
 
 def _reserve(meter: Meter, like: Any, length: int) -> None:
@@ -74,7 +73,7 @@ def check_search(meter: Meter, item: Any, within: Any) -> None:
     size = len(item) if type(item) is str else 0 if type(item) is int else meter.weigh(item)
     if type(within) in _SCANNED and len(within) > 1024:
         meter.step(len(within) >> 8)  # cheap in steps, but enough to bring on a look at the clock
-    if size > _QUICK_TO_COMPARE and not isinstance(within, str | dict | set):
+    if type(within) in _SCANNED and size * len(within) > MAX_BYTES:
         meter.weigh(within)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from flowmill.core.problem import FlowmillError
 from flowmill.expressions.python.filters import Dropped
+from flowmill.expressions.python.functions import GLOBALS
 from flowmill.expressions.python.limits import CONTAINERS, FIXED, MAX_DEPTH, VIEWS, Lazy, Meter, too_much
 from flowmill.expressions.python.methods import DIRECT, METHODS, kind_of, words
 
@@ -13,6 +14,7 @@ _SCALAR_FUNCTIONS = words("len str int float bool repr round abs any all isinsta
 _SCALAR_METHODS = (DIRECT | METHODS["str"].keys()) - words("get keys values items isocalendar find date time")
 _SCALAR_METHODS |= words("now utcnow today fromisoformat fromtimestamp strptime strftime dumps")
 _WHOLE = FIXED | {str, int, bytes, Dropped}
+_MAX_WRITTEN = 500  # characters of constants in each item of a list
 _MAX_UNWEIGHED = 64  # values read into one result
 
 
@@ -71,18 +73,34 @@ def is_scalar(node: ast.expr, shadowed: frozenset[str]) -> bool:
 
 def needs_check(tree: ast.expr, shadowed: frozenset[str]) -> bool:
     """False when the result is only made of scalars and of distinct values that were read, however large those are."""
-    reads = _reads(tree, shadowed)
-    return reads is None or len(reads) > _MAX_UNWEIGHED or len(set(reads)) < len(reads)
+    return not _distinct(_reads(tree, shadowed))
 
 
-def _reads(node: ast.expr, shadowed: frozenset[str]) -> list[str] | None:
+def _distinct(reads: list[str] | None) -> bool:
+    return reads is not None and len(set(reads)) == len(reads) <= _MAX_UNWEIGHED
+
+
+def _reshapes(result: ast.expr, item: str, shadowed: frozenset[str]) -> bool:
+    """Whether a loop's `result` is drawn from its `item` alone, so that the new list is about as large as the old."""
+    nodes = list(ast.walk(result))
+    names = {node.id for node in nodes if isinstance(node, ast.Name)}
+    written = sum(
+        len(str(node.value)) for node in nodes if isinstance(node, ast.Constant) and type(node.value) is not int
+    )
+    alone = names - {item} <= GLOBALS - shadowed
+    return alone and written <= _MAX_WRITTEN and _distinct(_reads(result, shadowed | {item}, item))
+
+
+def _reads(node: ast.expr, shadowed: frozenset[str], item: str = "") -> list[str] | None:
     """What `node` reads into its result, or None if the result may hold anything else."""
     if is_scalar(node, shadowed):
         return []
     parts: list[ast.expr]
     key = ""
     match node:
-        case ast.Name(name) if name not in shadowed and (name[0] == "$" or name in ("context", "null")):
+        case ast.Name(name) if name == item or (
+            name not in shadowed and (name[0] == "$" or name in ("context", "null"))
+        ):
             return [name]
         case ast.Attribute(ast.Name("$"), "context"):
             return ["context"]
@@ -94,6 +112,8 @@ def _reads(node: ast.expr, shadowed: frozenset[str]) -> list[str] | None:
             pass
         case ast.Dict(keys, values):
             parts = [*filter(None, keys), *values]
+        case ast.ListComp(result, [ast.comprehension(ast.Name(name), rows)]) if _reshapes(result, name, shadowed):
+            parts = [rows]
         case ast.Starred(inner):
             parts = [inner]
         case ast.BinOp(left, ast.Add() | ast.Div() | ast.FloorDiv(), right):
@@ -104,7 +124,7 @@ def _reads(node: ast.expr, shadowed: frozenset[str]) -> list[str] | None:
             parts = [body, orelse]
         case _:
             return None
-    found = [_reads(part, shadowed) for part in parts]
+    found = [_reads(part, shadowed, item) for part in parts]
     if None in found:
         return None
     reads = [one or [] for one in found]
