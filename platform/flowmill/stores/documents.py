@@ -87,6 +87,9 @@ class EmbeddingStore(Protocol):
     async def changes(self, space: Space, after: int, limit: int) -> list[Change]:
         """Each document's latest change, in sequence, if it is later than `after`."""
 
+    async def current(self, space: Space, numbers: Sequence[int], position: int) -> set[int]:
+        """Those of these documents whose vector is not stale, and has not changed since sequence `position`."""
+
     async def stale(self, names: Sequence[str] | None, after: int, limit: int) -> list[Source]:
         """Documents numbered above `after` whose value has changed since they were embedded, in order."""
 

@@ -43,6 +43,12 @@ class SqliteEmbeddings:
         query = "SELECT sequence, n, vector FROM document_vectors WHERE space = ? AND sequence > ? ORDER BY 1 LIMIT ?"
         return await self._database.read(lambda db: [Change(*r) for r in db.execute(query, (space.id, after, limit))])
 
+    async def current(self, space: Space, numbers: Sequence[int], position: int) -> set[int]:
+        query = """SELECT t.n FROM json_each(?) j CROSS JOIN document_texts t ON t.n = j.value
+            CROSS JOIN document_vectors v ON v.n = t.n WHERE space = ? AND +sequence <= ? AND NOT stale"""
+        rows = self._database.peek().execute(query, (orjson.dumps(numbers).decode(), space.id, position))
+        return {number for (number,) in rows}
+
     async def stale(self, names: Sequence[str] | None, after: int, limit: int) -> list[Source]:
         named = "1" if names is None else f"t.{NAMED}"
         sources = SOURCES.format("INDEXED BY document_texts_stale")

@@ -69,7 +69,7 @@ class Query:
             return sorted(found, key=lambda each: sort_key(each[1], self._sort))[offset:end]
         start = self._best(None if limit is None else SOME)
         if self._order and start is None:
-            tables = self._from(Start(f"{self._walk(self._order)}", in_order=True))
+            tables = self._from(Start(self._walk(self._order), in_order=True))
             order = "ORDER BY s.key, s.n"
         elif self._order:
             tables = self._from(start)
@@ -123,15 +123,13 @@ class Query:
     def _walk(self, order: Index) -> str:
         """The sort's index, from where a range on its first path begins."""
         path, direction = self._sort[0]
-        first, last = b"", b"\xff"
+        first = b""
         index = self._indexes.get(("path", tuple(path.split("."))))
         for part in self._filters.parts if index and not index.multiple else ():
             if isinstance(part, Within) and ".".join(part.path) == path and part.span and part.span[0] >= NAN:
-                low, high = part.span if direction > 0 else (inverted(part.span[1]), inverted(part.span[0]))
-                # A sort key goes on after its first path, so the bounds are loosened by a byte.
-                first, last = max(first, low[:-1]), min(last, high[:-1] + b"\xff\xff" if len(high) > 1 else last)
-        bounds = f"key >= {self._bind(first)}"
-        return f"SELECT n, key FROM document_keys WHERE ix = {order.id} AND {bounds}"
+                edge = part.span[0] if direction > 0 else inverted(part.span[1])
+                first = max(first, edge[:-1])  # less a byte, since an edge may be a key with one added
+        return f"SELECT n, key FROM document_keys WHERE ix = {order.id} AND key >= {self._bind(first)}"
 
     def _best(self, most: int | None = None) -> Start | None:
         """The start with the fewest entries, unless even that has more than `most`."""

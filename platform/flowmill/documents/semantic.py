@@ -1,0 +1,142 @@
+"""Search by meaning under any filter. The store alone judges filters, so the index holds nothing but vectors."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from flowmill.core.codec import Values
+from flowmill.core.problem import Unavailable
+from flowmill.documents.index import Hit, VectorIndex, discard
+from flowmill.documents.texts import CHUNK, Embedder, text_now
+from flowmill.stores.documents import Document, Embedding, Space
+from flowmill.stores.filters import parse, required
+from flowmill.stores.store import Store
+
+SELECTIVE = 2000  # so many matches are ranked one by one sooner than they are found among the nearest of all
+WIDEST = 4096  # past this many of the nearest, listing the matches is the shorter way
+TRIES = 3
+
+
+class SemanticSearch:
+    def __init__(self, store: Store, folder: Path) -> None:
+        self._store, self._documents, self._embeddings = store, store.documents, store.documents.embeddings
+        self._folder = folder
+        self._indexes: dict[str, VectorIndex] = {}
+        self._opening = asyncio.Lock()
+        self._refreshing = asyncio.Lock()
+
+    async def search(
+        self, query: str, filters: Values, limit: int, least: float, embedder_for: Callable[[list[Space]], Embedder]
+    ) -> list[Document]:
+        names = required(parse(filters), "name")
+        spaces = await self._spaces(names, filters)
+        if not limit or not (spaces or await self._embeddings.stale(names, 0, 1)):
+            return []
+        embedder = embedder_for(spaces)
+        for space in spaces:
+            embedder.check(space)
+        vector = await embedder.query(query)
+        for _ in range(TRIES):
+            if await self._refresh(names, embedder):
+                spaces = await self._spaces(names, filters)
+            for space in spaces:
+                embedder.check(space, vector)
+            ranked = [await self._rank(space, vector, filters, limit, least) for space in spaces]
+            if all(settled for _, settled in ranked):
+                break
+            spaces = await self._spaces(names, filters)
+        found = [document for documents, _ in ranked for document in documents]
+        return sorted(found, key=lambda document: -document["similarity_score"])[:limit]
+
+    async def index(self, space: Space) -> VectorIndex:
+        """With every change that was committed before the call."""
+        index = self._indexes.get(space.id)
+        if index is None or not index.exists:
+            async with self._opening:
+                index = await self._open(space)
+        await index.catch_up(await self._embeddings.head(space))
+        return index
+
+    async def close(self) -> None:
+        while self._indexes:
+            await asyncio.to_thread(self._indexes.popitem()[1].close)
+
+    async def _spaces(self, names: list[str] | None, filters: Values) -> list[Space]:
+        spaces = await self._embeddings.spaces(names)
+        if names is not None:
+            return spaces
+        return [space for space in spaces if await self._documents.find(_within(space, filters), limit=1)]
+
+    async def _refresh(self, names: list[str] | None, embedder: Embedder) -> bool:
+        """Embed again the documents whose value has changed. Says whether there were any."""
+        after = 0
+        async with self._refreshing:  # or searches that come together would each pay for the same texts
+            while stale := await self._embeddings.stale(names, after, CHUNK):
+                after = stale[-1].number
+                for name in dict.fromkeys(source.name for source in stale):
+                    space = next(iter(await self._embeddings.spaces([name])), None)
+                    if space and space.model != embedder.model:
+                        continue
+                    sources = [source for source in stale if source.name == name]
+                    texts = [text_now(source) for source in sources]
+                    made = zip(sources, await embedder.vectors(texts, space), texts, strict=True)
+                    fresh = [(old, Embedding(embedder.model, new, text, old.selector)) for old, new, text in made]
+                    await self._store.commit(self._embeddings.refreshing(fresh))
+        return after > 0
+
+    async def _rank(
+        self, space: Space, vector: bytes, filters: Values, limit: int, least: float
+    ) -> tuple[list[Document], bool]:
+        """The best matches, less any that changed meanwhile; and whether none did."""
+        index = await self.index(space)
+        position, filters = index.position, _within(space, filters)
+        matching = await self._documents.numbers(filters, SELECTIVE)
+        width = limit if filters.keys() == {"name"} else 12 * limit
+        while True:
+            if matching is None:
+                hits = await index.nearest(vector, width, least)
+            else:
+                hits = await index.nearest(vector, min(limit, len(matching)), least, matching) if matching else []
+            found = await self._documents.among([number for number, _ in hits], filters, limit)
+            if matching is not None or len(found) == limit or len(hits) < width:
+                break
+            width = 2 * width * limit // max(len(found), 1)
+            if width > WIDEST:
+                matching = await self._documents.numbers(filters)
+        current = await self._embeddings.current(space, list(found), position)
+        return _scored(found, hits, current), len(current) == len(found if matching is None else hits)
+
+    async def _open(self, space: Space) -> VectorIndex:
+        live = {each.id for each in await self._embeddings.spaces(None)} | {space.id}
+        for id_, index in list(self._indexes.items()):
+            if id_ not in live or not index.exists:
+                await asyncio.to_thread(self._indexes.pop(id_).close)
+        try:
+            for folder in self._folder.glob("*"):
+                if folder.name not in live:
+                    await asyncio.to_thread(discard, folder)
+            if space.id not in self._indexes:
+                self._indexes[space.id] = await self._load(space)
+        except OSError as error:
+            cause = f"the vector index in {self._folder} cannot be opened: {error}"
+            raise Unavailable("index-unavailable", cause, "check the folder's permissions and free space") from None
+        return self._indexes[space.id]
+
+    async def _load(self, space: Space) -> VectorIndex:
+        folder = self._folder / space.id
+        index = await asyncio.to_thread(VectorIndex, folder, space, self._embeddings)
+        if index.position > await self._embeddings.head(space):  # the store was put back from a backup
+            await asyncio.to_thread(index.close)
+            await asyncio.to_thread(discard, folder)
+            return await self._load(space)
+        return index
+
+
+def _within(space: Space, filters: Values) -> Values:
+    if filters.get("name", space.name) == space.name:
+        return {**filters, "name": space.name}
+    return {"name": space.name, "$and": [filters]}
+
+
+def _scored(found: dict[int, Document], hits: list[Hit], current: set[int]) -> list[Document]:
+    return [{**found[number], "similarity_score": score} for number, score in hits if number in current]

@@ -1,0 +1,166 @@
+"""Documents as tasks, the installer, the command line and the API use them."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flowmill.core.caller import Caller, Progress
+from flowmill.core.codec import Values
+from flowmill.core.problem import FlowmillError, NotFound, nearest
+from flowmill.documents.requests import check_put, check_target, read_count, read_number, read_sort
+from flowmill.documents.texts import CHUNK, Embed, Embedder, text_of
+from flowmill.stores.documents import Collection, Document, Embedding, Put, Space
+from flowmill.stores.store import Store
+from flowmill.stores.write import Write
+
+if TYPE_CHECKING:
+    from flowmill.documents.semantic import SemanticSearch
+    from flowmill.models import ModelChoice, Models
+
+
+class Documents:
+    """Methods that end in -ing give a `Write`, for a caller that commits it together with something else."""
+
+    def __init__(self, store: Store, home: Path, models: Callable[[], "Models"]) -> None:
+        self._store, self._documents, self._embeddings = store, store.documents, store.documents.embeddings
+        self._home, self._models = home, models
+        self._searcher: SemanticSearch | None = None
+
+    async def search(
+        self, filters: Values | None = None, *, sort: Any = None, limit: int | None = 10, offset: int = 0
+    ) -> list[Document]:
+        """Without `sort`, in order of insertion. A `limit` of None gives every match."""
+        most = None if limit is None else read_count("the limit", limit)
+        return await self._documents.find(filters or {}, read_sort(sort), most, read_count("the offset", offset))
+
+    async def count(self, filters: Values | None = None) -> int:
+        return await self._documents.count(filters or {})
+
+    async def get(self, document_id: str) -> Document:
+        for document in await self._documents.find({"_id": {"$eq": document_id}}):
+            return document
+        raise NotFound("unknown-document", f"no document has the id {document_id!r}", "search for it by name")
+
+    async def names(self) -> list[Collection]:
+        """Each collection's name, how many documents it has, how many are embedded, and with which model."""
+        return await self._documents.collections()
+
+    async def similar(
+        self,
+        query: str,
+        filters: Values | None = None,
+        *,
+        limit: int = 5,
+        threshold: float = 0.01,
+        embed: Embed | None = None,
+    ) -> list[Document]:
+        """The matches nearest in meaning to `query`, best first, each with its `similarity_score`."""
+        if not query.strip():
+            raise FlowmillError("empty-query", "there is no text to search for", "give a query")
+        most, least = read_count("the limit", limit), read_number("the threshold", threshold)
+        return await self._semantic().search(query, filters or {}, most, least, partial(self._embedder, embed))
+
+    async def save(
+        self, name: str, value: Any, metadata: Values | None = None, *, embed: Embed | None = None
+    ) -> Document:
+        """Always adds a document."""
+        return (await self.put([Put(name, value, metadata)], embed))[0]
+
+    async def upsert(
+        self, name: str, value: Any, metadata: Values | None = None, *, embed: Embed | None = None
+    ) -> Document:
+        """Replaces the value of the document with this name and metadata, or adds it."""
+        return (await self.put([Put(name, value, metadata, "same-metadata")], embed))[0]
+
+    async def put(self, puts: Sequence[Put], embed: Embed | None = None) -> list[Document]:
+        """Writes all of them or none."""
+        return await self._store.commit(await self.putting(puts, embed))
+
+    async def delete(self, filters: Values) -> list[Document]:
+        return await self._store.commit(self.deleting(filters))
+
+    async def putting(self, puts: Sequence[Put], embed: Embed | None = None) -> Write[list[Document]]:
+        """With `embed`, first gets a vector for each text that its collection does not have yet."""
+        for put in puts:
+            check_put(put)
+        return self._documents.putting(await self._embedded(puts, embed) if embed else puts)
+
+    def upserting(self, items: Iterable[tuple[str, Any, Values | None]]) -> Write[list[Document]]:
+        """Each is a name, a value and metadata, written as by `upsert`."""
+        puts = [Put(name, value, metadata, "same-metadata") for name, value, metadata in items]
+        for put in puts:
+            check_put(put)
+        return self._documents.putting(puts)
+
+    def deleting(self, filters: Values) -> Write[list[Document]]:
+        check_target(filters)
+        return self._documents.deleting(filters)
+
+    async def reindex(self, name: str, choice: "ModelChoice", caller: Caller | None = None) -> Collection:
+        """Move a collection to another model. It is searched and written under the old one until the very end, and
+        a call after an interruption goes on where that one stopped."""
+        collection = await self._collection(name)
+        [space] = await self._embeddings.spaces([name]) or [None]
+        if space is None:
+            fix = "save them with `embed-vector: true`"
+            raise FlowmillError("not-embedded", f"no document named {name!r} has an embedding", fix)
+        embedder = self._embedder(Embed(choice, caller), [])
+        model = embedder.model
+        # A server may change what a model's name stands for, and then only the size shows it.
+        if model != space.model or len(await embedder.query(name)) != space.size * 4:
+            done, after = await self._embeddings.moved(name, model), 0
+            while True:
+                total = max(done, collection.embedded)
+                embedder.caller.progress(Progress(f"Re-indexing {name}", done, total))
+                if sources := await self._embeddings.unmoved(name, model, after, CHUNK):
+                    vectors = await embedder.vectors([source.text for source in sources], None)
+                    moved = list(zip(sources, vectors, strict=True))
+                    await self._store.commit(self._embeddings.moving(name, model, moved))
+                    done, after = done + len(sources), sources[-1].number
+                elif await self._store.commit(self._embeddings.switching(name, model)):
+                    break
+                else:
+                    after = 0  # some were written meanwhile
+        await self.optimize(name)
+        return await self._collection(name)
+
+    async def optimize(self, name: str) -> None:
+        """Bring a collection's vector index to its quickest now, which searches otherwise do in their own time."""
+        for space in await self._embeddings.spaces([name]):
+            await asyncio.wrap_future((await self._semantic().index(space)).build_graph())
+
+    async def close(self) -> None:
+        if self._searcher:
+            await self._searcher.close()
+
+    async def _collection(self, name: str) -> Collection:
+        collections = {collection.name: collection for collection in await self.names()}
+        if name not in collections:
+            raise NotFound("unknown-collection", f"no document is named {name!r}", nearest(name, collections))
+        return collections[name]
+
+    async def _embedded(self, puts: Sequence[Put], embed: Embed) -> list[Put]:
+        places: dict[str, list[int]] = {}
+        for place, put in enumerate(puts):
+            places.setdefault(put.name, []).append(place)
+        embedded, selector = list(puts), embed.selector.source if embed.selector else ""
+        for name, group in places.items():
+            spaces = await self._embeddings.spaces([name])
+            embedder = self._embedder(embed, spaces)
+            texts = [text_of(puts[place].value, embed.selector, embed.names) for place in group]
+            vectors = await embedder.vectors(texts, spaces[0] if spaces else None)
+            for place, vector, text in zip(group, vectors, texts, strict=True):
+                embedded[place] = puts[place]._replace(embedding=Embedding(embedder.model, vector, text, selector))
+        return embedded
+
+    def _embedder(self, embed: Embed | None, spaces: list[Space]) -> Embedder:
+        return Embedder(self._models(), self._embeddings, embed or Embed(), spaces)
+
+    def _semantic(self) -> "SemanticSearch":
+        if self._searcher is None:
+            from flowmill.documents.semantic import SemanticSearch
+
+            self._searcher = SemanticSearch(self._store, self._home / "vectors")
+        return self._searcher

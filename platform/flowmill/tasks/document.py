@@ -1,0 +1,181 @@
+"""The `document` task: search, save, update and delete stored documents."""
+
+from collections.abc import Iterable
+from dataclasses import field, replace
+from functools import lru_cache
+from typing import Any, Literal
+
+from flowmill.core.codec import Values
+from flowmill.core.jsontext import to_json
+from flowmill.core.problem import FlowmillError, Position, Problem
+from flowmill.documents import Document, Embed, Put
+from flowmill.documents.requests import read_count, read_sort
+from flowmill.engine.attempt import Attempt
+from flowmill.expressions.python import DROPPED, Expression, compile_expression
+from flowmill.stores.filters import parse
+from flowmill.tasks.base import ConnectorUse, Getter, Task, TaskScope, falling_back, task
+from flowmill.tasks.spec import Expressions, Flag, Spec, evaluate, spec
+
+IDS = ("_id", "document_id")
+
+
+@spec
+class DocumentConfig(Spec):
+    action: Literal["search", "save", "update", "bulk-save", "bulk-update", "delete"]
+    search_limit: Expression | None = None
+    search_sorters: list[Any] | Expression | None = None
+    search_vector: Flag | None = None
+    threshold_docs: Expression | None = None
+    threshold_similarity: Expression | None = None
+    embed_vector: Flag | None = None
+    embed_selector: Expression | None = None
+    force_update: Flag | None = None
+    connector: ConnectorUse | None = None
+
+
+@task("document")
+@spec
+class DocumentTask(Task):
+    """Find or write documents. The result is `{'documents': [...]}`."""
+
+    config: DocumentConfig
+    filters: Expressions = field(default_factory=dict)
+    documents: Expressions = field(default_factory=dict)
+    metadata: Expressions = field(default_factory=dict)
+    document_name: Expression | None = None
+    sorters: list[Any] | Expression | None = None
+
+    async def run(self, attempt: Attempt, scope: TaskScope) -> Values:
+        action, service = self.config.action, scope.services.documents
+        if action == "search":
+            return {"documents": await self._search(attempt, scope)}
+
+        async def prepare() -> Any:
+            if action == "delete":
+                return service.deleting(evaluate(self.filters, scope.state, scope))
+            puts = self._items(scope) if action.startswith("bulk") else self._named(scope)
+            embed = self._embed(attempt, scope) if _read(self.config.embed_vector, scope) else None
+            return await service.putting(puts, embed)
+
+        # The request leaves the documents out: one that holds the time of day would be written again on a resume.
+        return {"documents": await attempt.write(action, prepare)}
+
+    def getter(self, result: Any, state: Values) -> Getter:
+        return falling_back(result, state)
+
+    async def _search(self, attempt: Attempt, scope: TaskScope) -> list[Document]:
+        config, service, filters = self.config, scope.services.documents, self._search_filters(scope)
+        limit = _read(config.search_limit, scope, scope.inputs.get("search-limit"))
+        limit = None if limit is None else read_count("search-limit", limit)
+        if not _read(config.search_vector, scope):
+            sort = config.search_sorters or self.sorters
+            sort = _read(sort, scope) if isinstance(sort, Expression) else sort
+            return await service.search(filters, sort=sort, limit=10 if limit is None else limit)
+        query = _query_text(scope.inputs.get("search-query"))
+        if not query.strip():
+            raise FlowmillError("empty-query", "the input `search-query` is empty", "give it the text to search for")
+        best = read_count("threshold-docs", _read(config.threshold_docs, scope, 5))
+        least = _read(config.threshold_similarity, scope, 0.01)
+        most = best if limit is None else min(best, limit)
+        return await service.similar(query, filters, limit=most, threshold=least, embed=self._embed(attempt, scope))
+
+    def _search_filters(self, scope: TaskScope) -> Values:
+        filters = {}
+        for path, expression in self.filters.items():
+            # Dropping an id would turn "this one" into "any".
+            condition = (expression if path in IDS else expression.evaluate_filter)(scope.state, scope)
+            if condition is not DROPPED:
+                filters[path] = condition
+        if given := self.inputs.get("name"):
+            name = given.evaluate_filter(scope.state, scope) if given.spells_none else scope.inputs["name"]
+            if name is not DROPPED:
+                return {"name": name, "$and": [filters]} if "name" in filters else {"name": name, **filters}
+        return filters
+
+    def _named(self, scope: TaskScope) -> list[Put]:
+        state = scope.state
+        metadata = evaluate(self.metadata, state, scope) if self.metadata else None
+        if not self.documents:
+            given = scope.inputs
+            return [Put(given["name"], given.get("value"), given.get("metadata", metadata))]
+        values = [(_name(name, scope, self.at), value(state, scope)) for name, value in self.documents.items()]
+        if self.config.action == "save":
+            return [Put(name, value, metadata) for name, value in values]
+        force = bool(_read(self.config.force_update, scope))
+        if not self.filters:
+            return [Put(name, value, metadata, "same-metadata", force) for name, value in values]
+        filters = evaluate(self.filters, state, scope)
+        if len(values) == 1 and not filters.keys().isdisjoint(("name", *IDS)):
+            return [Put(*values[0], metadata, filters, force)]
+        # Another collection's document with the same metadata must not be overwritten.
+        return [Put(name, value, metadata, {"name": name, "$and": [filters]}, force) for name, value in values]
+
+    def _items(self, scope: TaskScope) -> list[Put]:
+        items = self.documents["items"](scope.state, scope) or []
+        if not isinstance(items, list | tuple):
+            cause = f"`documents.items` is a {type(items).__name__}, not a list"
+            raise FlowmillError("bad-value", cause, "put a single item in [brackets]", self.documents["items"].at)
+        if not items:
+            return []
+        name, shared = _read(self.document_name, scope), evaluate(self.metadata, scope.state, scope)
+        force, adding = bool(_read(self.config.force_update, scope)), self.config.action == "bulk-save"
+        puts = []
+        for item in items:
+            own = item.get("metadata") if isinstance(item, dict) else None
+            if isinstance(own, dict) and own:
+                puts.append(Put(name, item, shared | own, "nothing" if adding else "same-metadata", force))
+            else:
+                puts.append(Put(name, item, shared, "nothing" if adding else "same-content", force))
+        return puts
+
+    def _embed(self, attempt: Attempt, scope: TaskScope) -> Embed:
+        connector = self.connector or self.config.connector
+        choice = connector.model_choice(scope) if connector else None
+        return Embed(choice, attempt, self.config.embed_selector, scope, attempt.once)
+
+    def problems(self) -> Iterable[Problem]:
+        action = self.config.action
+        needs = {
+            "`document_name`": action.startswith("bulk") and not self.document_name,
+            "`documents.items`": action.startswith("bulk") and "items" not in self.documents,
+            "`documents`": action == "update" and not self.documents,
+            "`documents`, or `name` and `value` in `inputs`": (
+                action == "save" and not self.documents and "name" not in self.inputs
+            ),
+            "`filters`": action == "delete" and not self.filters,
+        }
+        for key in (key for key, lacking in needs.items() if lacking):
+            yield Problem("missing-key", f"the action {action} needs {key}", "add it", self.at)
+        try:
+            for sort in (self.config.search_sorters, self.sorters):
+                read_sort(sort if isinstance(sort, list) else None)
+            parse({path: [{}] for path in self.filters})
+            for name in self.documents:
+                _template(name, self.at)
+        except FlowmillError as error:
+            yield replace(error.problem, at=self.at)
+
+
+def _read(expression: Expression | None, scope: TaskScope, default: Any = None) -> Any:
+    value = expression(scope.state, scope) if expression else None
+    return default if value is None else value
+
+
+def _name(written: str, scope: TaskScope, at: Position) -> Any:
+    template = _template(written, at)
+    return template(scope.state, scope) if template else written
+
+
+@lru_cache(1024)
+def _template(name: str, at: Position) -> Expression | None:
+    """A document's name may hold expressions in braces, as an f-string does."""
+    return compile_expression(f'f"""{name}"""', at) if "{$" in name else None
+
+
+def _query_text(query: Any) -> str:
+    """A list of messages stands for their contents."""
+    if isinstance(query, list | tuple):
+        return "\n".join(filter(None, map(_query_text, query)))
+    if isinstance(query, dict) and not query.keys().isdisjoint(("content", "text", "type")):
+        return _query_text(query.get("content", query.get("text")))
+    return "" if query is None else query if isinstance(query, str) else to_json(query).decode()
