@@ -16,21 +16,18 @@ def find(path):
         return OpenAI
     if path.endswith(("/messages", "awPredict")):
         return Anthropic
+    if path.endswith("/interactions"):
+        return Interactions
     return Google if re.search(r"/models/[^/]+:\w+$", path) else None
 
 
 def side_door(path):
-    """Requests that are not calls to a model: the list of models, and a video's progress and download."""
+    """Requests that are not calls to a model: the list of models, and a video's progress."""
     if path == "/v1/models":
         return web.json_response({"object": "list", "data": [{"id": "test-model", "object": "model"}]})
-    if path.endswith(":download"):
-        return web.Response(body=VIDEO)
     if path.endswith(":fetchPredictOperation"):
         video = {"bytesBase64Encoded": b64encode(VIDEO).decode(), "mimeType": "video/mp4"}
         return web.json_response({"name": path, "done": True, "response": {"videos": [video]}})
-    if "/operations/" in path:
-        samples = {"generatedSamples": [{"video": {"uri": "files/film"}}]}
-        return web.json_response({"name": path, "done": True, "response": {"generateVideoResponse": samples}})
     return None
 
 
@@ -175,6 +172,29 @@ class Google:
         return {
             "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason, **more}],
             "usageMetadata": {"promptTokenCount": say.tokens[0], "candidatesTokenCount": say.tokens[1]},
+        }
+
+
+class Interactions(Google):
+    """Google's newer protocol, as far as video needs it."""
+
+    @staticmethod
+    def read(path, body):
+        return {
+            "protocol": "vertex" if "/projects/" in path else "gemini",
+            "kind": "video",
+            "model": body["model"],
+            "messages": [{"role": "user", "content": _text(step["content"])} for step in body["input"]],
+        }
+
+    @staticmethod
+    def whole(request, say):
+        video = {"type": "video", "mime_type": "video/mp4", "data": b64encode(VIDEO).decode()}
+        return {
+            "id": "film",
+            "status": "completed",
+            "steps": [{"type": "model_output", "content": [video]}],
+            "usage": {"total_input_tokens": say.tokens[0], "total_output_tokens": say.tokens[1]},
         }
 
 

@@ -8,17 +8,15 @@ from contextlib import suppress
 from flowmill.core.problem import FlowmillError, Unavailable
 from flowmill.models.provider import Target
 
-_NO_CREDIT = re.compile(
+_NO_CREDIT = (
     r"insufficient[_ ](quota|balance|credits?|funds)|credit balance is too low|credits are depleted"
-    r"|billing_(hard_limit|not_active|disabled)|requires billing|used all available credits",
-    re.IGNORECASE,
+    r"|billing_(hard_limit|not_active|disabled)|requires billing|used all available credits"
 )
-_GONE = re.compile(
+_GONE = (
     r"model_not_found|model_decommissioned|model not found|invalid model"
-    r"|model\b.{0,120}(does not exist|decommissioned|no longer (available|supported)|retired|discontinued)",
-    re.IGNORECASE,
+    r"|model\b.{0,120}(does not exist|decommissioned|no longer (available|supported)|retired|discontinued)"
 )
-_BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|incorrect API key|invalid_grant", re.IGNORECASE)
+_BAD_KEY = "API_KEY_INVALID|API key not valid|incorrect API key|invalid_grant"
 
 
 class Passing(Unavailable):
@@ -34,7 +32,7 @@ def refusal(target: Target, status: int, body: str, headers: Mapping[str, str] |
     name, provider = target.name, target.provider.name
     body = body.replace(target.key, "***") if len(target.key) > 7 else body
     said = f"{status} {_message(body)}".strip()
-    if status == 402 or _NO_CREDIT.search(body):
+    if status == 402 or re.search(_NO_CREDIT, body, re.IGNORECASE):
         cause = f"the {provider} account has no credit ({said})"
         return FlowmillError("no-credit", cause, "add credit to the account, then resume the run")
     if status == 429:
@@ -42,13 +40,13 @@ def refusal(target: Target, status: int, body: str, headers: Mapping[str, str] |
         return Passing("rate-limited", f"{name} is over its rate limit ({said})", fix, _wait(headers or {}, body))
     if status in (408, 409) or status >= 500:
         return Passing("provider-down", f"{name} failed ({said})", "try again later", _wait(headers or {}, body))
-    if status in (404, 410) or _GONE.search(body):
+    if status in (404, 410) or re.search(_GONE, body, re.IGNORECASE):
         fix = (
             "if the model is retired, route it to another in flowmill.yml: "
             f"`models: {{{target.model}: {provider}/NEW-MODEL}}`; otherwise check its name and the base URL"
         )
         return FlowmillError("model-not-found", f"{provider} has no model {target.model!r} ({said})", fix)
-    if status in (401, 403) or _BAD_KEY.search(body):
+    if status in (401, 403) or re.search(_BAD_KEY, body, re.IGNORECASE):
         if not target.key:
             return no_key(target)
         return FlowmillError("bad-credential", f"{provider} refused the credential ({said})", _key_fix(target, "check"))
@@ -66,7 +64,9 @@ def unreadable(target: Target) -> FlowmillError:
 
 
 def no_key(target: Target) -> FlowmillError:
-    fix = _key_fix(target, "set") + "; to need no key, set FLOWMILL_MODEL and FLOWMILL_EMBEDDING_MODEL to `default`"
+    fix = (
+        _key_fix(target, "set") + "; or set FLOWMILL_MODEL and FLOWMILL_EMBEDDING_MODEL to `default`, which needs none"
+    )
     return FlowmillError("no-model-key", f"there is no credential for {target.name}", fix)
 
 

@@ -97,9 +97,10 @@ class Models:
             raise no_key(target)
         if target.url:
             self.network.check(target.url)
-        if target.operators_key and target.key not in self._guarded:
-            self._guarded.add(target.key)
-            self._guard(target.key)
+        secrets = {self.settings.environ.get(name, "") for name in target.provider.secret_variables}
+        for secret in (secrets | {target.key if target.operators_key else ""}) - self._guarded - {""}:
+            self._guarded.add(secret)
+            self._guard(secret)
         if (target, kind) not in self._lines:
             self._lines[target, kind] = Line(target, kind, self.settings, self.network)
         if len(self._chosen) > 4096:

@@ -29,7 +29,7 @@ async def fetch(repository: str, patterns: Sequence[str], caller: Caller, token:
 
 def _fetch(repository: str, patterns: list[str], report: Callable[[int, int], None], token: str | None) -> Path:
     from huggingface_hub import constants, errors, snapshot_download
-    from tqdm import tqdm
+    from tqdm import tqdm  # type: ignore[import-untyped]
 
     # The Hub's own cache cannot tell a whole download from one that was interrupted between two files.
     receipt = Path(constants.HF_HOME, "flowmill", digest(repr((repository, patterns, constants.HF_HUB_CACHE)).encode()))

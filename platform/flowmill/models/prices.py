@@ -14,7 +14,7 @@ class Price:
         self._rates = {name: _tiers(price) for name, price in per_million.items() if name.endswith("_mtok") and price}
 
     def cost(self, tokens: Tokens, output: str = "") -> float:
-        """`output` is `image` or `audio` if the reply was one."""
+        """`output` is `image`, `audio` or `video` if the reply was one."""
         size = tokens.input
         cost = (size - tokens.cached) * self._rate(size, "input_mtok")
         if tokens.cached:
@@ -22,7 +22,7 @@ class Price:
         return cost + tokens.output * self._rate(size, f"output_{output}_mtok", "output_mtok")
 
     def _rate(self, size: int, name: str, otherwise: str = "") -> float:
-        for start, rate in self._rates.get(name) or self._rates.get(otherwise, ()):
+        for start, rate in self._rates.get(name) or self._rates.get(otherwise) or ():
             if size > start:
                 return rate
         return 0.0

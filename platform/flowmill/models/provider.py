@@ -53,6 +53,8 @@ class Provider(NamedTuple):
     """Where the operator's key is looked for. Empty if none is needed."""
     url_variables: tuple[str, ...] = ()
     project_variables: tuple[str, ...] = ()
+    secret_variables: tuple[str, ...] = ()
+    """Other secrets of the operator's that its adapter reads."""
     aliases: tuple[str, ...] = ()
     makes: tuple[str, ...] = ()
     """How the names of its own models begin."""

@@ -20,18 +20,25 @@ def resolve(choice: ModelChoice, kind: Kind, settings: Settings, *, overridable:
     environ = settings.environ
     asked, model = _as_written(choice, kind, variables, environ)
     # The definition's variables were written for the connector's provider, wherever the call ends up.
-    keys_for = provider_of(choice.connector) or asked
+    keys_for = provider_of(choice.connector) or provider_of(choice.provider) or asked
 
     override = overridable and (settings.model if kind == "chat" else settings.embedding_model)
     if override and override != "default":
-        provider, model = _renamed(override, asked, environ)
+        provider, model = _renamed(override, None, environ)
+    elif override or model == "default":
+        own_key = asked and asked.key_field in variables and _usual(asked, kind) and "default" not in settings.models
+        provider, model = _routed(
+            (asked, _usual(asked, kind)) if asked and own_key else (None, "default"), kind, settings
+        )
     else:
-        provider, model = _routed((None, "default") if override else (asked, model), kind, settings)
+        provider, model = _routed((asked, model), kind, settings)
     if provider is None:
         fix = f"write it as provider/model, such as openai/{model}, or route it under `models:` in flowmill.yml"
         raise FlowmillError("unknown-provider", f"no provider is known for the model {model!r}", fix)
+    if not model:
+        raise FlowmillError("no-model", f"no {kind} model is named for {provider.name}", "add `model` to the connector")
     # Some SDKs would take a URL, or a way out of the path, in place of a name.
-    if not model or re.search(r"://|\.\.|[?#\s\\]", model):
+    if re.search(r"://|\.\.|[?#\s\\]", model):
         raise FlowmillError("bad-model-name", f"{model!r} is not a model's name", "write it as provider/model")
 
     if not (keys_for and keys_for.shares_keys_with(provider)) or (override and _is_set_up(provider, environ)):
@@ -59,7 +66,7 @@ def _as_written(choice: ModelChoice, kind: Kind, variables: Mapping[str, str], e
         elif not (provider := _maker(model, environ)):
             return None, model
     provider = _side_of_google(provider, choice, variables, environ)
-    return provider, model or _usual_model(provider, kind)
+    return provider, model or _usual(provider, kind)
 
 
 def _side_of_google(
@@ -113,12 +120,6 @@ def _default(kind: Kind, environ: Mapping[str, str]) -> Named:
 
 def _usual(provider: Provider, kind: Kind) -> str:
     return provider.chat_model if kind == "chat" else provider.embedding_model
-
-
-def _usual_model(provider: Provider, kind: Kind) -> str:
-    if model := _usual(provider, kind):
-        return model
-    raise FlowmillError("no-model", f"no {kind} model is named for {provider.name}", "add `model` to the connector")
 
 
 def _maker(model: str, environ: Mapping[str, str]) -> Provider | None:

@@ -62,6 +62,13 @@ class Gemini(Adapter):
     async def generate(self, contents: Any, config: dict[str, Any]) -> Any:
         return await self.call(lambda sdk: sdk.models.generate_content(**self._request(contents, config)))
 
+    async def interact(self, body: dict[str, Any]) -> Any:
+        """One call to the Interactions API. The SDK's own method for it would connect outside the guarded pool."""
+        body = {"model": self.target.model, **body}
+        response = await self.call(lambda sdk: sdk._api_client.async_request("post", "interactions", body))
+        with self._translated():
+            return json.loads(response.body)
+
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
         contents, config = _question(chat)
         if not on_text:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import warnings
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -22,6 +23,7 @@ from flowmill.models.values import Chat
 def _import_litellm() -> Any:
     # Read while it is imported. Without them it fetches tables from the web and loads whatever `.env` it finds.
     os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_OFFLINE_MODE="True", LITELLM_MODE="PRODUCTION")
+    warnings.filterwarnings("ignore", message=".*using the `ReadOnly` qualifier")  # pydantic, about litellm's types
     import litellm
 
     module: Any = litellm
@@ -38,8 +40,8 @@ class LiteLLM(Adapter):
 
     async def open(self, kind: Kind, caller: Caller) -> None:
         target = self.target
-        if target.definitions_url and target.provider.name != "anthropic":
-            # For these, litellm may sign a request with credentials that it finds on the machine.
+        if target.definitions_url:
+            # litellm connects outside the guarded pool, and may add credentials that it finds on the machine.
             cause = f"a definition cannot set `base_url` for {target.provider.name}"
             raise FlowmillError("base-url-refused", cause, f"set {target.provider.url_variables[0]} instead")
         self._litellm = await asyncio.to_thread(_import_litellm)
@@ -53,9 +55,7 @@ class LiteLLM(Adapter):
             raise FlowmillError(
                 "unknown-provider", f"{name!r} is not a provider", nearest(name, {*known, *providers()})
             )
-        # Given no key, litellm would send one from the process's environment.
-        key = target.key or ("none" if target.definitions_url else None)
-        options = {"model": target.name, "api_key": key, "api_base": target.url or None}
+        options = {"model": target.name, "api_key": target.key or None, "api_base": target.url or None}
         extras = _FROM_ENVIRON.get(name, {})
         return options | {option: environ[variable] for option, variable in extras.items() if variable in environ}
 
@@ -97,6 +97,10 @@ class LiteLLM(Adapter):
 
 
 class ClaudeOnVertex(LiteLLM):
+    @staticmethod
+    def needs_key(target: Target) -> bool:
+        return True
+
     async def _access(self) -> dict[str, Any]:
         target = self.target
         account = service_account(target, self.network)
@@ -118,7 +122,9 @@ def other_provider(name: str) -> Provider:
     """A provider by litellm's name for it. Whether there is one shows at the first call."""
     prefix = re.sub(r"\W", "_", name).upper()
     keys = (f"{prefix}_API_KEY", f"{prefix.replace('_', '')}_API_KEY")
-    return Provider(name, LiteLLM, key_variables=keys, url_variables=(f"{prefix}_API_BASE", f"{prefix}_BASE_URL"))
+    urls = (f"{prefix}_BASE_URL", f"{prefix}_API_BASE")
+    secrets = tuple(variable for variable in _FROM_ENVIRON.get(name, {}).values() if re.search("KEY|TOKEN", variable))
+    return Provider(name, LiteLLM, key_variables=keys, url_variables=urls, secret_variables=secrets)
 
 
 # litellm reads these from the process, but they may also be in the project's `.env`.

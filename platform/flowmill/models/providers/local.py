@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -58,7 +59,7 @@ class Local(Adapter):
         finally:
             abandoned.set()
 
-    def _generate(self, chat: Chat, on_text: Any, abandoned: Event) -> Answer:
+    def _generate(self, chat: Chat, on_text: Callable[[str], object], abandoned: Event) -> Answer:
         """Always streamed, since dropping the stream is the only way to stop the model."""
         from mistralrs import ChatCompletionRequest
 
@@ -92,7 +93,7 @@ class Local(Adapter):
 
     async def embed(self, texts: Sequence[str], query: bool) -> Vectors:
         def work() -> Vectors:
-            vectors = [vector.astype("<f4").tobytes() for vector in self._model.embed(texts, batch_size=1)]
+            vectors = [vector.astype("<f4").tobytes() for vector in self._model.embed(texts, batch_size=8)]
             return Vectors(vectors, Tokens(self._model.token_count(texts)))
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
@@ -123,13 +124,15 @@ def _closed(node: Any) -> Any:
 
 
 def _load_chat(folder: Path) -> Any:
+    os.environ["RUST_LOG"] = "off"  # its log goes to stdout, where a run's results go
     from mistralrs import ModelDType, Runner, Which
 
-    return Runner(Which.Plain(model_id=str(folder), dtype=ModelDType.F32), max_seqs=_AT_ONCE, token_source="none")
+    which: Any = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)
+    return Runner(which, max_seqs=_AT_ONCE, token_source="none")
 
 
 def _load_embedding(folder: Path) -> Any:
-    import onnxruntime
+    import onnxruntime  # type: ignore[import-untyped]
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 

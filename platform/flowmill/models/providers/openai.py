@@ -212,7 +212,9 @@ PROVIDERS = [
     _compatible(
         "xai", "https://api.x.ai/v1", aliases=("grok",), makes=("grok-",), chat_model="grok-4.3", prices="x-ai", rank=6
     ),
-    _compatible("nvidia_nim", "https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY"),
+    _compatible(
+        "nvidia_nim", "https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY", chat_model="meta/llama-3.3-70b-instruct"
+    ),
     _compatible("openrouter", "https://openrouter.ai/api/v1"),
     _compatible("deepseek", "https://api.deepseek.com/v1"),
     _compatible("ollama", "http://localhost:11434/v1", keyless=True),

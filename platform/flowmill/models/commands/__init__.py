@@ -11,9 +11,9 @@ from flowmill.core.caller import Caller
 from flowmill.core.codec import Values
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError, nearest
-from flowmill.models import media
+from flowmill.models.commands import media, video
+from flowmill.models.commands.inputs import items, number, text
 from flowmill.models.connectors import is_model_connector, provider_of
-from flowmill.models.inputs import items, number, text
 from flowmill.models.providers.openai import OpenAI
 from flowmill.models.values import Chat, ModelChoice
 
@@ -39,8 +39,8 @@ def _commands(connector: str) -> dict[str, Command]:
         return {}
     provider = provider_of(connector)
     if provider is None or provider.owner == "google":
-        return _EVERYWHERE | media.COMMANDS
-    return _EVERYWHERE | {"list_models": _list_models} if provider.adapter is OpenAI else _EVERYWHERE
+        return _EVERYWHERE | _GOOGLE
+    return _EVERYWHERE | {"list_models": _list_models, "health": _health} if provider.adapter is OpenAI else _EVERYWHERE
 
 
 def _with_inputs(choice: ModelChoice, inputs: Values) -> ModelChoice:
@@ -108,10 +108,29 @@ async def _list_models(models: Models, choice: ModelChoice, inputs: Values, call
     return {"models": await line.call(line.adapter.list_models, caller)}
 
 
+async def _health(models: Models, choice: ModelChoice, inputs: Values, caller: Caller) -> Values:
+    """A server that does not answer fails the task."""
+    return {"healthy": True, **await _list_models(models, choice, inputs, caller)}
+
+
+async def _receipt(models: Models, choice: ModelChoice, inputs: Values, caller: Caller) -> Values:
+    """Proof that the model answers."""
+    return {"completed": True, **await _prompt(models, choice, {"prompt": "Reply with the word OK."} | inputs, caller)}
+
+
 _EVERYWHERE: dict[str, Command] = {
     "invoke_prompt": _prompt,
     "invoke_chat": _prompt,
+    "completion_receipt": _receipt,
     "invoke_embedding": _embed,
     "embed_query": _embed_query,
     "embed_documents": _embed_documents,
+}
+_GOOGLE: dict[str, Command] = {
+    "invoke_search": media.search,
+    "invoke_tts": media.speak,
+    "invoke_image": media.draw,
+    "generate_image": media.draw,
+    "edit_image": media.draw,
+    "invoke_video": video.film,
 }
