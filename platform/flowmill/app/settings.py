@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields
+from itertools import takewhile
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, get_args, get_origin
@@ -13,8 +14,8 @@ import orjson
 
 from flowmill.core.problem import FlowmillError, Position, Problem, nearest, refuse_errors
 from flowmill.core.settings import Settings
+from flowmill.gallery.scan import is_shared, settings_file
 
-SETTINGS_FILES = ("flowmill.yml", "flowmill.yaml")
 HOME_FOLDER = ".flowmill"
 
 _TYPES: dict[str, Any] = {f.name: f.type for f in fields(Settings) if f.name not in ("home", "project", "environ")}
@@ -29,16 +30,15 @@ class _Given(NamedTuple):
 
 
 def find_project(start: Path) -> Path:
-    """The nearest folder from `start` upwards that has a `flowmill.yml` or a `.flowmill/`, else `start`."""
-    start = Path(os.path.abspath(start))
-    for folder in (start, *start.parents):
+    """The nearest folder from `start` upwards that has a `flowmill.yml` or a `.flowmill/`, else `start`.
+
+    The search stops below a shared folder, or one run in `~` or `/tmp` would claim every folder in it.
+    """
+    start = _absolute(start)
+    for folder in (start, *takewhile(lambda parent: not is_shared(parent), start.parents)):
         if settings_file(folder) or os.path.isdir(folder / HOME_FOLDER):
             return folder
     return start
-
-
-def settings_file(project: Path) -> Path | None:
-    return next((project / name for name in SETTINGS_FILES if os.path.isfile(project / name)), None)
 
 
 def load_settings(

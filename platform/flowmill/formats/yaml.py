@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from flowmill.core.problem import FlowmillError, Invalid, NotFound, Position, Problem
+from flowmill.formats.yaml_errors import QUOTE, explain
 
 MAX_MEGABYTES = 5
 MAX_DEPTH = 100
@@ -38,7 +39,6 @@ _STANDARD = "tag:yaml.org,2002:"
 _TAGS = {_STANDARD + name: kind for name, kind in {
     "str": str, "int": int, "float": float, "bool": bool, "null": type(None), "map": dict, "seq": list,
 }.items()}  # fmt: skip
-_QUOTE = "put the whole value in double quotes, or on its own lines after `|`"
 
 
 class _Place(NamedTuple):
@@ -88,8 +88,6 @@ def load_yaml(text: str, file: str) -> Yaml:
     try:
         return _Builder(data, file).document()
     except yaml.YAMLError as error:
-        from flowmill.formats.yaml_errors import explain
-
         raise Invalid([explain(error, data, file)]) from None
 
 
@@ -170,7 +168,7 @@ class _Builder:
     def _alias(self, event: Any, depth: int) -> tuple[Any, Any]:
         if not (anchored := self._anchors.get(event.anchor)):
             cause = f"`*{event.anchor}` is an alias, and no `&{event.anchor}` ends before it"
-            raise self._refusal("yaml-unknown-alias", cause, f"define the anchor first; for text, {_QUOTE}", event)
+            raise self._refusal("yaml-unknown-alias", cause, f"define the anchor first; for text, {QUOTE}", event)
         self._count(anchored.size, depth + anchored.height, event)
         return anchored.value, anchored.event
 
@@ -202,7 +200,7 @@ class _Builder:
             key_spelling = self._node(event, depth)[1]
             if not isinstance(key_spelling, yaml.ScalarEvent):
                 cause = "a value that starts with `{` or `[` is read as YAML, and this one has no text for a key"
-                raise self._refusal("yaml-syntax", cause, _QUOTE, event)
+                raise self._refusal("yaml-syntax", cause, QUOTE, event)
             key = key_spelling.value
             value, spelling = self._node(self._next(), depth)
             if key == "<<" and not key_spelling.style:
@@ -232,7 +230,7 @@ class _Builder:
             return value
         tag = event.tag.replace(_STANDARD, "!!")
         cause = f"the value does not fit its tag `{tag}`" if kind else f"`{tag}` is a YAML tag, and is not allowed"
-        raise self._refusal("yaml-tag", cause, f"remove it; if the `!` is part of the text, {_QUOTE}", event)
+        raise self._refusal("yaml-tag", cause, f"remove it; if the `!` is part of the text, {QUOTE}", event)
 
     def _count(self, size: int, depth: int, event: Any) -> None:
         self._size += size

@@ -1,0 +1,68 @@
+"""What a project's file held when it was last read, so that it need not be read again until it changes."""
+
+import re
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
+from typing import Any
+
+from flowmill.core.codec import decode, encode
+from flowmill.core.definition import KINDS, Definition
+from flowmill.core.problem import Position, Problem
+from flowmill.gallery.names import Name
+from flowmill.gallery.scan import top_keys
+
+_NAME_LINE = re.compile(r"""^([ \t-]*)name: *["']?([^"'#\n]*[^"'#\s])""", re.MULTILINE)
+
+
+def digest(*values: Any) -> bytes:
+    return blake2b(encode(values), digest_size=16).digest()
+
+
+def definition_digest(definition: Definition) -> bytes:
+    return digest(definition.source, definition.attachment, definition.project_file)
+
+
+@dataclass(slots=True)
+class Note:
+    """Paths are relative to the project."""
+
+    stamps: dict[str, str] = field(default_factory=dict)
+    """Of the file and of each that it names, taken before they were read."""
+    expected: bool = False
+    """Whether it was read as a file that must be ours."""
+    definitions: list[tuple[Name, Position, bytes]] = field(default_factory=list)
+    """With their digests. Empty if the file is broken."""
+    blocked: list[Name] = field(default_factory=list)
+    """If the file is broken, the names that it had or seems to have."""
+    documents: list[bytes] = field(default_factory=list)
+    """The digests of those last written."""
+    listed: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[Name]:
+        return [*(name for name, _, _ in self.definitions), *self.blocked]
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]
+
+    def encoded(self) -> bytes:
+        definitions = [[name, list(at), digested] for name, at, digested in self.definitions]
+        problems = [[problem.severity, problem.plain()] for problem in self.problems]
+        return encode([self.stamps, self.expected, definitions, self.blocked, self.documents, self.listed, problems])
+
+    @classmethod
+    def decoded(cls, data: bytes) -> "Note":
+        stamps, expected, definitions, blocked, documents, listed, problems = decode(data)
+        definitions = [(name, Position(*at), digested) for name, at, digested in definitions]
+        problems = [replace(Problem.from_plain(plain), severity=severity) for severity, plain in problems]
+        return cls(stamps, expected, definitions, blocked, documents, listed, problems)
+
+
+def apparent_names(text: str) -> list[Name]:
+    """What a file seems to define, even if it does not parse: its least indented names, under its root keys."""
+    keys = {key.removesuffix("s") for key in top_keys(text)}
+    lines = _NAME_LINE.findall(text)
+    margin = min((len(indent) for indent, _ in lines), default=0)
+    return [(kind, name) for kind in KINDS if kind in keys for indent, name in lines if len(indent) == margin]
