@@ -46,7 +46,7 @@ async def test_an_unannounced_limit_is_found_and_kept_to(clock, limit, burst):
             refused += 1
             pacer.refused(ticket, 1)
     assert clock.now - start < 100 / 0.97
-    assert refused < 0.05 * accepted
+    assert refused < (0.05 if limit >= 100 else 0.06) * accepted  # each measure costs a few, whatever the limit
 
 
 async def test_scattered_refusals_slow_nothing_down(clock):

@@ -48,8 +48,8 @@ async def test_prompts_need_no_key(gateway, caller, capfd):
     await started.wait()
     call.cancel()
 
-    with pytest.raises(FlowmillError, match="output-limit"):
-        await models.chat(DEFAULT, Chat(question, max_tokens=2), caller)
+    calls = (models.chat(DEFAULT, Chat(question, max_tokens=2), caller) for _ in range(6))
+    assert {error.code for error in await asyncio.gather(*calls, return_exceptions=True)} == {"output-limit"}
     with pytest.raises(FlowmillError, match="model-refused"):
         await models.chat(DEFAULT, Chat([{"role": "user", "content": "word " * 20_000}]), caller)
     assert capfd.readouterr().out == ""

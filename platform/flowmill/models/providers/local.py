@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 from flowmill.core.caller import Caller
@@ -39,6 +39,7 @@ class Local(Adapter):
             needs = "safetensors weights and a chat template" if kind == "chat" else "onnx/model.onnx"
             cause = f"{self.target.name} could not be loaded: {str(error)[:300]}"
             raise FlowmillError("model-unusable", cause, f"choose a model that has {needs}") from None
+        self._submitting = Lock()
         # Threads of its own, so that a queue of slow prompts cannot hold up the rest of the process.
         self._threads = ThreadPoolExecutor(_AT_ONCE if kind == "chat" else 1, "flowmill-model")
 
@@ -78,7 +79,9 @@ class Local(Adapter):
         )
         pieces, tokens = [], Tokens()
         finish: Finish | None = None
-        for chunk in self._model.send_chat_completion_request(request):
+        with self._submitting:  # the runner takes one request at a time, though it then works on several
+            stream = self._model.send_chat_completion_request(request)
+        for chunk in stream:
             if abandoned.is_set():
                 break
             choice = chunk.choices[0]
