@@ -15,7 +15,6 @@ from flowmill.tasks.spec import Spec
 BAD: Any = object()
 """In place of a value that was refused, so that reading can go on to the other mistakes."""
 BOOLEANS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
-DATE = re.compile(r"\d{4}-\d\d-\d\d")
 WORDS = {str: "text", bool: "true or false", int: "a whole number", float: "a number", list: "a list", dict: "a map"}
 
 
@@ -101,8 +100,6 @@ class Reader:
                 return compile_value(value, at)
             if use == "flag" and value.lower() in BOOLEANS:
                 return compile_value(BOOLEANS[value.lower()], at)
-            if DATE.fullmatch(value):
-                return compile_expression(repr(value), at)  # not a subtraction
             return compile_expression(value, at, bare_words=use != "condition")
         except FlowmillError as error:
             self.problems.append(error.problem)

@@ -1,0 +1,182 @@
+import asyncio
+import sqlite3
+
+import pytest
+
+from flowmill import Flowmill, FlowmillError, State
+from flowmill.stores.runs import RunFilter
+from tests.support.definitions import agent, compute, install, task, workflow
+from tests.support.probe import probe
+
+THREE = workflow("w", probe("a"), probe("b"), probe("c"), outputs=["a", "b", "c"])
+
+
+def reopened(mill, **settings):
+    return Flowmill(home=mill.settings.home, environ={}, **settings)
+
+
+async def test_p4_resuming_a_failed_run_repeats_only_the_failed_task(mill, outside):
+    await install(mill, THREE)
+    outside.failing = {"c"}
+    failed = await mill.run("w")
+    assert failed.outputs == {
+        "workflow-status": "failed",
+        "workflow-error": {"message": "task 'c' failed: the service refused c"},
+    }
+
+    outside.failing = set()
+    resumed = await mill.runs.resume(failed.id)
+
+    assert outside.calls == {"a": 1, "b": 1, "c": 2}
+    assert (resumed.id, resumed.state, resumed.error) == (failed.id, State.SUCCESS, None)
+    assert resumed.usage == [("test/probe", 9, 6, 0.75, 3)]
+    attempts = [(record.path, record.attempt, record.state) for record in await mill.runs.tasks(failed.id)]
+    assert attempts == [("a", 1, "success"), ("b", 1, "success"), ("c", 1, "failed"), ("c", 2, "success")]
+    assert resumed.outputs == (await mill.run("w")).outputs
+
+
+async def test_a_paid_result_outlives_a_mistake_in_the_outputs(mill, outside):
+    await install(mill, workflow("w", probe("a", outputs={"a": "$['ecko']"}), outputs=["a"]))
+    run = await mill.run("w")
+    await install(mill, workflow("w", probe("a"), outputs=["a"]))
+
+    pinned = await mill.runs.resume(run.id)
+    assert (pinned.state, pinned.revision) == (State.FAILED, 1)
+    edited = await mill.runs.resume(run.id, latest=True)
+
+    assert (edited.outputs["a"], edited.revision) == ("a", 2)
+    assert outside.calls == {"a": 1}
+
+
+async def test_fresh_makes_the_failed_task_call_again(mill, outside):
+    await install(mill, workflow("w", probe("a"), probe("b", outputs={"b": "$['ecko']"})))
+    run = await mill.run("w")
+
+    await mill.runs.resume(run.id, fresh=True)
+
+    assert outside.calls == {"a": 1, "b": 2}
+
+
+async def test_a_run_keeps_the_revisions_it_started_with(mill, outside):
+    def version(number):
+        return {"mapping": {"name": "m", "outputs": {"v": str(number)}}}
+
+    use = task("mapping", "m", outputs={"v": "$.get('v')"})
+    call = task("workflow", "child", outputs={"child": "$.get('v')"})
+    await install(mill, version(1), workflow("child", use, outputs=["v"]))
+    await install(mill, workflow("w", probe("a"), use, call, outputs=["v", "child"]))
+    outside.failing = {"a"}
+    run = await mill.run("w")
+    await install(mill, version(2))
+    outside.failing = set()
+
+    assert (await mill.runs.resume(run.id)).outputs == {"workflow-status": "executed", "v": 1, "child": 1}
+    assert (await mill.run("w")).outputs == {"workflow-status": "executed", "v": 2, "child": 2}
+
+
+async def test_a_missing_definition_can_be_installed_before_resuming(mill, outside):
+    await install(mill, workflow("w", probe("a"), task("workflow", "child", outputs={"b": "$['b']"}), outputs=["b"]))
+    run = await mill.run("w")
+    assert run.error.code == "unknown-workflow"
+
+    await install(mill, workflow("child", probe("b"), outputs=["b"]))
+
+    assert (await mill.runs.resume(run.id)).outputs["b"] == "b"
+    assert outside.calls == {"a": 1, "b": 1}
+
+
+async def test_resuming_an_agent_redoes_what_ran_on_the_failure_but_pays_for_no_equal_call(mill, outside):
+    await install(
+        mill,
+        workflow("first", probe("early"), probe("flaky"), outputs=["flaky"]),
+        workflow("second", probe("fixed"), probe("derived", "f'got {$.(flaky)}'"), outputs=["derived"]),
+        workflow("third", probe("gated"), outputs=["gated"]),
+        agent(
+            "agent",
+            {"name": "first", "outputs": {"flaky": "$.get('flaky')", "status": "$.get('workflow-status')"}},
+            {"name": "second", "outputs": {"derived": "$.get('derived')"}},
+            {"name": "third", "condition": "$.get('status') == 'executed'", "outputs": {"gated": "$.get('gated')"}},
+        ),
+    )
+    outside.failing = {"flaky"}
+    run = await mill.run("agent")
+    assert (run.state, run.outputs) == (State.FAILED, {"flaky": None, "status": "failed", "derived": "got None"})
+
+    outside.failing = set()
+    resumed = await mill.runs.resume(run.id)
+
+    assert resumed.outputs == {"flaky": "flaky", "status": "executed", "derived": "got flaky", "gated": "gated"}
+    assert outside.calls == {"early": 1, "flaky": 2, "fixed": 1, "got None": 1, "got flaky": 1, "gated": 1}
+    assert resumed.usage[0].calls == 6
+    assert len(await mill.runs.find(RunFilter(parent=run.id))) == 3
+
+
+async def test_nothing_recorded_is_evaluated_again(mill, outside):
+    now = "datetime.now()"
+    tasks = [compute("t", {"b": now}, inputs={"c": now}), probe("p", "str([$.(a), $.(b), $.(c)])")]
+    await install(mill, workflow("w", *tasks, inputs={"a": now}))
+    outside.delay = lambda key: 3600
+    async with reopened(mill) as other:
+        active = await other.start("w")
+        await outside.until_in_flight()
+    outside.delay = lambda key: 0
+
+    await mill.runs.resume(active.run.id)
+
+    assert list(outside.calls.values()) == [2]
+
+
+async def test_p5_stranded_runs_all_finish_though_the_store_is_locked_during_recovery(mill, outside):
+    await install(mill, THREE)
+    outside.hanging = {"b"}
+    async with reopened(mill) as other:
+        await asyncio.gather(*(other.start("w") for _ in range(250)))
+        assert await mill.runs.unfinished() == []
+    outside.hanging = set()
+    stranded = await mill.runs.unfinished()
+    lock = sqlite3.connect(mill.settings.home / "flowmill.db")
+    lock.execute("BEGIN IMMEDIATE")
+    asyncio.get_running_loop().call_later(0.3, lock.close)
+
+    runs = await asyncio.gather(*(mill.runs.resume(run.id) for run in stranded))
+
+    assert [run.state for run in runs] == [State.SUCCESS] * 250
+    assert await mill.runs.unfinished() == []
+
+
+async def test_a_run_outlived_by_a_store_fault_is_not_failed_but_left_to_resume(mill, outside):
+    await install(mill, THREE)
+    outside.delay = lambda key: 0.05
+    async with reopened(mill, store_patience=0.1) as impatient:
+        active = await impatient.start("w")
+        await outside.until_in_flight()
+        lock = sqlite3.connect(mill.settings.home / "flowmill.db")
+        lock.execute("BEGIN IMMEDIATE")
+        with pytest.raises(FlowmillError, match="database is locked"):
+            await active.result()
+        lock.close()
+        assert "b" not in outside.calls
+
+        (run,) = await impatient.runs.unfinished()
+        assert (await impatient.runs.resume(run.id)).state is State.SUCCESS
+
+
+async def test_only_one_of_two_processes_resumes_a_run(mill, outside):
+    await install(mill, THREE)
+    outside.failing = {"c"}
+    run = await mill.run("w")
+    outside.failing, outside.delay = set(), lambda key: 0.1
+
+    async with reopened(mill) as other:
+        results = await asyncio.gather(mill.runs.resume(run.id), other.runs.resume(run.id), return_exceptions=True)
+
+    assert sorted(getattr(result, "code", "resumed") for result in results) == ["resumed", "run-running"]
+    assert outside.calls["c"] == 2
+
+
+async def test_a_run_that_succeeded_is_not_resumed(mill, outside):
+    await install(mill, THREE)
+    run = await mill.run("w")
+
+    with pytest.raises(FlowmillError, match="had already finished, as success"):
+        await mill.runs.resume(run.id[:20])
