@@ -56,7 +56,7 @@ class Templates:
         """Stores all of it in one commit, or raises `Invalid` with every problem and stores nothing."""
         assert self._store is not None and self._documents is not None
         bundle = await asyncio.to_thread(self._read, source, template)
-        problems = [*bundle.problems, *await reference_problems(bundle.definitions, self._stored)]
+        problems = [*bundle.problems, *await reference_problems(bundle, self._stored)]
         refuse_errors(problems)
         for new in bundle.definitions:
             if problem := replacement(await self._store.definitions.get(new.kind, new.name), new):
@@ -91,7 +91,7 @@ class Templates:
             return in_project.get((kind, name)) or await self._stored(kind, name)
 
         for bundle in bundles:
-            problems += [*bundle.problems, *await reference_problems(bundle.definitions, elsewhere)]
+            problems += [*bundle.problems, *await reference_problems(bundle, elsewhere)]
         return list(dict.fromkeys(problems))  # several templates may list one file
 
     async def _stored(self, kind: Kind, name: str) -> Definition | None:

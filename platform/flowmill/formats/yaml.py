@@ -15,7 +15,7 @@ from flowmill.formats.yaml_errors import QUOTE, explain
 
 MAX_MEGABYTES = 5
 MAX_DEPTH = 100
-MAX_VALUES = 500_000
+MAX_VALUES = 200_000
 """Counted with every alias written out. Each `CHARACTERS_PER_VALUE` of a long text count as one more."""
 CHARACTERS_PER_VALUE = 32
 

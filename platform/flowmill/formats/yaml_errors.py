@@ -11,6 +11,7 @@ QUOTE = "put the whole value in double quotes, or on its own lines after `|`"
 _INDENT = "line it up with the keys or dashes that it belongs with"
 _OPENS_QUOTE = re.compile(r"""(?::|^\s*-)\s+(?:"(?:[^"\\]|\\.)*|'(?:[^']|'')*)$""")
 _CLOSES_QUOTE = re.compile(r"""(?::|^\s*-)\s+(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')\s*(?:#.*)?$""")
+_NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w-]{1,200}:)?\xa0")
 _LONGEST_LINE = 2000
 
 
@@ -19,6 +20,9 @@ def explain(error: Any, data: bytes, file: str) -> Problem:
         at = Position(file, data.count(b"\n", 0, error.position) + 1)
         cause = "the line holds a control character, or another that YAML does not allow"
         return Problem("yaml-syntax", cause, "remove it, and save the file as UTF-8", at)
+    if "nesting depth" in error.problem:  # libyaml's own limit, which it meets while looking ahead
+        at = Position(file, error.problem_mark.line + 1)
+        return Problem("yaml-too-deep", "the values are nested too deeply", "flatten them", at)
     cause, fix, line = _diagnosis(error, [*data.decode(errors="replace").splitlines(), "", ""])
     column = error.problem_mark.column + 1 if line == error.problem_mark.line else 0
     return Problem("yaml-syntax", cause, fix, Position(file, line + 1, column))
@@ -37,8 +41,11 @@ def _diagnosis(error: Any, lines: list[str]) -> tuple[str, str, int]:
         return "a quote opens on this line and is never closed", "add the closing quote", opened
     if "\t" in indent or "tab character" in problem:
         return "the line is indented with a tab", "indent with spaces", line
-    if indent.strip(" "):
-        return "the line is indented with no-break spaces, as in pasted text", "indent with plain spaces", line
+    for number in (line, max(line - 1, 0)):
+        if _NO_BREAK_SPACE.search(lines[number]):
+            return "the line is laid out with a no-break space, as in pasted text", "use plain spaces", number
+    if rest.startswith("```"):
+        return "the line is a Markdown code fence, which is no part of the YAML", "remove it", line
     if before.strip() and (unclosed := _open_quote(lines, line)) is not None:
         return f"a quote opens on this line and runs on to line {line + 1}", "add the closing quote", unclosed
     if "mapping values are not allowed" in problem:

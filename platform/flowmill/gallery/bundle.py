@@ -11,7 +11,7 @@ from flowmill.core.problem import FlowmillError, NotFound, Position, Problem, ne
 from flowmill.gallery.contents import Contents, read_file
 from flowmill.gallery.library import builtin_templates
 from flowmill.gallery.listings import Dataset
-from flowmill.gallery.names import Claim, settle
+from flowmill.gallery.names import Claim, Name, settle
 from flowmill.gallery.root import GALLERY_REACH, MANIFESTS, Root, manifest_in, real
 from flowmill.gallery.scan import MAX_ENTRIES, Scan, scan, settings_file
 
@@ -24,6 +24,8 @@ class Bundle:
     definitions: list[Definition] = field(default_factory=list)
     documents: list[Dataset] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    broken: set[Name] = field(default_factory=set)
+    """Names whose definitions could not be read."""
 
 
 def locate(source: str | os.PathLike[str], template: str | None = None) -> Path:
@@ -143,4 +145,5 @@ def _bundle(template: str, files: list[tuple[str, Contents]]) -> Bundle:
             cause = f"this has the name and metadata of the document at {Position(*first.at[:2])}, and replaces it"
             problems.append(Problem("defined-twice", cause, "give each its own metadata", document.at, "warning"))
         documents[identity] = document
-    return Bundle(template, list(last.values()), list(documents.values()), problems)
+    broken = {name for _, file in files for name in file.names} - last.keys()
+    return Bundle(template, list(last.values()), list(documents.values()), problems, broken)

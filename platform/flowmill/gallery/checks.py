@@ -1,23 +1,25 @@
 """How definitions fit with others: the names that they use, and what they replace."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from flowmill.connectors import check_command
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.problem import Problem, nearest
 from flowmill.formats.workflow import references
+from flowmill.gallery.bundle import Bundle
 from flowmill.models import is_model_connector
 
 Lookup = Callable[[Kind, str], Awaitable[Definition | None]]
 
 
-async def reference_problems(definitions: Sequence[Definition], elsewhere: Lookup) -> list[Problem]:
+async def reference_problems(bundle: Bundle, elsewhere: Lookup) -> list[Problem]:
     """Warnings only: names are looked up when a run needs them, and another template may bring them later."""
+    definitions = bundle.definitions
     known: dict[tuple[Kind, str], Definition | None] = {(d.kind, d.name): d for d in definitions}
     problems = []
     for kind, name, at, command in (reference for definition in definitions for reference in references(definition)):
-        if kind == "connector" and is_model_connector(name):
+        if (kind, name) in bundle.broken or (kind == "connector" and is_model_connector(name)):
             continue
         if (kind, name) not in known:
             known[kind, name] = await elsewhere(kind, name)

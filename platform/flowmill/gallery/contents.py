@@ -9,11 +9,13 @@ from flowmill.core.problem import FlowmillError, NotFound, Position, Problem
 from flowmill.formats.workflow import ROOT_KEYS, read_definitions
 from flowmill.formats.yaml import load_yaml, read_text
 from flowmill.gallery.listings import Dataset, Listing, problems_in
+from flowmill.gallery.names import Name
 from flowmill.gallery.root import MANIFESTS, Root
 from flowmill.gallery.scan import is_ours, top_keys
 
 MAX_ATTACHMENT_MEGABYTES = 32
 
+_NAME_LINE = re.compile(r"""^([ \t-]*)name:[ "']*+([^"'#\n]*[^"'#\s])""", re.MULTILINE)
 _CONTENT = re.compile(r"^[ \t]*(?!---\s*$)[^#\s]", re.MULTILINE)
 
 
@@ -25,6 +27,17 @@ class Contents:
     """The files that a manifest lists."""
     problems: list[Problem] = field(default_factory=list)
     text: str = ""
+
+    @property
+    def names(self) -> list[Name]:
+        """What the file defines, or seems to if it is broken: its least indented names, under its root keys."""
+        names = [(definition.kind, definition.name) for definition in self.definitions]
+        if any(problem.severity == "error" for problem in self.problems):
+            kinds = [ROOT_KEYS[key] for key in dict.fromkeys(top_keys(self.text)) if key in ROOT_KEYS]
+            lines = _NAME_LINE.findall(self.text)
+            margin = min((len(indent) for indent, _ in lines), default=0)
+            names += [(kind, name) for kind in kinds for indent, name in lines if len(indent) == margin]
+        return names
 
 
 def read_file(path: Path, root: Root, *, strict: bool = False, if_ours: bool = False) -> Contents:

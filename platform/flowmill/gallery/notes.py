@@ -1,17 +1,13 @@
 """What a project's file held when it was last read, so that it need not be read again until it changes."""
 
-import re
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Any
 
 from flowmill.core.codec import decode, encode
-from flowmill.core.definition import KINDS, Definition
+from flowmill.core.definition import Definition
 from flowmill.core.problem import Position, Problem
 from flowmill.gallery.names import Name
-from flowmill.gallery.scan import top_keys
-
-_NAME_LINE = re.compile(r"""^([ \t-]*)name: *["']?([^"'#\n]*[^"'#\s])""", re.MULTILINE)
 
 
 def digest(*values: Any) -> bytes:
@@ -58,11 +54,3 @@ class Note:
         definitions = [(name, Position(*at), digested) for name, at, digested in definitions]
         problems = [replace(Problem.from_plain(plain), severity=severity) for severity, plain in problems]
         return cls(stamps, expected, definitions, blocked, documents, listed, problems)
-
-
-def apparent_names(text: str) -> list[Name]:
-    """What a file seems to define, even if it does not parse: its least indented names, under its root keys."""
-    keys = {key.removesuffix("s") for key in top_keys(text)}
-    lines = _NAME_LINE.findall(text)
-    margin = min((len(indent) for indent, _ in lines), default=0)
-    return [(kind, name) for kind in KINDS if kind in keys for indent, name in lines if len(indent) == margin]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flowmill.core.definition import Definition
 from flowmill.core.problem import Position, Problem
 from flowmill.gallery.names import Claim, Name, settle
-from flowmill.gallery.notes import Note, apparent_names, definition_digest, digest
+from flowmill.gallery.notes import Note, definition_digest, digest
 from flowmill.gallery.root import GALLERY_REACH, Root
 from flowmill.gallery.scan import MAX_ENTRIES, MAX_UNDECLARED_ENTRIES, is_shared, scan_project, settings_file
 from flowmill.gallery.stamps import hold, stamp
@@ -50,7 +50,7 @@ class Survey:
             # A file that the scan did not reach has not gone away.
             found.files += [file for file, note in self._before.items() if note.names and self._exists(file)]
             self.problems += self._too_large()
-        listed = {}
+        listed: dict[str, str] = {}
         for manifest in found.manifests:
             listed |= dict.fromkeys(self._note(manifest, expected=True).listed, manifest)
         files = {file: "" for file in found.files if file not in listed} | listed
@@ -81,8 +81,7 @@ class Survey:
         note.problems = contents.problems
         note.listed = [os.path.relpath(path, self._project) for path in contents.listed]
         if note.errors:
-            seen = [(definition.kind, definition.name) for definition in contents.definitions]
-            note.blocked = list(dict.fromkeys([*old.names, *seen, *apparent_names(contents.text)]))
+            note.blocked = list(dict.fromkeys([*old.names, *contents.names]))
             note.documents = old.documents
             note.listed = list(dict.fromkeys([*note.listed, *filter(self._exists, old.listed)]))
             return note

@@ -1,0 +1,9 @@
+import pytest
+
+from flowmill.app.mill import Flowmill
+
+
+@pytest.fixture
+async def mill(tmp_path_factory):
+    async with Flowmill(home=tmp_path_factory.mktemp("home"), environ={}) as mill:
+        yield mill
