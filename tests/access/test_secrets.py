@@ -1,4 +1,6 @@
-from urllib.parse import quote
+import json
+from base64 import b64encode
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -64,3 +66,14 @@ async def test_a_run_and_its_resume_read_a_secret_that_no_view_or_file_shows(mil
     for spelling in (SECRET, quote(SECRET)):
         assert spelling not in shown
         assert spelling.encode() not in stored_bytes(mill.settings.home)
+
+
+@pytest.mark.parametrize("secret", [SECRET, 'é"\\\n/', "----"])
+async def test_a_secret_is_masked_however_it_is_escaped(mill, secret):
+    redactor = mill.secrets.redactor
+    redactor.guard(secret)
+    in_urls = [quote(secret), quote_plus(secret), quote_plus(secret, safe="/").lower(), quote(quote(secret))]
+
+    for spelling in [*in_urls, json.dumps(secret)[1:-1], repr(secret)[1:-1], b64encode(secret.encode()).decode()]:
+        assert redactor.mask(f"a {spelling} b") == "a *** b"
+        assert redactor.seal(spelling.encode()) != spelling.encode()

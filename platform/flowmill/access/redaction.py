@@ -1,12 +1,12 @@
 """Keeps the secrets that this process has handled out of what it stores and shows."""
 
-from base64 import b64encode
+import re
+from binascii import b2a_base64
+from functools import cached_property
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from flowmill.access.cipher import Cipher
 from flowmill.core.codec import decode, encode
-from flowmill.core.jsontext import to_json
 
 MASK = "***"
 SHORTEST = 4
@@ -14,48 +14,60 @@ SHORTEST = 4
 SEALED = b"\xc1"
 """Starts an encrypted entry. The codec never writes this byte first."""
 PURPOSE = "a run's record"
+ESCAPES = {" ": "+", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+
+
+class Guarded:
+    """A secret, as it is and as URLs, JSON and Base64 spell it."""
+
+    def __init__(self, secret: str) -> None:
+        self.secret = secret
+        self._base64 = b2a_base64(_bytes(secret), newline=False).rstrip(b"=")
+        # No encoding touches letters and digits, so a plain search for these rules out nearly everything.
+        self._anchor = _bytes(max(re.findall("[A-Za-z0-9]+", secret), key=len, default=""))
+
+    def is_in(self, data: bytes) -> bool:
+        if len(self.secret) < SHORTEST:
+            return encode(self.secret) in data
+        return (self._anchor in data or self._base64 in data) and self._pattern.search(data) is not None
+
+    def masked(self, data: bytes) -> bytes:
+        return self._pattern.sub(MASK.encode(), data) if len(self.secret) >= SHORTEST and self.is_in(data) else data
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[bytes]:
+        # Clients differ in which characters they escape, so each may come in any of its forms.
+        return re.compile(b"".join(map(_forms, self.secret)) + b"|" + re.escape(self._base64) + b"={0,2}")
 
 
 class Redactor:
     def __init__(self, cipher: Cipher) -> None:
         self._cipher = cipher
         self._secrets: set[str] = set()
-        # Replaced whole and never changed, since the store's thread reads them too.
-        self._spellings: tuple[str, ...] = ()
-        self._needles: tuple[tuple[bytes, str], ...] = ()
+        # Longest first, since one may contain another. Replaced and never changed: the store's thread reads it too.
+        self._guarded: list[Guarded] = []
 
     def guard(self, secret: str) -> None:
-        """From now on, mask `secret` and encrypt what holds it, also in the forms that URLs and JSON give it."""
-        if not secret or secret in self._secrets:
-            return
-        self._secrets.add(secret)
-        spellings = _spellings(secret) if len(secret) >= SHORTEST else set()
-        needles = [text.encode(errors="surrogatepass") for text in spellings] or [encode(secret)]
-        self._needles += tuple((needle, secret) for needle in needles)
-        self._spellings = tuple(sorted({*self._spellings, *spellings}, key=len, reverse=True))
+        """From now on, mask `secret` and encrypt what holds it."""
+        if secret and secret not in self._secrets:
+            self._secrets.add(secret)
+            self._guarded = sorted([*self._guarded, Guarded(secret)], key=lambda each: -len(each.secret))
 
     def seal(self, data: bytes) -> bytes:
-        if not self._needles:
-            return data
-        found = {secret for needle, secret in self._needles if needle in data}
+        found = self._guarded and [each.secret for each in self._guarded if each.is_in(data)]
         # The secrets go in too, so that a view can mask them after they have been changed or deleted.
-        return SEALED + self._cipher.encrypt(encode([list(found), data]), PURPOSE) if found else data
+        return SEALED + self._cipher.encrypt(encode([found, data]), PURPOSE) if found else data
 
     def unseal(self, data: bytes) -> bytes:
         if not data.startswith(SEALED):
             return data
-        plain: bytes
         secrets, plain = decode(self._cipher.decrypt(data[1:], PURPOSE))
         for secret in secrets:
             self.guard(secret)
-        return plain
+        return bytes(plain)
 
     def mask(self, text: str) -> str:
-        if text in self._secrets:
-            return MASK
-        for spelling in self._spellings:
-            text = text.replace(spelling, MASK)
-        return text
+        return MASK if text in self._secrets else self._mask_bytes(_bytes(text)).decode(errors="surrogatepass")
 
     def masked(self, value: Any) -> Any:
         """A plain value, fit to be shown."""
@@ -64,15 +76,27 @@ class Redactor:
         if isinstance(value, str):
             return self.mask(value)
         if isinstance(value, bytes):
-            return MASK if any(needle in value for needle, _ in self._needles) else value
+            return self._mask_bytes(value)
         if isinstance(value, dict):
             return {self.masked(key): self.masked(item) for key, item in value.items()}
         if type(value) in (list, tuple, set, frozenset):
             return type(value)(map(self.masked, value))
         return value
 
+    def _mask_bytes(self, data: bytes) -> bytes:
+        for each in self._guarded:
+            data = each.masked(data)
+        return data
 
-def _spellings(secret: str) -> set[str]:
-    raw = secret.encode(errors="surrogatepass")
-    in_urls = {quote(raw), quote(raw, safe=""), quote_plus(raw), quote(raw, safe="/?:@!$'()*,")}
-    return {secret, *in_urls, to_json(secret).decode()[1:-1], repr(secret)[1:-1], b64encode(raw).decode()}
+
+def _forms(character: str) -> bytes:
+    raw = _bytes(character)
+    if raw.isalnum():
+        return raw
+    plain = [character, ESCAPES.get(character, "\\" + character)]
+    numbered = b"".join(b"%%(?:25)?%02x" % byte for byte in raw) + rb"|\\u%04x" % ord(character)
+    return b"(?:%b|(?i:%b))" % (b"|".join(re.escape(_bytes(form)) for form in plain), numbered)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from flowmill.access.secrets import Secrets
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from flowmill.app.templates import Installed, Templates
     from flowmill.documents import Documents
 
-Pathish = str | PathLike[str]
+Pathish = str | Path
 
 
 class Flowmill:

@@ -37,7 +37,7 @@ class Encoder:
 
     def entry(self, record: Record) -> Entry:
         """Entries must be stored in the order made: a later one may refer to an earlier one's blobs."""
-        fields = [
+        fields: list[Any] = [
             record.path,
             record.state.value,
             record.attempt,

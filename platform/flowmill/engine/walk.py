@@ -24,6 +24,9 @@ Listener = Callable[[Event], None]
 ITEMS_PER_TURN = 128
 """Items that only compute run this many at a time, so that other runs and a cancel get their turn."""
 
+HALTING = frozenset({"no-credit"})
+"""Failures that every further item would share. They stop even a loop that tolerates failures, to be resumed."""
+
 
 class Outcome(NamedTuple):
     state: State
@@ -129,7 +132,7 @@ class Walk:
         except Exception as error:
             if self.journal.failure is not None:
                 raise self.journal.failure from None
-            return self._fail(node, scope, attempt, self._blame(node, path, error))
+            return self._fail(node, scope, attempt, branch, self._blame(node, path, error))
 
     async def _container(
         self, node: Node, scope: Scope, attempt: Attempt, branch: Branch, earlier: Record | None
@@ -145,7 +148,7 @@ class Walk:
         attempt.announce()
         outcome = await self._sequence(node, scope, attempt.path, branch)
         if outcome.state is State.FAILED and outcome.problem:
-            return self._fail(node, scope, attempt, outcome.problem)
+            return self._fail(node, scope, attempt, branch, outcome.problem)
         return self._end(attempt, outcome, scope.publish(node, None))
 
     async def _sequence(self, node: Sequence, scope: Scope, path: str, branch: Branch) -> Outcome:
@@ -154,7 +157,7 @@ class Walk:
             outcome = await self._visit(child, scope, f"{path}/{child.name}" if path else child.name, branch)
             if outcome is not SUCCESS:
                 worst = _worse(worst, outcome)
-                if outcome.state is State.FAILED and child.on_failure == "stop":
+                if outcome.state is State.FAILED and child.on_failure != "continue":
                     break
         return worst
 
@@ -178,7 +181,7 @@ class Walk:
                 outputs[index] = fork.outputs
                 if outcome.state in (State.FAILED, State.WARNING):
                     troubles[index] = outcome
-                    stopped |= outcome.state is State.FAILED and loop.body.on_failure == "stop"
+                    stopped |= outcome.state is State.FAILED and (loop.body.on_failure == "stop" or _halts(outcome))
                 done += 1
                 if self.listeners:
                     self.emit("progress", path, Progress(path, done, len(items)))
@@ -194,8 +197,10 @@ class Walk:
             worst = _worse(worst, troubles[index])
         return worst, not stopped
 
-    def _fail(self, node: Node, scope: Scope, attempt: Attempt, problem: Problem) -> Outcome:
-        outcome = Outcome(State.WARNING if node.on_failure == "warn" else State.FAILED, problem)
+    def _fail(self, node: Node, scope: Scope, attempt: Attempt, branch: Branch, problem: Problem) -> Outcome:
+        outcome = Outcome(State.FAILED, problem)
+        if node.on_failure == "warn" and not (branch.is_item and _halts(outcome)):
+            outcome = Outcome(State.WARNING, problem)
         try:
             return self._end(attempt, outcome, scope.fail(node, problem))
         except FlowmillError:
@@ -219,6 +224,10 @@ class Walk:
         cause = self.mask(f"{who} failed: {problem.cause}")
         self.log("warning" if node.on_failure == "warn" else "error", path, cause)
         return replace(problem, cause=cause, fix=self.mask(problem.fix), at=problem.at or node.at)
+
+
+def _halts(outcome: Outcome) -> bool:
+    return outcome.problem is not None and outcome.problem.code in HALTING
 
 
 def _worse(first: Outcome, second: Outcome) -> Outcome:
