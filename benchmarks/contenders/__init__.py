@@ -1,0 +1,1 @@
+"""One program for each engine, run in that engine's environment. Each does a job and prints one JSON line."""

@@ -1,0 +1,96 @@
+"""An OpenAI-compatible provider on loopback that answers `echo:` and the last message. It prints its port.
+
+It speaks just enough HTTP for POST /v1/chat/completions and GET /stats, so that it leaves the processor to whatever
+is being measured. A call counts as paid once it is accepted, even if the client dies before the answer.
+"""
+
+import argparse
+import asyncio
+import re
+import time
+from collections import Counter
+from http import HTTPStatus
+from typing import Any, cast
+
+import orjson
+import uvloop
+
+LENGTH = re.compile(rb"\ncontent-length: *(\d+)", re.IGNORECASE)
+
+
+def response(status: int, body: object, headers: str = "") -> bytes:
+    data = orjson.dumps(body)
+    head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: application/json\r\n{headers}"
+    return f"{head}content-length: {len(data)}\r\n\r\n".encode() + data
+
+
+def completion(model: str, prompt: str) -> dict[str, Any]:
+    tokens = len(prompt) // 4 + 1
+    message = {"role": "assistant", "content": f"echo:{prompt}"}
+    return {
+        "id": f"chatcmpl-{time.time_ns():x}",
+        "object": "chat.completion",
+        "created": int(time.time()),
+        "model": model,
+        "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": tokens, "completion_tokens": tokens, "total_tokens": 2 * tokens},
+    }
+
+
+class Mock:
+    def __init__(self, latency: float) -> None:
+        self.latency = latency
+        self.prompts: Counter[str] = Counter()
+        self.in_flight = self.peak = 0
+
+    def handle(self, head: bytes, body: bytes, transport: asyncio.Transport) -> None:
+        if head.startswith(b"POST /v1/chat/completions "):
+            self._chat(orjson.loads(body), transport)
+        elif head.startswith(b"GET /stats "):
+            stats = {"paid": self.prompts.total(), "distinct": len(self.prompts), "peak": self.peak}
+            transport.write(response(200, stats))
+        else:
+            transport.write(response(404, {"error": {"message": "Not found"}}))
+
+    def _chat(self, request: dict[str, Any], transport: asyncio.Transport) -> None:
+        prompt = request["messages"][-1]["content"]
+        self.prompts[prompt] += 1
+        self.in_flight += 1
+        self.peak = max(self.peak, self.in_flight)
+        reply = response(200, completion(request["model"], prompt))
+        asyncio.get_running_loop().call_later(self.latency, self._answer, reply, transport)
+
+    def _answer(self, reply: bytes, transport: asyncio.Transport) -> None:
+        self.in_flight -= 1
+        if not transport.is_closing():
+            transport.write(reply)
+
+
+class Connection(asyncio.Protocol):
+    """Keeps alive, and expects one request at a time, with a Content-Length if it has a body."""
+
+    def __init__(self, mock: Mock) -> None:
+        self.mock, self.buffer = mock, b""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self.buffer += data
+        head, gap, body = self.buffer.partition(b"\r\n\r\n")
+        length = LENGTH.search(head)
+        if gap and len(body) >= (int(length[1]) if length else 0):
+            self.buffer = b""
+            self.mock.handle(head, body, self.transport)
+
+
+async def serve(mock: Mock) -> None:
+    server = await asyncio.get_running_loop().create_server(lambda: Connection(mock), "127.0.0.1", 0, backlog=4096)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--latency-ms", type=float, default=0)
+    uvloop.run(serve(Mock(parser.parse_args().latency_ms / 1000)))

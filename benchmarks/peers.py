@@ -1,0 +1,36 @@
+"""The peers, each in a virtual environment of its own."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parent / ".peers"
+CLIENT = ("aiohttp==3.14.5", "uvloop==0.24.0")
+REQUIREMENTS = {
+    "DBOS": ("dbos==3.9.0", *CLIENT),
+    "LangGraph": ("langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.2.0", *CLIENT),
+    "qdrant-client": ("qdrant-client==1.21.0",),
+}
+NO_TELEMETRY = {"DO_NOT_TRACK": "1", "LANGSMITH_TRACING": "false"}
+
+
+def python(peer: str) -> Path:
+    """The peer's interpreter. Its environment is made anew if the requirements or Python have changed."""
+    folder, requirements = FOLDER / peer.lower(), REQUIREMENTS[peer]
+    interpreter, stamp = folder / "bin" / "python", folder / "installed.txt"
+    wanted = "\n".join([sys.version, *requirements])
+    if stamp.exists() and stamp.read_text() == wanted:
+        return interpreter
+    print(f"  installing {' '.join(requirements)}", file=sys.stderr)
+    shutil.rmtree(folder, ignore_errors=True)
+    if uv := shutil.which("uv"):
+        create = [uv, "venv", "--quiet", "--python", sys.executable]
+        install = [uv, "pip", "install", "--quiet", "--python", str(interpreter)]
+    else:
+        create = [sys.executable, "-m", "venv"]
+        install = [str(interpreter), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*create, str(folder)], stdout=sys.stderr, check=True)
+    subprocess.run([*install, *requirements], stdout=sys.stderr, check=True)
+    stamp.write_text(wanted)
+    return interpreter

@@ -1,0 +1,96 @@
+"""Figures, their targets, and how both are printed."""
+
+import json
+import os
+import platform
+from dataclasses import asdict, dataclass
+from statistics import median
+from typing import Any
+
+from benchmarks import peers
+from benchmarks.harness import FLOWMILL, Bench
+
+
+@dataclass
+class Goal:
+    """Bounds on Flowmill's figure over the best of `against`; with none, on the figure itself.
+
+    `target` is what Flowmill should reach, and `aim` what it would like to.
+    """
+
+    against: tuple[str, ...] = ()
+    target: float | None = None
+    aim: float | None = None
+
+
+@dataclass
+class Row:
+    name: str
+    unit: str
+    samples: dict[str, list[float]]
+    goals: list[Goal]
+    lower_is_better: bool = False
+
+    @property
+    def medians(self) -> dict[str, float]:
+        return {name: median(values) for name, values in self.samples.items()}
+
+    def outcomes(self) -> list[dict[str, Any]]:
+        """One for each goal whose peers were measured."""
+        figures, best = self.medians, min if self.lower_is_better else max
+        outcomes = []
+        for goal in self.goals:
+            if figures.keys() >= set(goal.against):
+                peer = best(goal.against, key=figures.__getitem__, default=None)
+                value = figures[FLOWMILL] / (figures[peer] if peer else 1)
+                outcome: dict[str, Any] = {"against": peer, "value": value}
+                for level, bound in (("target", goal.target), ("aim", goal.aim)):
+                    if bound is not None:
+                        outcome[level] = {"bound": bound, "met": best(value, bound) == value}
+                outcomes.append(outcome)
+        return outcomes
+
+
+def as_json(bench: Bench, rows: list[Row], failures: dict[str, str]) -> str:
+    shown = [asdict(row) | {"medians": row.medians, "goals": row.outcomes()} for row in rows]
+    return json.dumps({**_setting(bench), "rows": shown, "failures": failures}, indent=2)
+
+
+def as_markdown(bench: Bench, rows: list[Row], failures: dict[str, str]) -> str:
+    lines = ["| Workload | Unit | Flowmill | Others | Ratio | Target | Aim |", "|---|---|--:|---|---|---|---|"]
+    for row in rows:
+        figures, outcomes = row.medians, row.outcomes()
+        ours = _number(figures.pop(FLOWMILL))
+        others = ", ".join(f"{name} {_number(value)}" for name, value in figures.items())
+        ratios = "; ".join(f"{_number(each['value'])}x {each['against']}" for each in outcomes if each["against"])
+        bounds = [_bounds(row, outcomes, level) for level in ("target", "aim")]
+        lines.append(f"| {' | '.join([row.name, row.unit, ours, others, ratios, *bounds])} |")
+    lines += [f"| {name} | | failed | | | | |" for name in failures]
+    setting = _setting(bench)
+    note = "Medians of {repeat} at scale {scale:g}; {machine}, Python {python}, load {load:.1f}.".format(**setting)
+    return "\n".join([*lines, "", " ".join([note, ", ".join(setting["peers"])]).strip()])
+
+
+def _setting(bench: Bench) -> dict[str, Any]:
+    return {
+        "repeat": bench.repeat,
+        "scale": bench.scale,
+        "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+        "python": platform.python_version(),
+        "load": os.getloadavg()[0],
+        "peers": [peers.REQUIREMENTS[name][0] for name in sorted(bench.used)],
+    }
+
+
+def _bounds(row: Row, outcomes: list[dict[str, Any]], level: str) -> str:
+    sign = "≤" if row.lower_is_better else "≥"
+    return "; ".join(
+        f"{sign} {each[level]['bound']:g}{'x ' + each['against'] if each['against'] else ''}: "
+        + ("met" if each[level]["met"] else "**missed**")
+        for each in outcomes
+        if level in each
+    )
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

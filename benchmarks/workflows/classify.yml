@@ -1,0 +1,4 @@
+prompts:
+  - name: classify
+    title: Classify a review
+    instruction: Classify the sentiment of the review.

@@ -1,0 +1,5 @@
+mappings:
+  - name: increment
+    title: Add one
+    outputs:
+      n: "$.get('n') + 1"
