@@ -81,6 +81,8 @@ def but(*labels):
         ({"$nor": [{"value.x": {"$exists": True}}, {"metadata": {"label": "odd"}}]}, "missing"),
         ({"value.sport:competition.@id": {"$regex": "^urn", "$options": "i"}}, "odd"),
         ({"name": {"$regex": "^sam"}, "value.x": "5"}, "text"),
+        ({"value.x": {"$regex": "^55?$"}}, "text"),
+        ({"value.x": {"$regex": "^5|^20"}}, "text iso"),
         ({"document_id": None}, ""),
     ],
 )

@@ -18,7 +18,8 @@ _operator = st.one_of(
     st.tuples(st.sampled_from(["$gt", "$gte", "$lt", "$lte"]), scalars),
     st.tuples(st.sampled_from(["$eq", "$ne"]), scalars | values),
     st.tuples(st.sampled_from(["$in", "$nin", "$all"]), st.lists(scalars | names, max_size=3)),
-    st.sampled_from([("$exists", True), ("$exists", False), ("$size", 1), ("$regex", "^a"), ("$type", "string")]),
+    st.sampled_from([("$exists", True), ("$exists", False), ("$size", 1), ("$type", "string")]),
+    st.sampled_from([("$regex", "^a"), ("$regex", "^ab?"), ("$regex", "^xx"), ("$regex", "y$")]),
 )
 _operators = st.lists(_operator, min_size=1, max_size=2).map(dict)
 conditions = st.one_of(

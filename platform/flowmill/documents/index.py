@@ -22,6 +22,7 @@ Hit = tuple[int, float]
 BATCH = 2000
 SCANNED = 10_000  # so many vectors are compared one by one in a millisecond or two, and need no graph
 PATIENCE = 50  # searches before a graph is built, which a command that searches once would never profit from
+QUICK = 2000  # so many comparisons hold up the event loop for about a millisecond
 BREADTH = 128  # the fewest candidates that a walk of the graph keeps
 
 
@@ -35,6 +36,7 @@ class VectorIndex:
         self._folder, self._claim = _claim(folder)
         self._shard = self._load()
         self._saved = True
+        self._count()
         self._searches = 0
         self._building: Future[None] | None = None
         self._updating = asyncio.Lock()
@@ -46,6 +48,10 @@ class VectorIndex:
     def exists(self) -> bool:
         return self._folder.exists()
 
+    @property
+    def _is_building(self) -> bool:
+        return self._building is not None and not self._building.done()
+
     async def catch_up(self, head: int) -> None:
         async with self._updating:
             while self.position < head and (changes := await self._store.changes(self._space, self.position, BATCH)):
@@ -56,11 +62,14 @@ class VectorIndex:
         self._searches += 1
         if self._searches % PATIENCE == 0:
             self.build_graph()
+        compared = self._loose + 8 * limit if among is None else len(among)
+        if compared <= QUICK and not self._updating.locked() and not self._is_building:
+            return self._search(vector, limit, least, among)
         return await asyncio.to_thread(self._search, vector, limit, least, among)
 
-    def build_graph(self) -> Future[None]:
+    def build_graph(self) -> Future[None] | None:
         """Works in the background if there is enough to do. Searches go on meanwhile, and exit does not wait."""
-        if self._building is None or self._building.done():
+        if self._loose > SCANNED and not self._is_building:
             self._building = Future()
             self._building.set_running_or_notify_cancel()
             threading.Thread(target=self._optimize, args=[self._building], name="flowmill-graph", daemon=True).start()
@@ -90,16 +99,19 @@ class VectorIndex:
             shard.update(edge.UpdateOperation.delete_points([each.number for each in changes if not each.vector]))
             shard.update(edge.UpdateOperation.upsert_points(points))
             self.position = changes[-1].sequence
+            self._loose += len(changes)
+
+    def _count(self) -> None:
+        """Notes about how many vectors the graph lacks, or still holds though they have gone."""
+        info = self._shard.info()
+        self._loose = abs(info.points_count - info.indexed_vectors_count)
 
     def _optimize(self, done: Future[None]) -> None:
         try:
             with self._using() as shard:
-                info = shard.info()
-                if info.points_count - info.indexed_vectors_count > SCANNED or (
-                    info.indexed_vectors_count - info.points_count > SCANNED
-                ):
-                    self._save()
-                    shard.optimize()
+                self._save()
+                shard.optimize()
+                self._count()
         except Exception as error:
             done.set_exception(error)
         else:

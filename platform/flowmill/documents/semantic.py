@@ -12,8 +12,9 @@ from flowmill.stores.documents import Document, Embedding, Space
 from flowmill.stores.filters import parse, required
 from flowmill.stores.store import Store
 
-SELECTIVE = 2000  # so many matches are ranked one by one sooner than they are found among the nearest of all
-WIDEST = 4096  # past this many of the nearest, listing the matches is the shorter way
+SELECTIVE = 4000  # so many matches are ranked one by one sooner than they are found among the nearest of all
+WIDEST = 8192  # past this many of the nearest, the matches are ranked one by one however many they are
+DEARER = 8  # what one more of the nearest costs, in matches ranked
 TRIES = 3
 
 
@@ -90,8 +91,10 @@ class SemanticSearch:
         """The best matches, less any that changed meanwhile; and whether none did."""
         index = await self.index(space)
         position, filters = index.position, _within(space, filters)
-        matching = await self._documents.numbers(filters, SELECTIVE)
-        width = limit if filters.keys() == {"name"} else 12 * limit
+        if filters.keys() == {"name"}:
+            matching, width = None, limit
+        else:
+            matching, width = await self._documents.numbers(filters, SELECTIVE), 12 * limit
         while True:
             if matching is None:
                 hits = await index.nearest(vector, width, least)
@@ -101,8 +104,7 @@ class SemanticSearch:
             if matching is not None or len(found) == limit or len(hits) < width:
                 break
             width = 2 * width * limit // max(len(found), 1)
-            if width > WIDEST:
-                matching = await self._documents.numbers(filters)
+            matching = await self._documents.numbers(filters, DEARER * width if width <= WIDEST else None)
         current = await self._embeddings.current(space, list(found), position)
         return _scored(found, hits, current), len(current) == len(found if matching is None else hits)
 

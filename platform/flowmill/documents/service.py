@@ -129,7 +129,8 @@ class Documents:
     async def optimize(self, name: str) -> None:
         """Bring a collection's vector index to its quickest now, which searches otherwise do in their own time."""
         for space in await self._embeddings.spaces([name]):
-            await asyncio.wrap_future((await self._semantic().index(space)).build_graph())
+            if building := (await self._semantic().index(space)).build_graph():
+                await asyncio.wrap_future(building)
 
     async def close(self) -> None:
         if self._searcher:

@@ -32,7 +32,9 @@ class Embed(NamedTuple):
     """Makes each paid call, as `Attempt.once` does."""
 
 
-class _NoRun:
+class NoRun:
+    """What an expression sees outside a run."""
+
     @property
     def state(self) -> dict[str, Any]:
         return {}
@@ -43,7 +45,7 @@ class _NoRun:
 
 def text_of(value: Any, selector: Expression | None, names: Names | None = None) -> str:
     """What the selector takes from the value; the whole value if that is nothing."""
-    selected = selector(value, names or _NoRun()) if selector else None
+    selected = selector(value, names or NoRun()) if selector else None
     chosen = value if selected is None or selected == "" else selected
     return chosen if isinstance(chosen, str) else to_json(chosen).decode()
 

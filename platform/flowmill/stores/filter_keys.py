@@ -33,7 +33,9 @@ def key(value: Any) -> bytes:
     if isinstance(value, int | float):
         return _number(value)
     if isinstance(value, dict):
-        return DICT + b"".join(sorted([key(name) + key(item) for name, item in value.items()])) + b"\0"
+        # MongoDB compares two entries by the type of their values, then by name, then by value.
+        entries = sorted([(key(name), key(item)) for name, item in value.items()])
+        return DICT + b"".join([(NUMBER if item == NAN else item[:1]) + name + item for name, item in entries]) + b"\0"
     if value is None:
         return NULL
     if value is MISSING:
@@ -88,15 +90,15 @@ def inverted(data: bytes) -> bytes:
 
 
 def reach(value: Any, parts: Sequence[str]) -> list[Any]:
-    """The values at a path, which descends into the dicts of a list. Never empty: `MISSING` stands for a dead end."""
+    """The values at a path, which descends into the dicts of a list. `MISSING` stands for an absent field."""
     for depth, part in enumerate(parts):
         if isinstance(value, dict):
             value = value.get(part, MISSING)
         elif isinstance(value, LISTS):
             found = [end for item in value if isinstance(item, dict) for end in reach(item, parts[depth:])]
             if part.isdecimal() and int(part) < len(value):
-                found = [end for end in found if end is not MISSING] + reach(value[int(part)], parts[depth + 1 :])
-            return found or [MISSING]
+                found += reach(value[int(part)], parts[depth + 1 :])
+            return found
         else:
             return [MISSING]
     return [value]
@@ -113,7 +115,7 @@ def sort_key(document: Any, sort: Sequence[tuple[str, int]]) -> bytes:
     pieces = []
     for path, direction in sort:
         keys: list[bytes] = []
-        for end in reach(document, path.split(".")):
+        for end in reach(document, path.split(".")) or [MISSING]:
             if isinstance(end, LISTS):
                 keys += map(key, end) if end else [NO_ITEMS]
             else:

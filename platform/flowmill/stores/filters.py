@@ -13,6 +13,7 @@ Parts = tuple[str, ...]
 
 REGEX_SECONDS = 1.0
 DEEPEST = 20
+LITERAL_START = r"\^([\w:/@ -]+)(?![?*{])"
 NULLS = (keys.ABSENT, keys.NULL)
 
 
@@ -166,6 +167,10 @@ def _regex(path: Parts, source: Any, options: Any) -> Filter:
             cause = f"$regex {source!r:.80} took more than {REGEX_SECONDS:g} s on one value"
             raise FlowmillError("regex-too-slow", cause, "avoid a repeat inside a repeat, such as (a+)+") from None
 
+    # What a pattern says the text starts with is also a range, which an index can answer.
+    if not options and "|" not in source and "(?" not in source and (start := regex.match(LITERAL_START, source)):
+        prefix = keys.TEXT + start[1].encode()
+        return All([Within(path, span=(prefix, prefix + b"\xff")), Passes(path, test)])
     return Passes(path, test)
 
 
@@ -212,16 +217,15 @@ def _all(path: Parts, wanted: Any, depth: int) -> Filter:
 
 
 def _element(path: Parts, condition: Any, depth: int) -> Filter:
-    kinds: Any = object
-    if _has_operators(condition) and _JOINS.keys().isdisjoint(condition):
-        inner = _condition((), condition, depth)
-    else:
-        inner, kinds = _parse(condition, depth, {}), dict
+    bare = _has_operators(condition) and _JOINS.keys().isdisjoint(condition)
+    inner = _condition((), condition, depth) if bare else _parse(condition, depth, {})
 
-    def test(value: Any) -> bool:
-        return isinstance(value, LISTS) and any(isinstance(item, kinds) and inner.matches(item) for item in value)
+    def fits(item: Any) -> bool:
+        if bare or isinstance(item, dict):
+            return inner.matches(item)
+        return isinstance(item, LISTS) and inner.matches({str(place): each for place, each in enumerate(item)})
 
-    return Passes(path, test, whole=True)
+    return Passes(path, lambda value: isinstance(value, LISTS) and any(map(fits, value)), whole=True)
 
 
 def _listed(operator: str, operand: Any) -> Any:

@@ -10,6 +10,7 @@ from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.documents import Document, Embed, Put
 from flowmill.documents.requests import read_count, read_sort
+from flowmill.documents.texts import NoRun
 from flowmill.engine.attempt import Attempt
 from flowmill.expressions.python import DROPPED, Expression, compile_expression
 from flowmill.stores.filters import parse
@@ -149,11 +150,16 @@ class DocumentTask(Task):
         try:
             for sort in (self.config.search_sorters, self.sorters):
                 read_sort(sort if isinstance(sort, list) else None)
-            parse({path: [{}] for path in self.filters})
             for name in self.documents:
                 _template(name, self.at)
         except FlowmillError as error:
             yield replace(error.problem, at=self.at)
+        for path, expression in self.filters.items():
+            try:
+                parse({path: expression({}, NoRun())})
+            except FlowmillError as error:
+                if error.code == "unknown-operator":  # anything else may come of having no inputs yet
+                    yield replace(error.problem, at=expression.at or self.at)
 
 
 def _read(expression: Expression | None, scope: TaskScope, default: Any = None) -> Any:

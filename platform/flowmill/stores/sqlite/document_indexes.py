@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from flowmill.core.codec import decode, encode
 from flowmill.stores.documents import Document
-from flowmill.stores.filter_keys import candidates, key, sort_key
+from flowmill.stores.filter_keys import NO_ITEMS, candidates, key, sort_key
 from flowmill.stores.sqlite.document_rows import COLUMNS, from_row
 
 Subject = tuple[str, tuple[Any, ...]]
@@ -73,8 +73,8 @@ def _add(db: Connection, indexes: list[tuple[Subject, Index]], documents: Iterab
                 values = candidates(document, detail)
                 if len(values) > 1 and not index.multiple:
                     multiple.add(index.id)
-                for value in values:
-                    yield number, index.id, shortened(key(value))
+                for each in map(key, values) if values else [NO_ITEMS]:
+                    yield number, index.id, shortened(each)
 
     db.executemany("INSERT OR IGNORE INTO document_keys VALUES (?, ?, ?)", entries())
     for id_ in multiple:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import cached_property
 from itertools import islice, pairwise
 from sqlite3 import Connection
 from typing import Any, NamedTuple
@@ -38,6 +39,10 @@ class Start(NamedTuple):
     """Each comes once, and SQLite has them in order of insertion without sorting."""
     answers: tuple[Filter, ...] = ()
     """Conditions that hold for all it gives."""
+    from_keys: bool = False
+
+
+EVERY_DOCUMENT = Start("SELECT n FROM documents", in_order=True)
 
 
 class Query:
@@ -50,12 +55,22 @@ class Query:
         self.scope = names[0] if names and len(names) == 1 else EVERYTHING
         self._indexes = indexes_of(db, self.scope)
         self._lacking: dict[Subject, None] = {}
+        self._tables: dict[Within, str | None] = {}
         self._conditions = [(part, self._condition(part)) for part in filters.parts]
         self.is_exact = all(sql for _, sql in self._conditions)
         self._order = self._index(("sort", sort)) if sort else None
-        self._starts = self._starts_of(filters) or [Start("SELECT n FROM documents", in_order=True)]
-        self._start = self._shortest(self._starts, FEW)
-        self.is_quick = self._start is not None
+
+    @cached_property
+    def _starts(self) -> list[Start]:
+        return self._starts_of(self._filters) or [EVERY_DOCUMENT]
+
+    @cached_property
+    def _start(self) -> Start | None:
+        return self._shortest(self._starts, FEW)
+
+    @property
+    def is_quick(self) -> bool:
+        return self._start is not None
 
     @property
     def wanted(self) -> list[Subject]:
@@ -67,15 +82,15 @@ class Query:
         if self._sort and (self.is_quick or not self._order):
             found = list(self._read(self._from(self._best()), "ORDER BY s.n"))
             return sorted(found, key=lambda each: sort_key(each[1], self._sort))[offset:end]
-        start = self._best(None if limit is None else SOME)
-        if self._order and start is None:
-            tables = self._from(Start(self._walk(self._order), in_order=True))
-            order = "ORDER BY s.key, s.n"
-        elif self._order:
+        start = self._best() if limit is None else self._start or self._shortest(self._starts, SOME)
+        if self._order and start:
             tables = self._from(start)
             order = f"ORDER BY (SELECT key FROM document_keys WHERE n = s.n AND ix = {self._order.id}), s.n"
+        elif self._order:
+            tables = self._from(Start(self._walk(self._order), in_order=True, from_keys=True))
+            order = "ORDER BY s.key, s.n"
         else:
-            walk = next((each for each in self._starts if each.in_order), Start("SELECT n FROM documents", True))
+            walk = next((each for each in self._starts if each.in_order), EVERY_DOCUMENT)
             tables, order = self._from(start or walk), "ORDER BY s.n"
         if self.is_exact:
             return list(self._read(tables, f"{order} LIMIT {self._bind(-1 if limit is None else limit)}", offset))
@@ -88,7 +103,7 @@ class Query:
         return count
 
     def numbers(self, most: int | None) -> list[int] | None:
-        start = self._best(most)
+        start = self._best() if most is None else self._shortest(self._starts, most)
         if start is None:
             return None
         if not self.is_exact:
@@ -109,13 +124,16 @@ class Query:
                     if self.is_exact or self._filters.matches(document):
                         yield row, document
 
-    def _from(self, start: Start | None) -> str:
-        assert start
+    def _from(self, start: Start) -> str:
         source = start.sql if start.in_order else f"SELECT DISTINCT n FROM ({start.sql})"
         rest = [(part, sql) for part, sql in self._conditions if sql and part not in start.answers]
-        if start.sql.startswith("SELECT n FROM document_keys") and self.scope:
+        # A collection's indexes hold no other documents, so to be in one of them is to have the name.
+        if self.scope and (start.from_keys or any(map(self._has_keys, self._filters.parts))):
             rest = [(part, sql) for part, sql in rest if not self._is_scope(part)]
         return f"FROM ({source}) s WHERE {' AND '.join([sql for _, sql in rest]) or 1}"
+
+    def _has_keys(self, part: Filter) -> bool:
+        return isinstance(part, Within) and (self._entries(part) or "").startswith("document_keys")
 
     def _is_scope(self, part: Filter) -> bool:
         return isinstance(part, Within) and part.path == ("name",) and self.scope in part.values
@@ -131,13 +149,11 @@ class Query:
                 first = max(first, edge[:-1])  # less a byte, since an edge may be a key with one added
         return f"SELECT n, key FROM document_keys WHERE ix = {order.id} AND key >= {self._bind(first)}"
 
-    def _best(self, most: int | None = None) -> Start | None:
-        """The start with the fewest entries, unless even that has more than `most`."""
-        if self._start or (most is None and len(self._starts) == 1):
-            return self._start or self._starts[0]
-        cap = most or SOME
-        while not (start := self._shortest(self._starts, cap)) and most is None:
-            cap *= 8
+    def _best(self) -> Start:
+        """The start with the fewest entries."""
+        start, most = self._starts[0] if len(self._starts) == 1 else self._start, SOME
+        while start is None:
+            start, most = self._shortest(self._starts, most), most * 8
         return start
 
     def _shortest(self, starts: list[Start], most: int) -> Start | None:
@@ -164,6 +180,12 @@ class Query:
         return None
 
     def _entries(self, part: Within) -> str | None:
+        """A table and a condition for its rows whose `n` are the matches of `part`."""
+        if part not in self._tables:
+            self._tables[part] = self._table(part)
+        return self._tables[part]
+
+    def _table(self, part: Within) -> str | None:
         if part.span is None and part.path in OWN_COLUMNS:
             texts = [value for value in part.values if isinstance(value, str)]
             return f"documents WHERE {OWN_COLUMNS[part.path]} IN ({self._list(texts)})"
@@ -208,7 +230,7 @@ class Query:
         if not index or len(inside) > FEW or (part.span and not self._entries(part)):
             return []
         gaps = [(before[1], after[0]) for before, after in pairwise([(b"", b""), *inside, (END, END)])]
-        return [Start(" UNION ALL ".join(f"SELECT n FROM {self._between(index, gap)}" for gap in gaps))]
+        return [Start(" UNION ALL ".join(f"SELECT n FROM {self._between(index, gap)}" for gap in gaps), from_keys=True)]
 
     def _index(self, subject: Subject) -> Index | None:
         if subject not in self._indexes:

@@ -20,7 +20,9 @@ from flowmill.stores.write import Write
 
 T = TypeVar("T")
 
-SAME_METADATA = f"SELECT {COLUMNS} FROM documents d WHERE name = ? AND identity = ? ORDER BY n LIMIT ?"
+BRIEF = 5000  # index entries that are read in about a millisecond
+
+SAME_METADATA = f"SELECT {COLUMNS} FROM documents d WHERE name = ? AND identity = ? ORDER BY n LIMIT 1"
 COLLECTIONS = """SELECT name, count(*), (SELECT count(*) FROM document_texts t WHERE t.name = d.name),
     (SELECT model FROM document_spaces s WHERE s.name = d.name AND in_use = 1) FROM documents d GROUP BY name"""
 
@@ -41,13 +43,13 @@ class SqliteDocuments:
         return await self._ask(filters, Query.count)
 
     async def numbers(self, filters: Values, most: int | None = None) -> list[int] | None:
-        return await self._ask(filters, lambda query: query.numbers(most), brief=most is not None)
+        return await self._ask(filters, lambda query: query.numbers(most), brief=most is not None and most <= BRIEF)
 
     async def among(self, numbers: Sequence[int], filters: Values, limit: int) -> dict[int, Document]:
         def read(query: Query) -> dict[int, Document]:
             return {row[0]: found for row, found in query.among(numbers, limit)}
 
-        return await self._ask(filters, read, brief=limit <= FEW)
+        return await self._ask(filters, read, brief=limit <= FEW and len(numbers) <= BRIEF // 8)
 
     async def collections(self) -> list[Collection]:
         return await self._database.read(lambda db: [Collection(*row) for row in db.execute(COLLECTIONS)])
@@ -80,7 +82,7 @@ class SqliteDocuments:
         db.execute("BEGIN")
         try:
             query = Query(db, parsed, sort)
-            if query.is_quick or (brief and query.is_exact):
+            if (brief and query.is_exact) or query.is_quick:
                 return read(query)
         finally:
             db.rollback()
@@ -107,7 +109,7 @@ def _replaced(db: Connection, put: Put, target: All | None, identity: str) -> Ro
     if put.replaces == "nothing":
         return None
     if target is None:
-        rows: list[Row] = db.execute(SAME_METADATA, (put.name, identity, 1)).fetchall()
+        rows: list[Row] = db.execute(SAME_METADATA, (put.name, identity)).fetchall()
     elif put.replaces == "same-content":
         content = key([put.value, put.metadata or {}])
         rows = [row for row, old in _indexed(db, target).find() if key([old["value"], old["metadata"]]) == content]

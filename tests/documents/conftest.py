@@ -1,0 +1,52 @@
+import itertools
+
+import pytest
+import yaml
+
+from flowmill import Flowmill
+from tests.support.provider import Provider
+
+
+@pytest.fixture
+def provider():
+    with Provider(dimensions=768) as provider:
+        yield provider
+
+
+@pytest.fixture
+def open_mill(tmp_path, provider):
+    environ = provider.environ
+    return lambda: Flowmill(home=tmp_path / "home", environ=environ)
+
+
+@pytest.fixture
+async def mill(open_mill):
+    async with open_mill() as mill:
+        yield mill
+
+
+@pytest.fixture
+def install(mill, tmp_path):
+    """Installs a workflow of one document task, given as YAML, whose `documents` are its output."""
+    numbers = itertools.count()
+
+    async def install(text):
+        name = f"flow-{next(numbers)}"
+        task = {"type": "document", "name": "step", "outputs": {"found": "$.get('documents')"}} | yaml.safe_load(text)
+        workflow = {"name": name, "tasks": [task], "outputs": {"found": "$.get('found')"}}
+        (tmp_path / f"{name}.yml").write_text(yaml.safe_dump({"workflow": workflow}, sort_keys=False))
+        await mill.install(tmp_path / f"{name}.yml")
+        return name
+
+    return install
+
+
+@pytest.fixture
+def run(mill, install):
+    """Gives the task's documents, or the problem that failed it."""
+
+    async def run(text, **inputs):
+        finished = await mill.run(await install(text), inputs)
+        return finished.error or finished.outputs["found"]
+
+    return run
