@@ -65,6 +65,10 @@ async def test_messages_are_searched_for_by_their_contents(run, notes, provider)
     assert (await run(SEARCH, query=None)).code == "empty-query"
 
 
+async def test_a_limit_may_be_far_more_than_there_is(mill, notes):
+    assert len(await mill.documents.similar("boats", limit=10**15, threshold=-1)) == 5
+
+
 async def test_only_new_text_is_paid_for(run, notes, provider):
     await run(SAVE, items=items([*TITLES[:4], "old oaks", "old oaks", "red apples"]))
 

@@ -83,6 +83,9 @@ def but(*labels):
         ({"name": {"$regex": "^sam"}, "value.x": "5"}, "text"),
         ({"value.x": {"$regex": "^55?$"}}, "text"),
         ({"value.x": {"$regex": "^5|^20"}}, "text iso"),
+        ({"$or": [{"value.x": n} for n in range(9, 1500)]}, "list"),
+        ({"$nor": [{"value.x": n} for n in range(9, 1500)]}, but("list")),
+        ({"$or": [{"value.x": {"$nin": [*range(5, 20)]}}] * 150}, but("number", "float", "list")),
         ({"document_id": None}, ""),
     ],
 )

@@ -4,10 +4,10 @@ import asyncio
 import fcntl
 import shutil
 import threading
+from array import array
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -59,6 +59,7 @@ class VectorIndex:
 
     async def nearest(self, vector: bytes, limit: int, least: float, among: Sequence[int] | None = None) -> list[Hit]:
         """Best first. Exact if `among` is given or no graph has been built."""
+        limit = min(limit, self._held + 1)  # Edge sets memory aside for the whole limit
         self._searches += 1
         if self._searches % PATIENCE == 0:
             self.build_graph()
@@ -99,11 +100,13 @@ class VectorIndex:
             shard.update(edge.UpdateOperation.delete_points([each.number for each in changes if not each.vector]))
             shard.update(edge.UpdateOperation.upsert_points(points))
             self.position = changes[-1].sequence
+            self._held += len(changes)
             self._loose += len(changes)
 
     def _count(self) -> None:
-        """Notes about how many vectors the graph lacks, or still holds though they have gone."""
+        """`_held` is the most vectors there can be; `_loose`, about how many the graph lacks or holds in vain."""
         info = self._shard.info()
+        self._held = info.points_count
         self._loose = abs(info.points_count - info.indexed_vectors_count)
 
     def _optimize(self, done: Future[None]) -> None:
@@ -111,7 +114,8 @@ class VectorIndex:
             with self._using() as shard:
                 self._save()
                 shard.optimize()
-                self._count()
+                with self._writing:
+                    self._count()
         except Exception as error:
             done.set_exception(error)
         else:
@@ -159,18 +163,18 @@ class VectorIndex:
 
 
 def _floats(vector: bytes) -> list[float]:
-    return memoryview(vector).cast("f").tolist()
+    return array("f", vector).tolist()
 
 
 def _claim(folder: Path) -> tuple[Path, IO[str]]:
-    for slot in count():
-        (folder / str(slot)).mkdir(parents=True, exist_ok=True)
-        if claim := _lock(folder / str(slot)):
-            break
+    slot = 0
+    while not (claim := _lock(folder / str(slot))):
+        slot += 1
     return folder / str(slot), claim
 
 
 def _lock(slot: Path) -> IO[str] | None:
+    slot.mkdir(parents=True, exist_ok=True)
     file = (slot / "lock").open("w")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -13,7 +13,7 @@ DIRECTIONS: dict[Any, int] = {1: 1, -1: -1, "1": 1, "-1": -1, "asc": 1, "desc": 
 def read_sort(given: Any) -> Sort:
     """From `[f, 1]`, `[f, 1, g, -1]`, `[[f, 1], [g, -1]]` or `{f: 1}`. An unknown field is one of the value's."""
     items = list(given.items()) if isinstance(given, dict) else given or []
-    flat = [items]
+    flat: list[Any] = [items]
     if isinstance(items, list | tuple):
         flat = [part for item in items for part in (item if isinstance(item, list | tuple) else [item])]
     pairs = list(zip(flat[::2], flat[1::2], strict=False))

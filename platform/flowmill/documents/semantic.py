@@ -70,6 +70,8 @@ class SemanticSearch:
 
     async def _refresh(self, names: list[str] | None, embedder: Embedder) -> bool:
         """Embed again the documents whose value has changed. Says whether there were any."""
+        if not await self._embeddings.stale(names, 0, 1):
+            return False
         after = 0
         async with self._refreshing:  # or searches that come together would each pay for the same texts
             while stale := await self._embeddings.stale(names, after, CHUNK):
@@ -83,7 +85,7 @@ class SemanticSearch:
                     made = zip(sources, await embedder.vectors(texts, space), texts, strict=True)
                     fresh = [(old, Embedding(embedder.model, new, text, old.selector)) for old, new, text in made]
                     await self._store.commit(self._embeddings.refreshing(fresh))
-        return after > 0
+        return True
 
     async def _rank(
         self, space: Space, vector: bytes, filters: Values, limit: int, least: float

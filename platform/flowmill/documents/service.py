@@ -102,7 +102,7 @@ class Documents:
         """Move a collection to another model. It is searched and written under the old one until the very end, and
         a call after an interruption goes on where that one stopped."""
         collection = await self._collection(name)
-        [space] = await self._embeddings.spaces([name]) or [None]
+        space = next(iter(await self._embeddings.spaces([name])), None)
         if space is None:
             fix = "save them with `embed-vector: true`"
             raise FlowmillError("not-embedded", f"no document named {name!r} has an embedding", fix)

@@ -98,7 +98,7 @@ def _parse(filters: Any, depth: int, aliases: dict[str, str]) -> All:
     parts: list[Filter] = []
     for path, condition in filters.items():
         if not path.startswith("$"):
-            parts.append(_condition(tuple(aliases.get(path, path).split(".")), condition, depth))
+            parts.append(_condition(tuple((aliases.get(path) or path).split(".")), condition, depth))
             continue
         if path not in _JOINS:
             raise _unknown(path, _JOINS)

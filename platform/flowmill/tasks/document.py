@@ -61,8 +61,8 @@ class DocumentTask(Task):
         # The request leaves the documents out: one that holds the time of day would be written again on a resume.
         return {"documents": await attempt.write(action, prepare)}
 
-    def getter(self, result: Any, state: Values) -> Getter:
-        return falling_back(result, state)
+    def getter(self, result: Any, scope: TaskScope) -> Getter:
+        return falling_back(result, scope)
 
     async def _search(self, attempt: Attempt, scope: TaskScope) -> list[Document]:
         config, service, filters = self.config, scope.services.documents, self._search_filters(scope)

@@ -73,7 +73,8 @@ class SqliteEmbeddings:
 
     async def moved(self, name: str, model: str) -> int:
         query = f"SELECT count(digest) FROM document_vectors WHERE space = {NEXT_SPACE}"
-        return await self._database.read(lambda db: db.execute(query, {"name": name, "model": model}).fetchone()[0])
+        values = {"name": name, "model": model}
+        return await self._database.read(lambda db: int(db.execute(query, values).fetchone()[0]))
 
     def moving(self, name: str, model: str, vectors: Sequence[tuple[Source, bytes]]) -> Write[None]:
         def apply(db: Connection) -> None:

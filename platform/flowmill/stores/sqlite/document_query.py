@@ -56,8 +56,8 @@ class Query:
         self._indexes = indexes_of(db, self.scope)
         self._lacking: dict[Subject, None] = {}
         self._tables: dict[Within, str | None] = {}
-        self._conditions = [(part, self._condition(part)) for part in filters.parts]
-        self.is_exact = all(sql for _, sql in self._conditions)
+        self._conditions = [(part, self._condition(part)) for part in filters.parts[:WIDEST]]
+        self.is_exact = len(filters.parts) <= WIDEST and all(sql for _, sql in self._conditions)
         self._order = self._index(("sort", sort)) if sort else None
 
     @cached_property
@@ -128,7 +128,7 @@ class Query:
         source = start.sql if start.in_order else f"SELECT DISTINCT n FROM ({start.sql})"
         rest = [(part, sql) for part, sql in self._conditions if sql and part not in start.answers]
         # A collection's indexes hold no other documents, so to be in one of them is to have the name.
-        if self.scope and (start.from_keys or any(map(self._has_keys, self._filters.parts))):
+        if self.scope and (start.from_keys or any(self._has_keys(part) for part, _ in self._conditions)):
             rest = [(part, sql) for part, sql in rest if not self._is_scope(part)]
         return f"FROM ({source}) s WHERE {' AND '.join([sql for _, sql in rest]) or 1}"
 
@@ -217,7 +217,7 @@ class Query:
                 branches = [self._starts_of(All([each])) for each in part.parts]
                 if all(branches):
                     chosen = [self._shortest(each, SOME) or each[0] if each[1:] else each[0] for each in branches]
-                    starts.append(Start(f"SELECT n FROM ({' UNION ALL '.join(each.sql for each in chosen)})"))
+                    starts.append(Start(" UNION ALL ".join(f"SELECT n FROM ({each.sql})" for each in chosen)))
         for index, parts in spans.items():
             lows, highs = zip(*(part.span for part in parts if part.span), strict=True)
             starts.append(Start(f"SELECT n FROM {self._between(index, (max(lows), min(highs)))}", False, tuple(parts)))
