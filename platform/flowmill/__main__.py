@@ -1,0 +1,3 @@
+from flowmill.cli import main
+
+raise SystemExit(main())

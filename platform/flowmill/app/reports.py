@@ -1,0 +1,52 @@
+"""Views that take more than one look at the store."""
+
+from flowmill.app.catalog import RUNNABLE
+from flowmill.app.mill import Flowmill
+from flowmill.app.views import RunDetail, RunView, run_detail, run_view
+from flowmill.core.definition import KINDS, Definition, Kind
+from flowmill.core.problem import FlowmillError, NotFound, nearest
+from flowmill.core.run import Run
+from flowmill.formats.workflow.files import references
+from flowmill.stores.runs import RunFilter
+
+
+async def list_runs(mill: Flowmill, where: RunFilter, limit: int) -> list[RunView]:
+    stranded = {run.id for run in await mill.runs.unfinished()}
+    return [run_view(run, interrupted=run.id in stranded) for run in await mill.runs.find(where, limit)]
+
+
+async def describe_run(mill: Flowmill, run: Run) -> RunDetail:
+    if run.state.ok:
+        return run_detail(run)
+    interrupted = any(other.id == run.id for other in await mill.runs.unfinished())
+    return run_detail(run, interrupted=interrupted, edited=await _edited_since(mill, run))
+
+
+async def revisions(mill: Flowmill, name: str, kind: Kind | None = None, only: int | None = None) -> list[Definition]:
+    """Oldest first, or `only` the one of that number. `kind` is needed where several kinds have the name."""
+    definitions = mill.store.definitions
+    found = {each: got for each in ([kind] if kind else KINDS) if (got := await definitions.revisions(each, name))}
+    if not found:
+        fix = nearest(name, {d.name for d in await definitions.current(kind)}, "`flowmill definitions` lists them")
+        raise NotFound("unknown-definition", f"there is no {kind or 'definition'} {name[:200]!r}", fix)
+    if len(found) > 1:
+        raise FlowmillError("ambiguous-name", f"{name!r} names several things", f"add --kind {' or '.join(found)}")
+    [history] = found.values()
+    if chosen := [definition for definition in history if only in (None, definition.revision)]:
+        return chosen
+    raise NotFound("unknown-revision", f"{name!r} has no revision {only}", f"its last is {history[-1].revision}")
+
+
+async def _edited_since(mill: Flowmill, run: Run) -> list[str]:
+    await mill.sync()
+    definitions, edited = mill.store.definitions, []
+    used = [(run.kind, run.name)]
+    for kind, name in used:  # grows as it is walked
+        if (then := await definitions.get(kind, name, run.version)) is None:
+            continue
+        now = await definitions.get(kind, name)
+        if now and now.revision != then.revision:
+            edited.append(f"{kind} {name}")
+        if kind in RUNNABLE:
+            used += sorted({(reference.kind, reference.name) for reference in references(then)}.difference(used))
+    return edited

@@ -1,0 +1,85 @@
+"""From the file or name that someone typed to the definition to run."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from flowmill.app.catalog import RUNNABLE
+from flowmill.app.mill import Flowmill
+from flowmill.core.definition import Definition, Kind
+from flowmill.core.problem import Conflict, FlowmillError, Position, Problem, refuse_errors
+from flowmill.formats.workflow.files import read_definitions
+from flowmill.formats.yaml import read_text
+from flowmill.gallery.root import GALLERY_REACH, YAML_SUFFIXES, manifest_in, real
+
+
+class Target(NamedTuple):
+    kind: Kind | None
+    name: str
+    text_inputs: set[str]
+    """The inputs that it declares as strings."""
+    warnings: list[Problem]
+
+
+async def find_target(mill: Flowmill, typed: str, kind: Kind | None = None) -> Target:
+    """A file that the project does not load is installed, along with the template that lists it."""
+    problems = await mill.sync()
+    if typed.lower().endswith(YAML_SUFFIXES):
+        return await _from_file(mill, Path(typed).expanduser(), kind)
+    for each in (kind,) if kind else RUNNABLE:
+        if found := await mill.catalog.find(each, typed):
+            return _target(found, [p for p in problems if p.at and p.at.file == found.at.file])
+    if os.path.isdir(typed):
+        fix = "name a YAML file in it; or `flowmill install` it, and name a workflow"
+        raise FlowmillError("not-runnable", f"{typed} is a folder", fix)
+    return Target(kind, typed, set(), [])  # starting it says what is wrong
+
+
+async def _from_file(mill: Flowmill, path: Path, kind: Kind | None) -> Target:
+    definitions, problems = read_definitions(read_text(path), str(path))
+    refuse_errors(problems)
+    wanted = _main_one(definitions, kind, path)
+    stored = await mill.store.definitions.get(wanted.kind, wanted.name)
+    if stored and stored.project_file and mill.settings.project:
+        rival = real(mill.settings.project / stored.project_file)
+        if rival == real(path):
+            return _target(wanted, problems)
+        if rival.is_file():
+            cause = f"the project's {stored.project_file} also defines the {wanted.kind} {wanted.name!r}"
+            raise Conflict("defined-twice", cause, "rename one of them", wanted.at)
+    return _target(wanted, await _install(mill, real(path), wanted, stored))
+
+
+async def _install(mill: Flowmill, path: Path, wanted: Definition, stored: Definition | None) -> list[Problem]:
+    if folder := next((folder for folder in path.parents[:GALLERY_REACH] if manifest_in(folder)), None):
+        from flowmill.gallery.bundle import Reader
+
+        bundle = Reader(None, mill.settings.project, real(mill.settings.home)).one(folder)
+        if any(listed.source == wanted.source for listed in bundle.definitions):
+            if not (stored and stored.template == bundle.template):
+                return (await mill.install(folder)).warnings
+            # Runs may have changed the template's documents since, so those are written only the first time.
+            refuse_errors(bundle.problems)
+            await mill.store.commit(mill.store.definitions.saving(bundle.definitions))
+            return []
+    return (await mill.install(path)).warnings
+
+
+def _main_one(definitions: list[Definition], kind: Kind | None, path: Path) -> Definition:
+    """An agent comes before the workflows beside it, which are its steps."""
+    runnable = [found for found in definitions if found.kind in ((kind,) if kind else RUNNABLE)]
+    match [found for found in runnable if found.kind != "workflow"] or runnable:
+        case [only]:
+            return only
+        case []:
+            cause, fix = f"this file has no {kind or 'workflow or agent'}", "name a file that has one"
+        case several:
+            cause = "this file has several things to run"
+            fix = f"install it, and run one by name: {', '.join(found.name for found in several)}"
+    raise FlowmillError("not-runnable", cause, fix, Position(str(path)))
+
+
+def _target(definition: Definition, problems: list[Problem]) -> Target:
+    declared = definition.body.get("inputs") or definition.body.get("context-agent") or {}
+    texts = {key for key, one in declared.items() if isinstance(one, dict) and one.get("type") in ("string", "str")}
+    return Target(definition.kind, definition.name, texts, [p for p in problems if p.severity == "warning"])

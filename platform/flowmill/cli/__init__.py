@@ -1,0 +1,75 @@
+"""The `flowmill` command. Results go to stdout, and all else to stderr."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from importlib import import_module
+
+from flowmill.cli.output import note
+from flowmill.cli.process import BAD_CALL, CLOSED_PIPE, INTERRUPTED, carry_out
+from flowmill.core.problem import FlowmillError, nearest
+
+# Each is a module of `commands` with a `define(parser)`, imported only when it is called for.
+COMMANDS = {
+    "demo": "See it work, with no key and no setup",
+    "init": "Make a project folder from a template",
+    "validate": "Check files without running them",
+    "install": "Store a template, a folder of YAML files or one file",
+    "run": "Run a workflow or an agent",
+    "runs": "List, inspect, cancel and resume runs",
+    "definitions": "List what is installed, and its revisions",
+    "documents": "List, search, delete and re-index documents",
+    "secrets": "Keep credentials in the encrypted vault",
+    "doctor": "Check the setup, without calling a model",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        args = _parse(list(sys.argv[1:] if argv is None else argv))
+        return carry_out(args.command(args))
+    except FlowmillError as error:
+        note(str(error))
+        return BAD_CALL
+    except KeyboardInterrupt:
+        note("")
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    except OSError as error:
+        note(f"flowmill: {error}")
+        return BAD_CALL
+
+
+def _parse(words: list[str]) -> Namespace:
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
+    name = words[0] if words else "--help"
+    if name not in COMMANDS:
+        _answer_without_command(name)
+    parser = ArgumentParser(f"flowmill {name}", description=f"{COMMANDS[name]}.")
+    parser.formatter_class = RawDescriptionHelpFormatter
+    import_module(f"flowmill.cli.commands.{name}").define(parser)
+    if parser.get_default("intermixed"):  # options may stand among the positionals; subcommands rule that out
+        return parser.parse_intermixed_args(words[1:])
+    return parser.parse_args(words[1:] or parser.get_default("when_bare") or [])
+
+
+def _answer_without_command(word: str) -> None:
+    listing = "\n".join(f"  {name:<13}{summary}" for name, summary in COMMANDS.items())
+    parser = ArgumentParser(
+        "flowmill",
+        usage="flowmill COMMAND ...",
+        description=f"Durable YAML workflows for LLM and data pipelines.\n\ncommands:\n{listing}",
+        epilog="Start with `flowmill demo`. `flowmill COMMAND --help` tells more.",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    if word.startswith("-"):
+        from importlib.metadata import version
+
+        parser.add_argument("--version", action="version", version=f"flowmill {version('flowmill')}")
+        parser.parse_args([word])
+    raise FlowmillError("unknown-command", f"{word[:60]!r} is not a command", nearest(word, COMMANDS))

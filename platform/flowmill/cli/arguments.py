@@ -1,0 +1,96 @@
+"""What commands' arguments have in common."""
+
+import json
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from flowmill.cli.process import Work
+from flowmill.core.problem import FlowmillError, Position
+
+MAX_MEGABYTES = 128
+
+Command = Callable[[Namespace], Work]
+
+
+class Actions:
+    """The subcommands of a command. With none named, it does `list`."""
+
+    def __init__(self, parser: ArgumentParser) -> None:
+        self._parsers = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+        parser.set_defaults(when_bare=["list"])
+
+    def add(self, name: str, command: Command, summary: str, *, lists: bool = False) -> ArgumentParser:
+        parser: ArgumentParser = self._parsers.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(command=command)
+        if lists:
+            add_json(parser)
+        return parser
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 16):
+        raise ArgumentTypeError(f"{text[:40]!r} is not a whole number")
+    return int(text)
+
+
+def pair(word: str) -> tuple[str, str]:
+    key, equals, value = word.partition("=")
+    if not (key and equals):
+        fix = 'put a value with spaces in quotes, as in question="Who won?"'
+        raise FlowmillError("bad-input", f"{word[:60]!r} is not key=value", fix)
+    return key, value
+
+
+def typed(text: str) -> Any:
+    """A JSON list or object; a number, `true`, `false` or `null` if it would be written back the same; else text."""
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text, parse_constant=_not_json)
+        if isinstance(value, list | dict):
+            return value
+        if not isinstance(value, str) and json.dumps(value) == text:
+            return value
+    return text
+
+
+def json_object(given: str, option: str) -> dict[str, Any]:
+    """From JSON text, `@file` or `@-`."""
+    source = given[1:] if given.startswith("@") else None
+    try:
+        value = json.loads(given if source is None else read(source), parse_constant=_not_json)
+    except (ValueError, RecursionError) as error:
+        cause, at = str(error), None
+        if isinstance(error, json.JSONDecodeError) and source:
+            cause, at = error.msg, Position(source, error.lineno, error.colno)
+        fix = """write it like '{"key": "value"}', or name a file as @FILE"""
+        raise FlowmillError("bad-json", f"{option} is not JSON: {cause}", fix, at) from None
+    if not isinstance(value, dict):
+        raise FlowmillError("bad-json", f"{option} is not a JSON object", 'put it under a key: {"key": ...}')
+    return value
+
+
+def read(source: str) -> str:
+    """The text of a file or a pipe; of stdin for `-`."""
+    at = Position("stdin" if source == "-" else source)
+    try:
+        with sys.stdin.buffer if source == "-" else Path(source).expanduser().open("rb") as file:
+            data = file.read(MAX_MEGABYTES * 2**20 + 1)
+        if len(data) > MAX_MEGABYTES * 2**20:
+            raise FlowmillError("file-too-large", f"this is over {MAX_MEGABYTES} MB", "split it", at)
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise FlowmillError("file-not-utf8", "this is not UTF-8 text", "save it as UTF-8", at) from None
+    except (OSError, ValueError) as error:
+        cause = f"this cannot be read: {getattr(error, 'strerror', error)}"
+        raise FlowmillError("file-unreadable", cause, "check its path and permissions", at) from None
+
+
+def _not_json(constant: str) -> None:
+    raise ValueError(f"{constant} is not a JSON value")

@@ -1,0 +1,1 @@
+"""One file for each command. Its `define(parser)` adds the arguments and sets `command`."""

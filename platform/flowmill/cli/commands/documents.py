@@ -1,0 +1,120 @@
+"""`flowmill documents`"""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from flowmill.app.views import DocumentView, collection_view, document_view
+from flowmill.cli.arguments import Actions, count, json_object
+from flowmill.cli.output import as_json, note, one_line, show_json, show_table
+from flowmill.cli.process import OK
+from flowmill.cli.progress import Display
+from flowmill.cli.session import opened
+from flowmill.cli.wording import counted
+from flowmill.core.caller import Caller
+from flowmill.core.problem import FlowmillError
+from flowmill.documents import Embed
+from flowmill.models import ModelChoice
+
+FILTER = """a MongoDB filter, such as '{"metadata.source": "faq"}'"""
+
+
+def define(parser: ArgumentParser) -> None:
+    actions = Actions(parser)
+    actions.add("list", list_, "List the documents' names, with their counts and embedding models", lists=True)
+
+    searching = actions.add("search", search, "Find documents by filter, by meaning, or both", lists=True)
+    searching.add_argument("name", metavar="NAME", nargs="?", help="only documents of this name")
+    searching.add_argument("--filter", metavar="JSON|@FILE", help=FILTER)
+    order = searching.add_mutually_exclusive_group()
+    order.add_argument("--query", metavar="TEXT", help="rank by nearness in meaning to this")
+    order.add_argument("--sort", metavar="FIELD[:desc]", action="append", help="order by this field; may be repeated")
+    searching.add_argument("--limit", type=count, default=10, metavar="N", help="at most this many (default: 10)")
+
+    actions.add("show", show_document, "Print a document as JSON", lists=True).add_argument("id", metavar="ID")
+
+    deleting = actions.add("delete", delete, "Delete documents by id, or by name and filter")
+    deleting.add_argument("ids", metavar="ID", nargs="*")
+    deleting.add_argument("--name", help="documents of this name")
+    deleting.add_argument("--filter", metavar="JSON|@FILE", help=FILTER)
+    deleting.add_argument("--yes", action="store_true", help="needed with --name or --filter, which else only count")
+
+    moving = actions.add("reindex", reindex, "Embed a name's documents again with another model")
+    moving.add_argument("name", metavar="NAME")
+    moving.add_argument("--model", required=True, help="such as openai/text-embedding-3-small, or default")
+
+
+async def list_(args: Namespace) -> int:
+    async with opened() as mill:
+        await mill.sync()
+        collections = [collection_view(collection) for collection in await mill.documents.names()]
+    if args.json:
+        show_json(collections)
+    else:
+        rows = ((c["name"], f"{c['documents']:,}", f"{c['embedded']:,}", c["model"] or "") for c in collections)
+        show_table(("name", "documents", "embedded", "model"), rows, "There are no documents.")
+    return OK
+
+
+async def search(args: Namespace) -> int:
+    filters = _filters(args)
+    async with opened() as mill:
+        await mill.sync()
+        if args.query is None:
+            found = await mill.documents.search(filters, sort=list(map(_order, args.sort or ())), limit=args.limit)
+        else:
+            with Display() as display:
+                embed = Embed(caller=Caller(display.progress))
+                found = await mill.documents.similar(args.query, filters, limit=args.limit, embed=embed)
+    documents = [document_view(document) for document in found]
+    if args.json:
+        show_json(documents)
+    else:
+        heads = ("id", "name", "value") if args.query is None else ("id", "name", "score", "value")
+        show_table(heads, map(_row, documents), "No document matches. `flowmill documents` lists the names.")
+    return OK
+
+
+async def show_document(args: Namespace) -> int:
+    async with opened() as mill:
+        show_json(document_view(await mill.documents.get(args.id)))
+    return OK
+
+
+async def delete(args: Namespace) -> int:
+    filters = _filters(args)
+    if not (args.ids or filters):
+        raise FlowmillError("empty-filter", "nothing says which documents to delete", "give ids, --name or --filter")
+    async with opened() as mill:
+        if args.ids:
+            ids = [(await mill.documents.get(document_id))["_id"] for document_id in args.ids]
+            filters = {"_id": {"$in": ids}} | ({"$and": [filters]} if filters else {})
+        elif not args.yes and (matches := await mill.documents.count(filters)):
+            raise FlowmillError("not-confirmed", f"this would delete {counted(matches, 'document')}", "add --yes")
+        note(f"Deleted {counted(len(await mill.documents.delete(filters)), 'document')}.")
+    return OK
+
+
+async def reindex(args: Namespace) -> int:
+    async with opened() as mill:
+        with Display() as display:
+            moved = await mill.documents.reindex(args.name, ModelChoice(model=args.model), Caller(display.progress))
+    collection = collection_view(moved)
+    note(f"{collection['name']}: {counted(collection['embedded'], 'document')} embedded with {collection['model']}.")
+    return OK
+
+
+def _filters(args: Namespace) -> dict[str, Any]:
+    filters = {} if args.filter is None else json_object(args.filter, "--filter")
+    if args.name is None:
+        return filters
+    return {"name": args.name} | ({"$and": [filters]} if "name" in filters else filters)
+
+
+def _order(word: str) -> list[str]:
+    field, _, direction = word.rpartition(":")
+    return [field, direction] if direction in ("asc", "desc") else [word, "asc"]
+
+
+def _row(document: DocumentView) -> list[str]:
+    score = [f"{document['similarity_score']:.3f}"] if "similarity_score" in document else []
+    return [document["_id"], document["name"], *score, one_line(as_json(document["value"])[:1000], 80)]

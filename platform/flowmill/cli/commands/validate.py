@@ -1,0 +1,32 @@
+"""`flowmill validate`"""
+
+from argparse import ArgumentParser, Namespace
+
+from flowmill.app.views import problem_view
+from flowmill.cli.arguments import add_json
+from flowmill.cli.output import note, show, show_json
+from flowmill.cli.process import BAD_CALL, OK
+from flowmill.cli.session import opened
+from flowmill.cli.wording import counted, problem_text
+
+
+def define(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="*", help="a file, template or folder (default: the project)")
+    parser.add_argument("--strict", action="store_true", help="make errors of unknown, repeated and missing keys")
+    add_json(parser)
+    parser.set_defaults(command=validate, intermixed=True)
+
+
+async def validate(args: Namespace) -> int:
+    async with opened() as mill:
+        found = await mill.validate(args.paths or [mill.settings.project or "."], strict=args.strict)
+    problems = [problem_view(problem) for problem in found]
+    errors = sum(problem["severity"] == "error" for problem in problems)
+    if args.json:
+        show_json(problems)
+    elif problems:
+        show("\n".join(map(problem_text, problems)))
+        note(f"{counted(errors, 'error')}, {counted(len(problems) - errors, 'warning')}.")
+    else:
+        note("No problems found.")
+    return BAD_CALL if errors else OK

@@ -1,0 +1,40 @@
+"""A command's event loop, signals and exit status."""
+
+import os
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+OK = 0
+FAILED = 1
+BAD_CALL = 2
+INTERRUPTED = 128 + signal.SIGINT
+CLOSED_PIPE = 128 + signal.SIGPIPE
+
+Work = Coroutine[Any, Any, int]
+
+
+def carry_out(work: Work) -> int:
+    """The first SIGINT, SIGTERM or SIGHUP cancels `work`, so that it can save what it has. A second exits at once."""
+    import asyncio
+
+    import uvloop
+
+    received: list[int] = []
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        loop = runner.get_loop()
+        task = loop.create_task(work)
+
+        def stop(number: int, _: object) -> None:
+            if received:
+                os._exit(128 + number)
+            received.append(number)
+            loop.call_soon_threadsafe(task.cancel)
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                signal.signal(number, stop)
+        try:
+            return loop.run_until_complete(task)
+        except asyncio.CancelledError:
+            return 128 + received[0]

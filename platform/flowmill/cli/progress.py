@@ -1,0 +1,111 @@
+"""Shows on stderr what long work is doing. Work that ends within a moment shows nothing."""
+
+import asyncio
+import os
+import sys
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self
+
+from flowmill.cli.output import note, one_line
+from flowmill.cli.wording import duration
+from flowmill.core.caller import Progress
+from flowmill.core.run import ROOT, Event
+
+if TYPE_CHECKING:
+    from flowmill.cli.live import Screen
+
+MOMENT = 0.4
+FRAME = 0.1
+FIRST_LINE = 2.0
+LONGEST_SILENCE = 30.0
+MOST_WARNINGS = 5
+TEXT_KEPT = 1000
+
+
+@dataclass(slots=True)
+class Activity:
+    label: str
+    started: float = field(default_factory=time.monotonic)
+    progress: Progress | None = None
+    text: str = ""
+    """The end of what has been streamed."""
+
+    def amount(self) -> str:
+        if self.progress is None:
+            return ""
+        _, done, total, unit = self.progress
+        scale, suffix = (10**6, " MB") if unit == "bytes" else (1, "")
+        return f"{done // scale:,}{f' of {total // scale:,}' if total else ''}{suffix}"
+
+    def elapsed(self) -> str:
+        return duration(time.monotonic() - self.started)
+
+
+class Display:
+    """Use it with `with`, on the event loop. News only updates a table, which is drawn on a timer."""
+
+    def __init__(self) -> None:
+        self._activities: dict[tuple[str, str], Activity] = {}
+        self._screen: Screen | None = None
+        self._warnings = 0
+        self._silence = FIRST_LINE
+
+    def __enter__(self) -> Self:
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            self._timer = asyncio.get_running_loop().call_later(MOMENT, self._draw)
+        else:
+            self._timer = asyncio.get_running_loop().call_later(FIRST_LINE, self._write_line)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+        if self._screen:
+            self._screen.close()
+        if self._warnings > MOST_WARNINGS:
+            note(f"... and {self._warnings - MOST_WARNINGS:,} more, which `flowmill runs logs` shows")
+
+    def listen(self, event: Event) -> None:
+        kind, run, path, data = event
+        key = (run.id, path)
+        if kind == "start":
+            if path != ROOT and not path.endswith("]"):  # a loop's items show as its count
+                self._activities[key] = Activity(f"{run.name}: {path}")
+        elif kind == "end":
+            self._activities.pop(key, None)
+        elif kind == "progress":
+            if data.label == path and key in self._activities:
+                self._activities[key].progress = data
+            else:
+                self.progress(data)
+        elif kind == "text":
+            if activity := self._activities.get(key):
+                activity.text = (activity.text + data)[-TEXT_KEPT:]
+        elif data.level == "warning":
+            self._warnings += 1
+            if self._warnings <= MOST_WARNINGS:
+                (self._screen.note if self._screen else note)(f"warning: {one_line(data.message, 400)}")
+
+    def progress(self, progress: Progress) -> None:
+        key = ("", progress.label)
+        if progress.done == progress.total:
+            self._activities.pop(key, None)
+        else:
+            self._activities.setdefault(key, Activity(progress.label)).progress = progress
+
+    def _draw(self) -> None:
+        if self._screen is None:
+            from flowmill.cli.live import Screen
+
+            self._screen = Screen()
+        self._screen.draw(list(self._activities.values()))
+        self._timer = asyncio.get_running_loop().call_later(FRAME, self._draw)
+
+    def _write_line(self) -> None:
+        """For a log: the newest work that has a count, else the newest, at growing intervals."""
+        activities = list(self._activities.values())
+        if activities:
+            shown = ([activity for activity in activities if activity.progress] or activities)[-1]
+            note(one_line(f"{shown.label} {shown.amount()} ({shown.elapsed()})"))
+        self._silence = min(self._silence * 1.5, LONGEST_SILENCE)
+        self._timer = asyncio.get_running_loop().call_later(self._silence, self._write_line)

@@ -1,0 +1,44 @@
+"""Views' values, as people read them."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from flowmill.app.views import ProblemView, RunView, UsageView
+from flowmill.core.problem import Position, Problem
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def local_time(iso: str) -> str:
+    return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def spending(usage: Iterable[UsageView]) -> str:
+    tokens, cost = 0, 0.0
+    for each in usage:
+        tokens += each["input_tokens"] + each["output_tokens"]
+        cost += each["cost"] or 0
+    price = "" if not cost else ", under $0.0001" if cost < 0.0001 else f", ${cost:,.4f}"
+    return f"{counted(tokens, 'token')}{price}" if tokens or cost else ""
+
+
+def problem_text(view: ProblemView) -> str:
+    at = Position(view["file"], view["line"] or 0, view["column"] or 0) if view["file"] else None
+    return str(Problem(view["code"], view["cause"], view["fix"], at, view["severity"]))
+
+
+def state_of(run: RunView) -> str:
+    return "interrupted" if run["interrupted"] else run["state"]
