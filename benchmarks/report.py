@@ -62,7 +62,7 @@ def as_markdown(bench: Bench, rows: list[Row], failures: dict[str, str]) -> str:
         figures, outcomes = row.medians, row.outcomes()
         ours = _number(figures.pop(FLOWMILL))
         others = ", ".join(f"{name} {_number(value)}" for name, value in figures.items())
-        ratios = "; ".join(f"{_number(each['value'])}x {each['against']}" for each in outcomes if each["against"])
+        ratios = "; ".join(_ratio(each["value"], each["against"]) for each in outcomes if each["against"])
         bounds = [_bounds(row, outcomes, level) for level in ("target", "aim")]
         lines.append(f"| {' | '.join([row.name, row.unit, ours, others, ratios, *bounds])} |")
     lines += [f"| {name} | | failed | | | | |" for name in failures]
@@ -85,11 +85,16 @@ def _setting(bench: Bench) -> dict[str, Any]:
 def _bounds(row: Row, outcomes: list[dict[str, Any]], level: str) -> str:
     sign = "≤" if row.lower_is_better else "≥"
     return "; ".join(
-        f"{sign} {each[level]['bound']:g}{'x ' + each['against'] if each['against'] else ''}: "
-        + ("met" if each[level]["met"] else "**missed**")
+        f"{sign} {_ratio(each[level]['bound'], each['against'])}: " + ("met" if each[level]["met"] else "**missed**")
         for each in outcomes
         if level in each
     )
+
+
+def _ratio(value: float, against: str | None) -> str:
+    if not against:
+        return _number(value)
+    return f"1/{_number(1 / value)} of {against}" if 0 < value < 0.1 else f"{_number(value)}x {against}"
 
 
 def _number(value: float) -> str:

@@ -1,5 +1,7 @@
 """200 runs of ten recorded steps, each adding one to a number, at 1 and at 50 runs at once.
 Timed: from starting the first run to the last result, after three runs that are not timed.
+The peers commit before each next step. Flowmill records every step too, but a mapping can safely be done again,
+so it does not wait for the disk between them. For a wait at every step, see w1-documents.
 """
 
 from collections.abc import Iterator
