@@ -108,8 +108,7 @@ async def test_a_renamed_document_is_found_under_its_new_name(mill, notes):
     assert len(await mill.documents.similar("apples pears")) == 2
 
 
-@pytest.mark.parametrize("graph", [False, True], ids=["scan", "graph"])
-async def test_the_best_matches_are_found_under_any_filter(mill, provider, monkeypatch, graph):
+async def test_the_best_matches_are_found_under_any_filter(mill, provider, monkeypatch):
     monkeypatch.setattr("flowmill.documents.semantic.SELECTIVE", 20)
     monkeypatch.setattr("flowmill.documents.semantic.WIDEST", 200)
     vectors = np.random.default_rng(0).standard_normal((601, 16))
@@ -118,9 +117,6 @@ async def test_the_best_matches_are_found_under_any_filter(mill, provider, monke
     provider.embed = lambda request: Say(vectors=[vectors[int(text)].tolist() for text in request.texts])
     rows = [{"title": str(n), "score": score, "lot": n % 10} for n, score in enumerate(scores)]
     await mill.documents.put([Put("row", row) for row in rows], BY_TITLE)
-    if graph:
-        monkeypatch.setattr("flowmill.documents.index.SCANNED", 10)
-        await mill.documents.optimize("row")
 
     for filters in [
         {},
@@ -135,6 +131,25 @@ async def test_the_best_matches_are_found_under_any_filter(mill, provider, monke
         assert titles(await mill.documents.similar("600", filters, threshold=-1)) == titles(expected), filters
 
 
+async def test_searches_and_writes_go_on_while_the_graph_is_built(mill, provider, monkeypatch, caplog):
+    monkeypatch.setattr("flowmill.documents.index.SCANNED", 500)
+    vectors = np.random.default_rng(0).standard_normal((1000, 4096)).astype("f4")  # enough bytes for Edge to index
+    provider.embed = lambda request: Say(vectors=[vectors[int(text)].tolist() for text in request.texts])
+    await mill.documents.put([Put("row", str(n), {"n": n}) for n in range(700)], Embed())
+
+    building, rounds = asyncio.create_task(mill.documents.optimize("row")), 0
+    while not building.done():
+        rounds += 1
+        await mill.documents.upsert("row", str(700 + rounds), {"n": rounds}, embed=Embed())
+        assert (await mill.documents.similar(str(700 + rounds)))[0]["metadata"] == {"n": rounds}
+        await asyncio.sleep(0.1)
+
+    [index] = mill.documents._semantic()._indexes.values()
+    assert (rounds > 1, index._shard.loose <= rounds, caplog.messages) == (True, True, [])
+    for n in range(1, rounds + 1):
+        assert (await mill.documents.similar(str(700 + n)))[0]["metadata"] == {"n": n}
+
+
 async def test_two_processes_see_each_others_writes(mill, open_mill, notes):
     async with open_mill() as other:
         for writer, reader, title in [(mill, other, "whales"), (other, mill, "rockets"), (mill, other, "guitars")]:
@@ -143,10 +158,10 @@ async def test_two_processes_see_each_others_writes(mill, open_mill, notes):
 
 
 async def test_an_index_is_kept_between_processes_and_rebuilt_if_lost(open_mill, tmp_path, monkeypatch):
-    from flowmill.documents.index import VectorIndex
+    from flowmill.documents.index import Shard
 
-    applied, apply = [], VectorIndex._apply
-    monkeypatch.setattr(VectorIndex, "_apply", lambda self, changes: (applied.extend(changes), apply(self, changes)))
+    applied, apply = [], Shard.apply
+    monkeypatch.setattr(Shard, "apply", lambda self, changes: (applied.extend(changes), apply(self, changes)))
 
     async def vectors_loaded():
         applied.clear()
@@ -159,7 +174,7 @@ async def test_an_index_is_kept_between_processes_and_rebuilt_if_lost(open_mill,
     folder = tmp_path / "home" / "vectors"
 
     assert [await vectors_loaded(), await vectors_loaded()] == [5, 0]
-    next(folder.glob("*/0/position")).unlink()  # as a crash leaves it
+    next(folder.glob("*/0/saved")).unlink()  # as a crash leaves it
     assert await vectors_loaded() == 5
     for file in folder.rglob("*.json"):
         file.write_text("broken")

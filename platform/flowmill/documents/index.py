@@ -1,169 +1,186 @@
-"""One space's vectors in a Qdrant Edge shard. It is a cache, which catches up from the store's changes."""
+"""One space's vectors in a Qdrant Edge shard. It is a cache, which catches up from the store's changes.
+
+Edge keeps the interpreter lock while it works, so threads would gain nothing. Short calls are made on the event
+loop, and the one long job, building the graph, is done on a copy by a child process.
+"""
 
 import asyncio
 import fcntl
+import logging
 import shutil
-import threading
+import sys
 from array import array
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import IO
 
 import qdrant_edge as edge
 
+from flowmill.core.ids import new_id
 from flowmill.core.problem import Unavailable
 from flowmill.stores.documents import Change, EmbeddingStore, Space
 
 Hit = tuple[int, float]
 """A document's number and its cosine similarity."""
 
-BATCH = 2000
+BATCH = 1000
 SCANNED = 10_000  # so many vectors are compared one by one in a millisecond or two, and need no graph
 PATIENCE = 50  # searches before a graph is built, which a command that searches once would never profit from
-QUICK = 2000  # so many comparisons hold up the event loop for about a millisecond
 BREADTH = 128  # the fewest candidates that a walk of the graph keeps
+BUILD = "import sys, qdrant_edge; s = qdrant_edge.EdgeShard.load(sys.argv[1]); s.optimize(); s.flush(); s.close()"
 
 
-class VectorIndex:
-    """Takes a folder that no other process is using. Its file `position` exists only while the shard on disk is
-    complete up to that sequence number, so a shard that a crash left half written is never trusted."""
+class Shard:
+    """Holds every change up to the sequence number `position`."""
 
-    def __init__(self, folder: Path, space: Space, store: EmbeddingStore) -> None:
-        self.position = 0
-        self._space, self._store = space, store
-        self._folder, self._claim = _claim(folder)
-        self._shard = self._load()
-        self._saved = True
-        self._count()
-        self._searches = 0
-        self._building: Future[None] | None = None
-        self._updating = asyncio.Lock()
-        self._writing = threading.Lock()
-        self._counting = threading.Lock()
-        self._users = 1  # the owner, and each thread that is in the shard
+    def __init__(self, path: Path, opened: edge.EdgeShard, position: int) -> None:
+        self.path, self.position, self._edge = path, position, opened
+        info = opened.info()
+        self._held = info.points_count  # or fewer
+        self.loose = abs(info.points_count - info.indexed_vectors_count)
+        """About how many vectors the graph lacks, or holds in vain."""
 
-    @property
-    def exists(self) -> bool:
-        return self._folder.exists()
+    def apply(self, changes: list[Change]) -> None:
+        points = [edge.Point(number, array("f", vector).tolist()) for _, number, vector in changes if vector]
+        self._edge.update(edge.UpdateOperation.delete_points([each.number for each in changes if not each.vector]))
+        self._edge.update(edge.UpdateOperation.upsert_points(points))
+        self.position = changes[-1].sequence
+        self._held += len(changes)
+        self.loose += len(changes)
 
-    @property
-    def _is_building(self) -> bool:
-        return self._building is not None and not self._building.done()
-
-    async def catch_up(self, head: int) -> None:
-        async with self._updating:
-            while self.position < head and (changes := await self._store.changes(self._space, self.position, BATCH)):
-                await asyncio.to_thread(self._apply, changes)
-
-    async def nearest(self, vector: bytes, limit: int, least: float, among: Sequence[int] | None = None) -> list[Hit]:
-        """Best first. Exact if `among` is given or no graph has been built."""
+    def search(self, vector: bytes, limit: int, among: Sequence[int] | None) -> list[Hit]:
         limit = min(limit, self._held + 1)  # Edge sets memory aside for the whole limit
-        self._searches += 1
-        if self._searches % PATIENCE == 0:
-            self.build_graph()
-        compared = self._loose + 8 * limit if among is None else len(among)
-        if compared <= QUICK and not self._updating.locked() and not self._is_building:
-            return self._search(vector, limit, least, among)
-        return await asyncio.to_thread(self._search, vector, limit, least, among)
-
-    def build_graph(self) -> Future[None] | None:
-        """Works in the background if there is enough to do. Searches go on meanwhile, and exit does not wait."""
-        if self._loose > SCANNED and not self._is_building:
-            self._building = Future()
-            self._building.set_running_or_notify_cancel()
-            threading.Thread(target=self._optimize, args=[self._building], name="flowmill-graph", daemon=True).start()
-        return self._building
-
-    def close(self) -> None:
-        """The folder is given up when the last thread leaves the shard."""
-        self._leave()
-
-    def _search(self, vector: bytes, limit: int, least: float, among: Sequence[int] | None) -> list[Hit]:
         request = edge.SearchRequest(
-            edge.Query.Nearest(_floats(vector)),
+            edge.Query.Nearest(array("f", vector).tolist()),
             limit,
             filter=None if among is None else edge.Filter(must=[edge.HasIdCondition(set(among))]),
             params=edge.SearchParams(hnsw_ef=max(limit, BREADTH), exact=among is not None),
         )
-        with self._using() as shard:
-            hits = [(point.id, point.score) for point in shard.search(request)]
+        return [(int(point.id), point.score) for point in self._edge.search(request)]
+
+    def flush(self) -> None:
+        self._edge.flush()
+
+    def close(self) -> None:
+        self._edge.close()
+
+
+class VectorIndex:
+    """Takes a folder that no other process is using. Its file `saved` names the shard and its position, and exists
+    only while that shard is complete on disk, so one that a crash left half written is never trusted."""
+
+    def __init__(self, folder: Path, space: Space, store: EmbeddingStore) -> None:
+        self._space, self._store = space, store
+        self._folder, self._claim = _claim(folder)
+        self._saved = self._folder / "saved"
+        self._shard = self._load()
+        self._searches = 0
+        self._building: asyncio.Task[None] | None = None
+        self._updating = asyncio.Lock()
+
+    @property
+    def exists(self) -> bool:
+        return self._shard.path.exists()
+
+    @property
+    def position(self) -> int:
+        return self._shard.position
+
+    async def catch_up(self, head: int) -> None:
+        if self.position < head:
+            async with self._updating:
+                await self._feed(self._shard, head)
+
+    def nearest(self, vector: bytes, limit: int, least: float, among: Sequence[int] | None = None) -> list[Hit]:
+        """Best first. Exact if `among` is given or no graph has been built."""
+        self._require_open()
+        self._searches += 1
+        if self._searches >= PATIENCE:
+            self.build_graph()
         # Rounding must not drop a perfect match from a search for 1.0.
-        return [(number, min(score, 1.0)) for number, score in hits if score >= least - 1e-6]  # type: ignore[misc]
+        return [(n, min(score, 1.0)) for n, score in self._shard.search(vector, limit, among) if score >= least - 1e-6]
 
-    def _apply(self, changes: list[Change]) -> None:
-        points = [edge.Point(number, _floats(vector)) for _, number, vector in changes if vector]
-        with self._using() as shard, self._writing:
-            self._saved = False
-            (self._folder / "position").unlink(missing_ok=True)
-            shard.update(edge.UpdateOperation.delete_points([each.number for each in changes if not each.vector]))
-            shard.update(edge.UpdateOperation.upsert_points(points))
-            self.position = changes[-1].sequence
-            self._held += len(changes)
-            self._loose += len(changes)
+    def build_graph(self) -> "asyncio.Task[None] | None":
+        """Starts the work if there is enough to do. Searches go on meanwhile, and `close` abandons it."""
+        if self._shard.loose > SCANNED and self._building is None:
+            self._building = asyncio.create_task(self._build())
+        return self._building
 
-    def _count(self) -> None:
-        """`_held` is the most vectors there can be; `_loose`, about how many the graph lacks or holds in vain."""
-        info = self._shard.info()
-        self._held = info.points_count
-        self._loose = abs(info.points_count - info.indexed_vectors_count)
-
-    def _optimize(self, done: Future[None]) -> None:
-        try:
-            with self._using() as shard:
+    async def close(self) -> None:
+        if self._building:
+            self._building.cancel()
+            await asyncio.wait([self._building])
+        async with self._updating:
+            with self._claim:
                 self._save()
-                shard.optimize()
-                with self._writing:
-                    self._count()
-        except Exception as error:
-            done.set_exception(error)
-        else:
-            done.set_result(None)
+                self._shard.close()
+
+    async def _feed(self, shard: Shard, head: int) -> None:
+        while shard.position < head and (changes := await self._store.changes(self._space, shard.position, BATCH)):
+            self._require_open()
+            self._saved.unlink(missing_ok=True)
+            shard.apply(changes)
+
+    async def _build(self) -> None:
+        path = self._folder / new_id()
+        try:
+            async with self._updating:
+                self._save()
+                position = self.position
+                await asyncio.to_thread(shutil.copytree, self._shard.path, path)
+            await self._optimize(path)
+            async with self._updating:
+                built = Shard(path, edge.EdgeShard.load(str(path)), position)
+                await self._feed(built, self.position)
+                old, self._shard, path = self._shard, built, self._shard.path
+                old.close()
+                self._saved.unlink(missing_ok=True)
+                self._save()
+            self._building = None
+        except Exception as error:  # searches stay right without a graph, and this process does not try again
+            logging.getLogger(__name__).warning("the graph of %r could not be built: %s", self._space.name, error)
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+    async def _optimize(self, path: Path) -> None:
+        # The child shares our lock, so that nobody else takes the folder while it outlives a crash of ours.
+        command, lock = [sys.executable, "-P", "-c", BUILD, str(path)], [self._claim.fileno()]
+        child = await asyncio.create_subprocess_exec(
+            *command, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE, pass_fds=lock
+        )
+        try:
+            _, complaint = await child.communicate()
+        finally:
+            if child.returncode is None:
+                child.kill()
+                await child.wait()
+        if child.returncode:
+            raise ChildProcessError(f"exit code {child.returncode}: {complaint.decode(errors='replace')[-500:]}")
 
     def _save(self) -> None:
-        with self._writing:
-            if not self._saved and self.exists:
-                self._shard.flush()
-                (self._folder / "position").write_text(f"{self.position}\n")
-                self._saved = True
+        if self.exists and not self._saved.exists():
+            self._shard.flush()
+            self._saved.write_text(f"{self._shard.path.name} {self.position}")
 
-    def _load(self) -> edge.EdgeShard:
-        path = self._folder / "shard"
-        with suppress(Exception):  # whatever is wrong with a cache, the cure is to build it again
-            position = int((self._folder / "position").read_text())
-            shard = edge.EdgeShard.load(str(path))
-            self.position = position
-            return shard
-        (self._folder / "position").unlink(missing_ok=True)
-        shutil.rmtree(path, ignore_errors=True)
-        path.mkdir()
-        vectors = edge.EdgeVectorParams(self._space.size, edge.Distance.Cosine)
-        return edge.EdgeShard.create(str(path), edge.EdgeConfig(vectors, wal_enabled=False))
-
-    @contextmanager
-    def _using(self) -> Iterator[edge.EdgeShard]:
-        with self._counting:
-            if not self._users:
-                raise Unavailable("index-closed", f"the index of {self._space.name!r} was replaced", "search again")
-            self._users += 1
+    def _load(self) -> Shard:
         try:
-            yield self._shard
-        finally:
-            self._leave()
+            name, position = self._saved.read_text().split()
+            shard = Shard(self._folder / name, edge.EdgeShard.load(str(self._folder / name)), int(position))
+        except Exception:  # whatever is wrong with a cache, the cure is to build it again
+            self._saved.unlink(missing_ok=True)
+            path, vectors = self._folder / new_id(), edge.EdgeVectorParams(self._space.size, edge.Distance.Cosine)
+            path.mkdir()
+            shard = Shard(path, edge.EdgeShard.create(str(path), edge.EdgeConfig(vectors, wal_enabled=False)), 0)
+        for leftover in self._folder.iterdir():
+            if leftover.is_dir() and leftover != shard.path:
+                shutil.rmtree(leftover, ignore_errors=True)
+        return shard
 
-    def _leave(self) -> None:
-        with self._counting:
-            self._users -= 1
-            if self._users:
-                return
-        with self._claim:
-            self._save()
-            self._shard.close()
-
-
-def _floats(vector: bytes) -> list[float]:
-    return array("f", vector).tolist()
+    def _require_open(self) -> None:
+        if self._claim.closed:
+            raise Unavailable("index-closed", f"the index of {self._space.name!r} was replaced", "search again")
 
 
 def _claim(folder: Path) -> tuple[Path, IO[str]]:

@@ -60,7 +60,7 @@ class SemanticSearch:
 
     async def close(self) -> None:
         while self._indexes:
-            await asyncio.to_thread(self._indexes.popitem()[1].close)
+            await self._indexes.popitem()[1].close()
 
     async def _spaces(self, names: list[str] | None, filters: Values) -> list[Space]:
         spaces = await self._embeddings.spaces(names)
@@ -99,9 +99,9 @@ class SemanticSearch:
             matching, width = await self._documents.numbers(filters, SELECTIVE), 12 * limit
         while True:
             if matching is None:
-                hits = await index.nearest(vector, width, least)
+                hits = index.nearest(vector, width, least)
             else:
-                hits = await index.nearest(vector, min(limit, len(matching)), least, matching) if matching else []
+                hits = index.nearest(vector, min(limit, len(matching)), least, matching) if matching else []
             found = await self._documents.among([number for number, _ in hits], filters, limit)
             if matching is not None or len(found) == limit or len(hits) < width:
                 break
@@ -114,7 +114,7 @@ class SemanticSearch:
         live = {each.id for each in await self._embeddings.spaces(None)} | {space.id}
         for id_, index in list(self._indexes.items()):
             if id_ not in live or not index.exists:
-                await asyncio.to_thread(self._indexes.pop(id_).close)
+                await self._indexes.pop(id_).close()
         try:
             for folder in self._folder.glob("*"):
                 if folder.name not in live:
@@ -128,9 +128,9 @@ class SemanticSearch:
 
     async def _load(self, space: Space) -> VectorIndex:
         folder = self._folder / space.id
-        index = await asyncio.to_thread(VectorIndex, folder, space, self._embeddings)
+        index = VectorIndex(folder, space, self._embeddings)
         if index.position > await self._embeddings.head(space):  # the store was put back from a backup
-            await asyncio.to_thread(index.close)
+            await index.close()
             await asyncio.to_thread(discard, folder)
             return await self._load(space)
         return index

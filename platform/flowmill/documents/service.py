@@ -130,7 +130,7 @@ class Documents:
         """Bring a collection's vector index to its quickest now, which searches otherwise do in their own time."""
         for space in await self._embeddings.spaces([name]):
             if building := (await self._semantic().index(space)).build_graph():
-                await asyncio.wrap_future(building)
+                await asyncio.wait([building])
 
     async def close(self) -> None:
         if self._searcher:
