@@ -12,7 +12,7 @@ from flowmill.expressions.python.explain import explain, placed
 from flowmill.expressions.python.filters import DROPPED, mark_dropped, prune
 from flowmill.expressions.python.functions import GLOBALS
 from flowmill.expressions.python.limits import MAX_NESTING
-from flowmill.expressions.python.source import is_dollar, parse
+from flowmill.expressions.python.source import is_dollar, parse, spells_list
 
 Get = Callable[..., Any]
 
@@ -57,6 +57,11 @@ class Expression:
         Any other None stays: that of a missing input, and the constant in `{'$ne': None}`.
         """
         return (self._filter if self.spells_none else self)(value, names, get)
+
+    @property
+    def spells_list(self) -> bool:
+        """Whether it can be told, without a value, that it gives a list."""
+        return self._tree is not None and spells_list(self._tree)
 
     @cached_property
     def _filter(self) -> "Expression":
@@ -138,6 +143,10 @@ class _Leaves(Expression):
         source = "[...]" if keys is None else "{...}"
         super().__init__(source, at, lambda *given: self._gather([part(*given) for part in parts]))
         self.spells_none = any(part.spells_none for part in parts)
+
+    @property
+    def spells_list(self) -> bool:
+        return self._keys is None
 
     def _gather(self, items: list[Any]) -> Any:
         return items if self._keys is None else dict(zip(self._keys, items, strict=True))

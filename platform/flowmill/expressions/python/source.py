@@ -74,6 +74,18 @@ def is_dollar(node: ast.AST) -> bool:
     return isinstance(node, ast.Name) and node.id == DOLLAR
 
 
+def spells_list(node: ast.expr) -> bool:
+    """Whether the source shows that it gives a list, as `[x]` and `$.get('rows', [])` do."""
+    match node:
+        case ast.List() | ast.ListComp() | ast.Call(ast.Name("list" | "sorted")):
+            return True
+        case ast.Call(ast.Attribute(_, "get"), [_, inner]) | ast.Subscript(inner, ast.Slice()):
+            return spells_list(inner)
+        case ast.IfExp(_, first, second) | ast.BinOp(first, _, second) | ast.BoolOp(_, [*_, first, second]):
+            return spells_list(first) or spells_list(second)
+    return False
+
+
 class _Marks(ast.NodeTransformer):
     def __init__(self, source: str) -> None:
         self.stem = "_dollar_"

@@ -1,6 +1,7 @@
 """The rules of `$` state: what a task of a workflow or a step of an agent sees, and what it changes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -79,6 +80,7 @@ class WorkflowScope:
     def reenter(self, node: Node, inputs: Values) -> None:
         if type(node) is not Sequence and node.task.connector:
             self._merge(self.variables(node.task.connector.name))
+        self._reapply_expr(node)
         self.inputs = inputs
         self._merge(inputs)
 
@@ -110,11 +112,12 @@ class WorkflowScope:
         joined: Values = {}
         for key, expression in loop.task.outputs.items():
             values = [item.get(key) if item else None for item in outputs]
-            if expression.is_dollar or not any(type(value) is list for value in values):
+            if expression.is_dollar or not (expression.spells_list or any(type(value) is list for value in values)):
                 joined[key] = values
                 continue
             # A list is spliced in, so that pages of rows add up to rows. A failed item then adds nothing.
-            joined[key] = flat = []
+            flat: list[Any] = []
+            joined[key] = flat
             for item, value in zip(outputs, values, strict=True):
                 if item is not None:
                     flat += value if type(value) is list else [value]
@@ -126,7 +129,7 @@ class WorkflowScope:
 
     def _enter_task(self, task: Task) -> bool:
         # Inputs reach the state even if the task is skipped, and one that raises matters only if it is not.
-        inputs, state, first_error = dict(self.inputs), self.state, None
+        inputs, state, first_error = {}, self.state, None
         for key, expression in task.inputs.items():
             try:
                 inputs[key] = expression(state, self)
@@ -149,6 +152,10 @@ class WorkflowScope:
     def _apply_expr(self, task: Task) -> None:
         if self._item and task.foreach and task.foreach.expr and not task.foreach.expr.is_dollar:
             self._merge({self._item: task.foreach.expr(self.state[self._item], self)})
+
+    def _reapply_expr(self, node: Node) -> None:
+        with suppress(FlowmillError):  # it failed the first time too, and the item's record says so
+            self._apply_expr(node.task)
 
     def _declared(self, inputs: Inputs, payload: Values) -> Values:
         return {
@@ -184,8 +191,7 @@ class AgentScope(WorkflowScope):
         self.inputs = inputs
         if type(node) is Sequence:
             self.state = {**node.task.first_state(), **self.state, **inputs}
-        elif self._item is not None:
-            self._apply_expr(node.task)
+        self._reapply_expr(node)
 
     def publish(self, node: Node, result: Any) -> Values:
         if type(node) is not Sequence:

@@ -20,7 +20,7 @@ PARAMETER_TYPES |= {"array", "list", "object", "dict", "any"}
 class Parameter(Spec):
     """An input that is declared and not computed: the caller's value, else the default."""
 
-    inert: ClassVar = ("enum", "items", "example", "format")
+    inert: ClassVar = ("title", "enum", "items", "example", "format", "minimum", "maximum", "pattern")
 
     type: str = ""
     description: str = ""
@@ -33,7 +33,9 @@ class Parameter(Spec):
             return False
         if "type" in mapping:
             return str(mapping["type"]) in PARAMETER_TYPES
-        return "description" in mapping and len(mapping) > 1
+        if "default" in mapping or type(mapping.get("required")) is bool:
+            return True
+        return "description" in mapping and not mapping.keys() <= {"title", "description"}
 
 
 Inputs = dict[str, Parameter | Expression]
@@ -52,7 +54,7 @@ class Runnable(Named):
         return {connector: values for connector, values in given.items() if isinstance(values, dict)}
 
     def references(self) -> list[Reference]:
-        found = []
+        found: list[Reference] = []
         for task in self.steps():
             found += task.references()
             if task.connector and task.connector.name:
