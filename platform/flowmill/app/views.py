@@ -135,6 +135,13 @@ class SecretView(TypedDict):
     source: str
 
 
+class CheckView(TypedDict):
+    name: str
+    status: Literal["ok", "warning", "error"]
+    detail: str
+    fix: str
+
+
 def problem_view(problem: Problem) -> ProblemView:
     file, line, column = problem.at or ("", 0, 0)
     return ProblemView(

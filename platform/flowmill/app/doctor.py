@@ -1,0 +1,130 @@
+"""Checks a setup. It calls no model and no server, and shows no secret's value."""
+
+import asyncio
+import platform
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import MISSING, fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from flowmill.app.mill import Flowmill
+from flowmill.app.views import CheckView
+from flowmill.core.problem import FlowmillError
+from flowmill.core.settings import Settings
+from flowmill.formats.workflow import secret_names
+from flowmill.models import ModelChoice
+from flowmill.models.provider import providers
+
+LOW_DISK = 2**30
+MOST_NAMED = 5
+
+
+async def examine(mill: Flowmill, home: Path) -> list[CheckView]:
+    """`home` is the real one, which `mill` lacks if nothing has been kept yet."""
+    checks = [
+        _ok("flowmill", f"{version('flowmill')} on Python {platform.python_version()}"),
+        _ok("settings", _changed_settings(mill.settings) or "all defaults"),
+        _ok("keys", _keys(mill.settings) or "none"),
+        *_models(mill),
+        store := await asyncio.to_thread(_store, home),
+        _disk(home),
+    ]
+    if store["status"] == "ok":
+        checks += [await _project(mill), await _secrets(mill), await _runs(mill)]
+    return checks
+
+
+def failed_check(name: str, error: FlowmillError) -> CheckView:
+    problem = error.problem
+    return _trouble(name, "error", f"{problem.at}: {problem.cause}" if problem.at else problem.cause, problem.fix)
+
+
+def _changed_settings(settings: Settings) -> str:
+    changed = []
+    for field in fields(settings):
+        value, key = getattr(settings, field.name), field.name.replace("_", "-")
+        if field.name in ("home", "project", "environ") or value == field.default:
+            continue
+        if field.default is not MISSING:
+            changed.append(f"{key}: {value}")
+        elif value:  # only the names, since an address may hold a password
+            changed.append(f"{key} for {_some(list(value))}")
+    return "; ".join(changed)
+
+
+def _keys(settings: Settings) -> str:
+    names = dict.fromkeys(name for provider in providers().values() for name in provider.key_variables)
+    return ", ".join(name for name in names if settings.environ.get(name))
+
+
+def _models(mill: Flowmill) -> Iterator[CheckView]:
+    for kind in ("chat", "embedding"):
+        try:
+            name = mill.services.models.line(ModelChoice(model="default"), kind).name
+        except FlowmillError as error:
+            yield failed_check(f"{kind} model", error)
+        else:
+            yield _ok(f"{kind} model", f"`default` means {name}")
+
+
+def _store(home: Path) -> CheckView:
+    path = home / "flowmill.db"
+    if not path.exists():
+        return _ok("store", f"none yet; the first run makes it in {home}")
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
+            [verdict] = db.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.Error as error:
+        verdict = str(error)
+    if verdict != "ok":
+        return _trouble("store", "error", f"{path} is damaged: {verdict}", "restore it from a backup")
+    return _ok("store", f"{path} is sound, {path.stat().st_size / 10**6:,.1f} MB")
+
+
+def _disk(home: Path) -> CheckView:
+    free = shutil.disk_usage(next(folder for folder in (home, *home.parents) if folder.exists())).free
+    detail = f"{free / 10**9:,.1f} GB free"
+    return _ok("disk", detail) if free >= LOW_DISK else _trouble("disk", "warning", detail, "free some space")
+
+
+async def _project(mill: Flowmill) -> CheckView:
+    errors = [problem for problem in await mill.sync() if problem.severity == "error"]
+    if errors:
+        files = list(dict.fromkeys(problem.at.file for problem in errors if problem.at))
+        return _trouble("project", "error", f"there are errors in {_some(files)}", "flowmill validate")
+    return _ok("project", f"{mill.settings.project}; definitions: {len(await mill.store.definitions.current()):,}")
+
+
+async def _secrets(mill: Flowmill) -> CheckView:
+    definitions = await mill.store.definitions.current()
+    users = {name: definition.name for definition in definitions for name in secret_names(definition.body)}
+    try:
+        values = await mill.secrets.values({*users, *(secret.name for secret in await mill.secrets.names())})
+    except FlowmillError as error:
+        return failed_check("secrets", error)
+    if missing := [f"{name} (in {user})" for name, user in sorted(users.items()) if not values[name]]:
+        return _trouble("secrets", "warning", f"no value for {', '.join(missing)}", "flowmill secrets set NAME")
+    return _ok("secrets", f"{len(values)} set, none missing")
+
+
+async def _runs(mill: Flowmill) -> CheckView:
+    if ids := [run.id for run in await mill.runs.unfinished()]:
+        return _trouble("runs", "warning", f"left unfinished: {_some(ids)}", "flowmill runs resume")
+    return _ok("runs", "none left unfinished")
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more
+
+
+def _ok(name: str, detail: str) -> CheckView:
+    return CheckView(name=name, status="ok", detail=detail, fix="")
+
+
+def _trouble(name: str, status: Literal["warning", "error"], detail: str, fix: str) -> CheckView:
+    return CheckView(name=name, status=status, detail=detail, fix=fix)

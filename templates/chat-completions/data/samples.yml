@@ -1,0 +1,3 @@
+documents:
+  - name: sample-snippets
+    filename: snippets.json
