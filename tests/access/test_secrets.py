@@ -77,3 +77,10 @@ async def test_a_secret_is_masked_however_it_is_escaped(mill, secret):
     for spelling in [*in_urls, json.dumps(secret)[1:-1], repr(secret)[1:-1], b64encode(secret.encode()).decode()]:
         assert redactor.mask(f"a {spelling} b") == "a *** b"
         assert redactor.seal(spelling.encode()) != spelling.encode()
+
+
+@pytest.mark.parametrize("user", ["a", "ab", "abc"])
+async def test_a_secret_is_masked_inside_basic_authentication(mill, user):
+    mill.secrets.redactor.guard("tok-9876543210\n")
+
+    assert len(mill.secrets.redactor.mask(b64encode(f"{user}:tok-9876543210".encode()).decode())) < 11

@@ -77,10 +77,11 @@ async def test_a_run_is_created_once(open_store):
 async def test_a_live_owner_keeps_its_run_and_a_replaced_one_commits_nothing(open_store):
     first, second = open_store(), open_store()
     run = await create(first, "a")
-    assert not await second.runs.claim(replace(run))
+    assert not await second.runs.claim(replace(run), 1)
     await first.commit(first.runs.appending(replace(run, state=State.FAILED), [], [], update=True))
 
-    assert await second.runs.claim(await second.runs.get("a"))
+    assert not await second.runs.claim(await second.runs.get("a"), 0)
+    assert await second.runs.claim(await second.runs.get("a"), 1)
     with pytest.raises(LostRun):
         await first.commit(first.runs.appending(run, [Entry("t", b"late")], [], update=False))
     with pytest.raises(LostRun):

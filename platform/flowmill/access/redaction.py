@@ -22,14 +22,16 @@ class Guarded:
 
     def __init__(self, secret: str) -> None:
         self.secret = secret
-        self._base64 = b2a_base64(_bytes(secret), newline=False).rstrip(b"=")
+        self._base64 = _base64_forms(_bytes(secret))
         # No encoding touches letters and digits, so a plain search for these rules out nearly everything.
         self._anchor = _bytes(max(re.findall("[A-Za-z0-9]+", secret), key=len, default=""))
 
     def is_in(self, data: bytes) -> bool:
         if len(self.secret) < SHORTEST:
             return encode(self.secret) in data
-        return (self._anchor in data or self._base64 in data) and self._pattern.search(data) is not None
+        if self._anchor in data:
+            return self._pattern.search(data) is not None
+        return any(map(data.__contains__, self._base64))
 
     def masked(self, data: bytes) -> bytes:
         return self._pattern.sub(MASK.encode(), data) if len(self.secret) >= SHORTEST and self.is_in(data) else data
@@ -37,7 +39,8 @@ class Guarded:
     @cached_property
     def _pattern(self) -> re.Pattern[bytes]:
         # Clients differ in which characters they escape, so each may come in any of its forms.
-        return re.compile(b"".join(map(_forms, self.secret)) + b"|" + re.escape(self._base64) + b"={0,2}")
+        in_base64 = [re.escape(form) + rb"(?:[A-Za-z0-9+/]?=+)?" for form in self._base64]
+        return re.compile(b"|".join([b"".join(map(_forms, self.secret)), *in_base64]))
 
 
 class Redactor:
@@ -52,6 +55,7 @@ class Redactor:
         if secret and secret not in self._secrets:
             self._secrets.add(secret)
             self._guarded = sorted([*self._guarded, Guarded(secret)], key=lambda each: -len(each.secret))
+            self.guard(secret.strip())  # as a header sends it
 
     def seal(self, data: bytes) -> bytes:
         found = self._guarded and [each.secret for each in self._guarded if each.is_in(data)]
@@ -96,6 +100,12 @@ def _forms(character: str) -> bytes:
     plain = [character, ESCAPES.get(character, "\\" + character)]
     numbered = b"".join(b"%%(?:25)?%02x" % byte for byte in raw) + rb"|\\u%04x" % ord(character)
     return b"(?:%b|(?i:%b))" % (b"|".join(re.escape(_bytes(form)) for form in plain), numbered)
+
+
+def _base64_forms(raw: bytes) -> list[bytes]:
+    """The characters that the secret alone decides, for each place that it can have in a group of three bytes."""
+    forms = [b2a_base64(bytes(lead) + raw)[(0, 2, 3)[lead] : (lead + len(raw)) * 4 // 3] for lead in range(3)]
+    return [form for form in forms if len(form) > SHORTEST]
 
 
 def _bytes(text: str) -> bytes:

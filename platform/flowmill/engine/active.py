@@ -24,6 +24,16 @@ class ActiveRun:
         """Wait for its end. Giving up the wait does not stop the run."""
         return await asyncio.shield(self.task)
 
+    async def result_for(self, parent: Walk) -> Run:
+        """`result`, for the run above it. If that is cancelled, so is this."""
+        try:
+            return await self.result()
+        except asyncio.CancelledError:
+            if not parent.cancelled:
+                raise
+            self.cancel()
+            return await self.result()
+
     def listen(self, listener: Listener) -> None:
         """`listener` must not raise or block. It also hears the run's children."""
         self.walk.listeners.append(listener)

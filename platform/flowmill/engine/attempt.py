@@ -4,7 +4,7 @@ import time
 from asyncio import CancelledError
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from flowmill.core.caller import Caller, Level, Progress
 from flowmill.core.codec import Values, encode
@@ -14,12 +14,23 @@ from flowmill.core.problem import Problem
 from flowmill.core.run import Record, Run, State
 from flowmill.core.usage import Usage, by_model, total
 from flowmill.engine.history import CHILD, WRITE, Past
+from flowmill.engine.records import Encoder
 from flowmill.stores.write import Write
 
 if TYPE_CHECKING:
     from flowmill.engine.walk import Branch, Walk
 
 T = TypeVar("T")
+
+
+class ChildCall(NamedTuple):
+    id: str
+    kind: Kind
+    name: str
+    inputs: Values
+    inherited: Values
+    encoder: Encoder
+    may_exist: bool
 
 
 class Attempt(Caller):
@@ -88,9 +99,11 @@ class Attempt(Caller):
         """Run a definition to its end as this task's child, going on with the one that an earlier attempt began."""
         child_id = derived_id(self.run.id, self.path, kind, name)
         self.note(CHILD, child_id)
-        self.announce()
+        self.announce(shared=inputs)
+        encoder = self._walk.journal.encoder.for_child(inputs)
         await self.settle()
-        child = await self._walk.run_child(self._walk, child_id, kind, name, inputs, inherited, self._past is not None)
+        call = ChildCall(child_id, kind, name, inputs, inherited, encoder, may_exist=self._past is not None)
+        child = await self._walk.run_child(self._walk, call)
         counted = self._past.usage if self._past else []
         for usage in child.usage:
             earlier = total(u for u in counted if u.model == usage.model)
@@ -122,9 +135,9 @@ class Attempt(Caller):
     def note(self, name: str, value: Any) -> None:
         self._details = {**(self._details or {}), name: value}
 
-    def announce(self) -> None:
+    def announce(self, shared: Values | None = None) -> None:
         """Record that the attempt is under way, with what it has so far."""
-        self.record(State.RUNNING)
+        self.record(State.RUNNING, shared=shared)
         self.announced = True
 
     def save(self) -> None:
@@ -132,7 +145,9 @@ class Attempt(Caller):
         if self._results or self.usage:
             self.announce()
 
-    def record(self, state: State, outputs: Values | None = None, error: Problem | None = None) -> Record:
+    def record(
+        self, state: State, outputs: Values | None = None, error: Problem | None = None, shared: Values | None = None
+    ) -> Record:
         """Append what is new since this attempt's last record."""
         usage: list[Usage] | None = None
         if self.usage:
@@ -151,7 +166,7 @@ class Attempt(Caller):
             self._details,
             usage,
         )
-        self._branch.ticket = self._walk.journal.append(record)
+        self._branch.ticket = self._walk.journal.append(record, shared)
         self.inputs = self._results = self._details = None
         if usage:
             self._walk.spent += usage

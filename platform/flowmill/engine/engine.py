@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -10,16 +11,17 @@ from flowmill.core.codec import Values, encode
 from flowmill.core.definition import Kind
 from flowmill.core.ids import new_id
 from flowmill.core.plan import Plan
-from flowmill.core.problem import Conflict, FlowmillError, NotFound
+from flowmill.core.problem import Conflict, FlowmillError, NotFound, Unavailable
 from flowmill.core.run import ROOT, Record, Run, State
 from flowmill.core.settings import Settings
 from flowmill.core.usage import by_model
 from flowmill.engine import records
 from flowmill.engine.active import ActiveRun
+from flowmill.engine.attempt import ChildCall
 from flowmill.engine.history import FRESH, INHERITED, LATEST, History
 from flowmill.engine.journal import Journal
 from flowmill.engine.walk import Walk
-from flowmill.stores.runs import RunFilter
+from flowmill.stores.runs import LostRun, RunFilter
 from flowmill.stores.store import Store
 
 MAX_DEPTH = 32
@@ -39,11 +41,13 @@ class Engine:
         self._plans = plans
         self._sealer = sealer
         self._settings = settings
-        self._resuming: set[str] = set()
+        self._claiming: set[str] = set()
         self._inbox: asyncio.Task[None] | None = None
+        self._closed = False
 
     async def start(self, kind: Kind | None, name: str, inputs: Values) -> ActiveRun:
         plan = await self._plans.plan(kind, name)
+        self._check_open()
         return self._begin(Run(new_id(), plan.kind, name, plan.revision, plan.version, time.time()), plan, inputs)
 
     async def resume(self, run_id: str, *, latest: bool = False, fresh: bool = False) -> ActiveRun:
@@ -73,7 +77,7 @@ class Engine:
             if active := self.active.get(run_id):
                 active.cancel()
                 await active.result()
-            elif run_id in self._resuming or not await self._cancel_stranded(run):
+            elif not await self._cancel_stranded(run):
                 await asyncio.sleep(INBOX_INTERVAL / 4)
             run = await self._stored(run_id)
         if run.state.finished and run.state is not State.CANCELLED:
@@ -83,8 +87,7 @@ class Engine:
 
     async def unfinished(self) -> list[Run]:
         """Runs that a crash or a shutdown left with nobody to carry them on."""
-        runs = await self._store.runs.unowned()
-        return [run for run in runs if run.id not in self.active and run.id not in self._resuming]
+        return [run for run in await self._store.runs.unowned() if not self._has(run)]
 
     async def with_values(self, run: Run, *, whole: bool = True) -> Run:
         """Fill in a stored run's inputs and outputs. Unless `whole`, each large value is left as a `Blob`."""
@@ -97,51 +100,50 @@ class Engine:
 
     async def close(self) -> None:
         """Stop every run where it is, to be resumed later."""
-        tasks = [active.task for active in self.active.values()] + ([self._inbox] if self._inbox else [])
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        self._closed = True
+        while self.active or self._claiming or (self._inbox and not self._inbox.done()):
+            tasks = [active.task for active in self.active.values()] + ([self._inbox] if self._inbox else [])
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, asyncio.sleep(0.001 if self._claiming else 0), return_exceptions=True)
 
     def _begin(
-        self, run: Run, plan: Plan, inputs: Values, inherited: Values | None = None, parent: Walk | None = None
+        self, run: Run, plan: Plan, inputs: Values, parent: Walk | None = None, call: ChildCall | None = None
     ) -> ActiveRun:
-        first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details=inherited and {INHERITED: inherited})
-        journal = self._journal(run, new=True)
+        details = {INHERITED: call.inherited} if call and call.inherited else None
+        first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details=details)
+        journal = Journal(self._store, run, call.encoder if call else self._encoder(), new=True)
         journal.append(first)
         return self._activate(run, plan, History([first]), journal, parent)
 
     async def _take_over(
         self, run: Run, plan: Plan, restart: Values | None, parent: Walk | None = None, inputs: Values | None = None
     ) -> ActiveRun:
-        """With `restart`, void the run's failures. With `inputs` that differ from its own, void all of it."""
-        if run.id in self.active or run.id in self._resuming:
+        """With `restart`, void the run's failures. With `inputs` too, start it over on those."""
+        if self._has(run):
             raise _still_running(run)
-        self._resuming.add(run.id)
-        try:
-            if not await self._store.runs.claim(run):
+        with self._holding(run):
+            history = await self._history(run)  # first, so that a journal which cannot be read is left as it was
+            if not await self._store.runs.claim(run, history.length):
                 raise _still_running(run)
-            history = await self._history(run)
-            journal = self._journal(run, new=False)
+            journal = Journal(self._store, run, self._encoder(), new=False)
             cancelled = run.id in await self._store.runs.cancel_requests()
             if restart is not None:
-                renewed = inputs if inputs is not None and encode(inputs) != encode(history.inputs) else None
-                marker = Record(ROOT, State.QUEUED, 0, time.time(), inputs=renewed, details=restart)
+                marker = Record(ROOT, State.QUEUED, 0, time.time(), inputs=inputs, details=restart)
                 journal.append(marker)
                 history.add(marker)
             run.version, run.revision = plan.version, plan.revision
+            journal.run_changed()
             active = self._activate(run, plan, history, journal, parent)
             if cancelled:
                 active.cancel()
             return active
-        finally:
-            self._resuming.discard(run.id)
 
     def _activate(self, run: Run, plan: Plan, history: History, journal: Journal, parent: Walk | None) -> ActiveRun:
         run.inputs = history.inputs
-        spent = [usage for past in history.tasks.values() for usage in past.usage]
         folder: Callable[[], Path] = parent.folder if parent else lambda: self._settings.home / "runs" / run.id
         listeners = parent.listeners if parent else []
-        walk = Walk(run, plan, history, journal, folder, self._sealer.mask, self._run_child, listeners, spent)
+        walk = Walk(run, plan, history, journal, folder, self._sealer.mask, self._run_child, listeners, history.spent())
         active = self.active[run.id] = ActiveRun(walk)
         active.task.add_done_callback(lambda _: self._retire(active))
         if self._inbox is None or self._inbox.done():
@@ -153,51 +155,50 @@ class Engine:
         if not active.task.cancelled():
             active.task.exception()  # a store fault, which leaves the run among `unfinished`; its waiters get it
 
-    async def _run_child(
-        self, parent: Walk, run_id: str, kind: Kind, name: str, inputs: Values, inherited: Values, may_exist: bool
-    ) -> Run:
-        above = parent.run
-        if above.depth >= MAX_DEPTH:
+    async def _run_child(self, parent: Walk, call: ChildCall) -> Run:
+        if parent.run.depth >= MAX_DEPTH:
             cause = f"workflows call each other more than {MAX_DEPTH} deep"
             raise FlowmillError("too-deep", cause, "give the task that calls back a `condition` that ends it")
-        plan = await self._plans.plan(kind, name, above.version)
-        run = await self._store.runs.get(run_id) if may_exist else None
-        if run is None:
-            run = Run(run_id, kind, name, plan.revision, plan.version, time.time(), parent=above.id)
-            run.depth, run.restarts = above.depth + 1, above.restarts
-            active = self._begin(run, plan, inputs, inherited, parent)
-        elif run.restarts >= above.restarts:
-            if run.state.finished:
-                return await self.with_values(run)
-            active = await self._take_over(run, plan, None, parent)
-        elif run.state.ok and encode(inputs) == encode((await self._history(run)).inputs):
-            return await self.with_values(run)
-        else:
-            restart = {LATEST: plan.version != run.version, FRESH: parent.history.fresh, INHERITED: inherited}
-            run.restarts = above.restarts
-            active = await self._take_over(run, plan, restart, parent, inputs)
         try:
-            return await active.result()
-        except asyncio.CancelledError:
-            if not parent.cancelled:
-                raise
-            active.cancel()
-            return await active.result()
+            # It may have outlived a store fault that stopped its parent.
+            child = self.active.get(call.id) or await self._child(parent, call)
+            return child if isinstance(child, Run) else await child.result_for(parent)
+        except (Unavailable, LostRun) as fault:
+            parent.journal.fail(fault)  # not the task's failure: the child is unfinished, and so is its parent
+            raise
+
+    async def _child(self, parent: Walk, call: ChildCall) -> ActiveRun | Run:
+        above = parent.run
+        plan = await self._plans.plan(call.kind, call.name, above.version)
+        run = await self._store.runs.get(call.id) if call.may_exist else None
+        if run is None:
+            run = Run(call.id, call.kind, call.name, plan.revision, plan.version, time.time(), parent=above.id)
+            run.depth, run.restarts = above.depth + 1, above.restarts
+            return self._begin(run, plan, call.inputs, parent, call)
+        if run.restarts >= above.restarts:
+            return await (self.with_values(run) if run.state.finished else self._take_over(run, plan, None, parent))
+        same = encode(call.inputs) == encode((await self._history(run)).inputs)
+        if run.state.ok and same:
+            return await self.with_values(run)
+        restart = {LATEST: plan.version != run.version, FRESH: parent.history.fresh, INHERITED: call.inherited}
+        run.restarts = above.restarts
+        return await self._take_over(run, plan, restart, parent, None if same else call.inputs)
 
     async def _cancel_stranded(self, run: Run) -> bool:
-        if not await self._store.runs.claim(run):
+        if self._has(run):
             return False
-        spent = [usage for past in (await self._history(run, whole=False)).tasks.values() for usage in past.usage]
-        run.state, run.finished, run.usage = State.CANCELLED, time.time(), by_model(spent)
-        journal = self._journal(run, new=False)
-        journal.run_changed()
-        await journal.flush()
-        return True
+        with self._holding(run):
+            history = await self._history(run, whole=False)
+            if not await self._store.runs.claim(run, history.length):
+                return False
+            run.state, run.finished, run.usage = State.CANCELLED, time.time(), by_model(history.spent())
+            await self._store.commit(self._store.runs.appending(run, (), (), update=True))
+            return True
 
     async def _cancel_stranded_children(self, run: Run) -> None:
         for state in (State.QUEUED, State.RUNNING):
             for child in await self._store.runs.find(RunFilter(parent=run.id, state=state), limit=2**31):
-                if child.id not in self.active and await self._cancel_stranded(child):
+                if await self._cancel_stranded(child):
                     await self._cancel_stranded_children(child)
 
     async def _read_inbox(self) -> None:
@@ -207,8 +208,25 @@ class Engine:
                 if active := self.active.get(run_id):
                     active.cancel()
 
-    def _journal(self, run: Run, *, new: bool) -> Journal:
-        return Journal(self._store, run, records.Encoder(self._sealer, self._settings.max_result_mb), new=new)
+    def _has(self, run: Run) -> bool:
+        return run.id in self.active or run.id in self._claiming
+
+    @contextmanager
+    def _holding(self, run: Run) -> Iterator[None]:
+        """The store cannot tell two claims of one process apart, so this keeps them one at a time."""
+        self._check_open()
+        self._claiming.add(run.id)
+        try:
+            yield
+        finally:
+            self._claiming.discard(run.id)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise Unavailable("shutting-down", "Flowmill is shutting down", "try again once it has restarted")
+
+    def _encoder(self) -> records.Encoder:
+        return records.Encoder(self._sealer, self._settings.max_result_mb)
 
     async def _history(self, run: Run, *, whole: bool = True) -> History:
         runs = self._store.runs

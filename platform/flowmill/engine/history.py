@@ -71,6 +71,9 @@ class History:
             self._fold(record)
         self.length += 1
 
+    def spent(self) -> list[Usage]:
+        return [usage for past in self.tasks.values() for usage in past.usage]
+
     def is_done(self, past: Past, floor: int) -> bool:
         """Whether the task's outcome stands, so that it is replayed and not run."""
         state = past.record.state
@@ -93,13 +96,14 @@ class History:
         self.fresh = details.get(FRESH, False)
         if details.get(LATEST):
             self._edited = self.length
+        self.inherited = details.get(INHERITED, self.inherited)
         if marker.inputs is not None:
-            self.inputs, self.inherited, self.floor = marker.inputs, details.get(INHERITED, {}), self.length
+            self.inputs, self.floor = marker.inputs, self.length
         for past in self.tasks.values():
             if past.record.state is State.FAILED:
                 past.failed_before = True
                 if self.fresh:
-                    past.results.clear()
+                    past.results = {key: kept for key, kept in past.results.items() if key.startswith(WRITE)}
 
     def _fold(self, record: Record) -> None:
         past = self.tasks.get(record.path)

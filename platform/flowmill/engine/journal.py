@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from flowmill.core.codec import Values
 from flowmill.core.problem import Unavailable
 from flowmill.core.run import LogLine, Record, Run
 from flowmill.engine.records import Encoder
@@ -25,7 +26,7 @@ class Journal:
         self.failure: BaseException | None = None
         self._store = store
         self._run = run
-        self._encoder = encoder
+        self.encoder = encoder
         self._loop = asyncio.get_running_loop()
         self._new = new
         self._changed = False
@@ -37,9 +38,9 @@ class Journal:
         self._sent: asyncio.Future[Any] | None = None
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
 
-    def append(self, record: Record) -> int:
+    def append(self, record: Record, shared: Values | None = None) -> int:
         """Returns a ticket for `committed`. Raises, and appends nothing, if the record cannot be stored."""
-        self._entries.append(self._encoder.entry(record))
+        self._entries.append(self.encoder.entry(record, shared))
         return self._ticket()
 
     def log(self, line: LogLine) -> None:
@@ -69,11 +70,11 @@ class Journal:
         self._send()
         if self.failure is not None:
             raise self.failure
-        recording = self._store.runs.recording(self._run, write, lambda result: self._encoder.alone(record(result)))
+        recording = self._store.runs.recording(self._run, write, lambda result: self.encoder.alone(record(result)))
         try:
             return await self._store.commit(recording)
         except (Unavailable, LostRun) as error:
-            self._fail(error)
+            self.fail(error)
             raise
 
     def _ticket(self) -> int:
@@ -89,7 +90,7 @@ class Journal:
         self._scheduled = False
         # Its callback may not have run yet.
         if self._sent is not None and self._sent.done() and (error := self._sent.exception()):
-            self._fail(error)
+            self.fail(error)
         if self.failure is not None:
             return
         runs = self._store.runs
@@ -103,7 +104,7 @@ class Journal:
 
     def _landed(self, ticket: int, sent: "asyncio.Future[Any]") -> None:
         if error := sent.exception():
-            return self._fail(error)
+            return self.fail(error)
         self._committed = ticket
         waiters, self._waiters = self._waiters, []
         for wanted, waiter in waiters:
@@ -113,7 +114,8 @@ class Journal:
                 waiter.set_result(None)
         return None
 
-    def _fail(self, error: BaseException) -> None:
+    def fail(self, error: BaseException) -> None:
+        """Stop the run where it is, to be resumed."""
         self.failure = self.failure or error
         waiters, self._waiters = self._waiters, []
         for _, waiter in waiters:

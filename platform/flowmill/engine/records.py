@@ -35,8 +35,11 @@ class Encoder:
         self._known: dict[int, tuple[Any, Blob]] = {}
         self._stored: set[str] = set()
 
-    def entry(self, record: Record) -> Entry:
-        """Entries must be stored in the order made: a later one may refer to an earlier one's blobs."""
+    def entry(self, record: Record, shared: Values | None = None) -> Entry:
+        """Entries must be stored in the order made: a later one may refer to an earlier one's blobs.
+
+        The large values among `shared` are stored too, so that any number of child runs can refer to them.
+        """
         fields: list[Any] = [
             record.path,
             record.state.value,
@@ -53,9 +56,10 @@ class Encoder:
         if self._known:
             fields[VALUE_FIELDS] = [self._with_known(values) for values in fields[VALUE_FIELDS]]
         body = encode(fields)
-        if len(body) < LARGE:
+        if len(body) < LARGE and not shared:
             return Entry(record.path, self._sealer.seal(body))
         large: dict[int, tuple[Any, Blob, bytes]] = {}
+        self._with_blobs(self._with_known(shared), large)
         fields[VALUE_FIELDS] = [self._with_blobs(values, large) for values in fields[VALUE_FIELDS]]
         # Only now that no value was refused may we count on these blobs being stored.
         new = {blob.digest: data for _, blob, data in large.values() if blob.digest not in self._stored}
@@ -69,6 +73,12 @@ class Encoder:
     def alone(self, record: Record) -> Entry:
         """An entry that no other relies on, for a write that may be undone."""
         return Encoder(self._sealer, self._max_mb).entry(record)
+
+    def for_child(self, shared: Values) -> "Encoder":
+        """Take it right after the entry that shared these values, and use it only once that is committed."""
+        child = Encoder(self._sealer, self._max_mb)
+        child._known = {id(value): self._known[id(value)] for value in shared.values() if id(value) in self._known}
+        return child
 
     def _with_known(self, values: Any) -> Any:
         known = self._known

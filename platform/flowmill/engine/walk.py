@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 from flowmill.core.caller import Level, Progress
 from flowmill.core.codec import Values
-from flowmill.core.definition import Kind
 from flowmill.core.plan import Loop, Node, Plan, Scope, Sequence, Step
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import ROOT, Event, LogLine, Record, Run, State
 from flowmill.core.usage import Usage
-from flowmill.engine.attempt import Attempt
+from flowmill.engine.attempt import Attempt, ChildCall
 from flowmill.engine.history import ITEMS, History, Past
 from flowmill.engine.journal import Journal
 
@@ -57,7 +56,7 @@ class Walk:
     folder: Callable[[], Path]
     """Child runs share their parent's, since they pass files to each other."""
     mask: Callable[[str], str]
-    run_child: Callable[["Walk", str, Kind, str, Values, Values, bool], Awaitable[Run]]
+    run_child: Callable[["Walk", ChildCall], Awaitable[Run]]
     listeners: list[Listener]
     spent: list[Usage]
     cancelled: bool = False
@@ -73,7 +72,8 @@ class Walk:
             listener(Event(kind, self.run, path, data))
 
     def log(self, level: Level, path: str, message: str) -> None:
-        line = LogLine(time.time(), level, path, self.mask(message))
+        # A lone surrogate, as from a cut emoji, is not text that a store can hold.
+        line = LogLine(time.time(), level, path, self.mask(message).encode(errors="backslashreplace").decode())
         self.journal.log(line)
         self.emit("log", path, line)
 

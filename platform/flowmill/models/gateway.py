@@ -67,11 +67,11 @@ class Models:
 
     def embedding_model(self, choice: ModelChoice) -> str:
         """The `provider/model` that `embed` would report. It names the vector space, and can be chosen again."""
-        return resolve(choice, "embedding", self.settings).name
+        return self._name(choice, "embedding")
 
     def chat_model(self, choice: ModelChoice) -> str:
         """The `provider/model` that `chat` would report."""
-        return resolve(choice, "chat", self.settings).name
+        return self._name(choice, "chat")
 
     def serves(self, connector: str, command: str) -> bool:
         """Whether the gateway answers this connector task itself, with no script."""
@@ -87,8 +87,7 @@ class Models:
 
     def line(self, choice: ModelChoice, kind: Kind, *, overridable: bool = True) -> Line:
         """The line that a choice leads to. Choices that lead to the same model and account share it."""
-        variables = repr(dict(choice.variables)) if choice.variables else ""
-        key = (kind, overridable, choice.connector, choice.model, choice.provider, choice.location, variables)
+        key = _key(choice, kind, overridable)
         if line := self._chosen.get(key):
             return line
 
@@ -112,3 +111,11 @@ class Models:
         lines, self._lines, self._chosen = self._lines, {}, {}
         for line in lines.values():
             await line.adapter.close()
+
+    def _name(self, choice: ModelChoice, kind: Kind) -> str:
+        return (self._chosen.get(_key(choice, kind, True)) or resolve(choice, kind, self.settings)).name
+
+
+def _key(choice: ModelChoice, kind: Kind, overridable: bool) -> tuple[object, ...]:
+    variables = repr(dict(choice.variables)) if choice.variables else ""
+    return (kind, overridable, choice.connector, choice.model, choice.provider, choice.location, variables)

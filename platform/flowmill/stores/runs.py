@@ -49,8 +49,11 @@ class RunStore(Protocol):
     def recording(self, run: Run, write: Write[T], entry: Callable[[T], Entry]) -> Write[T]:
         """`write`, and the entry made from its result: both or neither. Fenced like `appending`."""
 
-    async def claim(self, run: Run) -> bool:
-        """Become the owner and raise `run.fence`. False if another live process has it, or `run` is out of date."""
+    async def claim(self, run: Run, length: int) -> bool:
+        """Become the owner, and raise `run.fence`.
+
+        False if another live process has the run, or it has changed since it was read with `length` entries.
+        """
 
     async def get(self, run_id: str) -> Run | None: ...
 
@@ -69,7 +72,8 @@ class RunStore(Protocol):
     async def ends(self, run_id: str) -> list[bytes]:
         """The first and the last of `entries`, however many lie between."""
 
-    async def blobs(self, run_id: str, digests: Sequence[str]) -> dict[str, bytes]: ...
+    async def blobs(self, run_id: str, digests: Sequence[str]) -> dict[str, bytes]:
+        """From the run itself, or from the runs above it."""
 
     async def logs(self, run_id: str) -> list[LogLine]:
         """In the order appended."""

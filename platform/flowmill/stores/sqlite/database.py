@@ -17,7 +17,7 @@ Queued = tuple[Write[Any], "asyncio.Future[Any]"]
 Outcome = tuple[Any, Exception | None]
 
 # A sync quicker than this costs less than handing it to a thread and waiting for the interpreter lock.
-QUICK_SYNC = 0.0005
+QUICK_SYNC = 0.001
 PASSING = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_LOCKED,
@@ -133,9 +133,13 @@ class Database:
             return await loop.run_in_executor(self._syncer, self._apply_and_sync, batch)
         outcomes = self._apply(batch)
         if self._sync_time < QUICK_SYNC:
-            self._sync()
+            start = time.perf_counter()
+            self._writer.commit()
+            self._sync_time += (time.perf_counter() - start - self._sync_time) / 4
         else:
-            await loop.run_in_executor(self._syncer, self._sync)
+            await loop.run_in_executor(self._syncer, self._writer.commit)
+            # A thread cannot time the disk apart from its wait for the lock, so now and then we try here again.
+            self._sync_time *= 0.98
         return outcomes
 
     def _apply_and_sync(self, batch: list[Queued]) -> list[Outcome]:
@@ -158,13 +162,6 @@ class Database:
                 outcomes.append((None, error))
             writer.execute("RELEASE write")
         return outcomes
-
-    def _sync(self) -> None:
-        start = time.perf_counter()
-        self._writer.commit()
-        # On a thread this also counts the wait for the interpreter lock, so one quick sync outweighs many slow.
-        took = time.perf_counter() - start
-        self._sync_time = min(took, self._sync_time + QUICK_SYNC / 4)
 
     def _unavailable(self, error: Exception) -> Unavailable:
         fix = "free some disk space, or stop the program that holds it; then `flowmill runs resume`"

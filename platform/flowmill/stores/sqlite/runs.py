@@ -85,13 +85,15 @@ class SqliteRuns:
 
         return Write(apply, slow=write.slow)
 
-    async def claim(self, run: Run) -> bool:
+    async def claim(self, run: Run, length: int) -> bool:
         me = self._owners.enlist()
 
         def apply(db: Connection) -> bool:
             query = "SELECT owner FROM runs WHERE id = ? AND fence = ? AND state = ?"
             row = db.execute(query, (run.id, run.fence, run.state.value)).fetchone()
             if row is None or (not run.state.finished and self._owners.is_live_other(row[0])):
+                return False
+            if _next_key(db, run)[1] % SPAN != length:
                 return False
             # Running from this commit on, or a second claimant would take a finished run from under us.
             db.execute("UPDATE runs SET owner = ?, fence = fence + 1, state = 'running' WHERE id = ?", (me, run.id))
@@ -139,7 +141,9 @@ class SqliteRuns:
         return [body for (body,) in self._database.peek().execute(query, (run_id,))]
 
     async def blobs(self, run_id: str, digests: Sequence[str]) -> dict[str, bytes]:
-        query = "SELECT body FROM runs JOIN blobs ON run = number WHERE id = ? AND digest = ?"
+        query = """WITH RECURSIVE line (number, parent) AS (SELECT number, parent FROM runs WHERE id = ?
+            UNION ALL SELECT runs.number, runs.parent FROM line JOIN runs ON runs.id = line.parent)
+            SELECT body FROM line CROSS JOIN blobs ON run = number AND digest = ? LIMIT 1"""
         return await self._database.read(lambda db: {d: db.execute(query, (run_id, d)).fetchone()[0] for d in digests})
 
     async def logs(self, run_id: str) -> list[LogLine]:
