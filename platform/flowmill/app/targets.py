@@ -28,11 +28,13 @@ async def find_target(mill: Flowmill, typed: str, kind: Kind | None = None) -> T
         return await _from_file(mill, Path(typed).expanduser(), kind)
     for each in (kind,) if kind else RUNNABLE:
         if found := await mill.catalog.find(each, typed):
-            return _target(found, [p for p in problems if p.at and p.at.file == found.at.file])
+            near = (found.at.file, str(mill.settings.project))
+            return _target(found, [problem for problem in problems if problem.at and problem.at.file in near])
     if os.path.isdir(typed):
         fix = "name a YAML file in it; or `flowmill install` it, and name a workflow"
         raise FlowmillError("not-runnable", f"{typed} is a folder", fix)
-    return Target(kind, typed, set(), [])  # starting it says what is wrong
+    # Starting it says what is wrong. Its file may be one that the search did not reach.
+    return Target(kind, typed, set(), [problem for problem in problems if problem.code == "folder-too-large"])
 
 
 async def _from_file(mill: Flowmill, path: Path, kind: Kind | None) -> Target:

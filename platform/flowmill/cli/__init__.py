@@ -1,5 +1,6 @@
 """The `flowmill` command. Results go to stdout, and all else to stderr."""
 
+import gc
 import os
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
@@ -26,6 +27,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # imports and runs make many objects and few cycles
     try:
         args = _parse(list(sys.argv[1:] if argv is None else argv))
         return carry_out(args.command(args))
