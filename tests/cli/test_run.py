@@ -56,6 +56,8 @@ def test_inputs_come_from_words_json_and_files(flowmill, echo):
         (["run", "echo", "--input", "@echo.yml"], "echo.yml:1:1: --input is not JSON"),
         (["run", "echo", "--input", "[" * 50_000], "bad-json"),
         (["run", "echo", "--file", "a=."], "file-unreadable"),
+        (["run", "echo", "name=caf\udce9"], "not-utf8"),
+        (["run", "~no-such-user/a.yml"], "no such file"),
         (["runs", "show", "zzz"], "unknown-run"),
         (["runs", "list", "--limit", "-1"], "not a whole number"),
         (["install", "knowlege-base"], "write 'knowledge-base'"),
@@ -117,6 +119,19 @@ def test_a_closed_pipe_is_quiet(flowmill, echo):
     stderr = flowmill.finish(flowmill.start("run", "echo", stdout=writing), status=141).stderr
     os.close(writing)
     assert re.fullmatch(r"Run \w+ succeeded in .*\n", stderr)
+
+
+def test_closed_streams_do_not_stop_a_run(flowmill, echo):
+    subprocess.run(
+        ["sh", "-c", '"$0" -m flowmill run echo <&- >&- 2>&-', sys.executable], cwd=flowmill.folder, check=True
+    )
+    assert [run["state"] for run in flowmill.json("runs", "--json")] == ["success"]
+
+
+def test_a_missing_input_is_named_and_no_resume_is_offered(flowmill):
+    flowmill("install", "knowledge-base")
+    stderr = flowmill("run", "ask", status=1).stderr
+    assert "no key 'question'" in stderr and "key=value" in stderr and "resume" not in stderr
 
 
 def test_a_short_run_imports_nothing_heavy(flowmill, echo):

@@ -25,7 +25,7 @@ async def find_target(mill: Flowmill, typed: str, kind: Kind | None = None) -> T
     """A file that the project does not load is installed, along with the template that lists it."""
     problems = await mill.sync()
     if typed.lower().endswith(YAML_SUFFIXES):
-        return await _from_file(mill, Path(typed).expanduser(), kind)
+        return await _from_file(mill, Path(os.path.expanduser(typed)), kind)
     for each in (kind,) if kind else RUNNABLE:
         if found := await mill.catalog.find(each, typed):
             near = (found.at.file, str(mill.settings.project))

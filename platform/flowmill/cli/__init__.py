@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from flowmill.cli.output import note
-from flowmill.cli.process import BAD_CALL, CLOSED_PIPE, INTERRUPTED, carry_out
-from flowmill.core.problem import FlowmillError, nearest
+from flowmill.cli.process import BAD_CALL, CLOSED_PIPE, INTERRUPTED, carry_out, fill_closed_streams
+from flowmill.core.problem import FlowmillError, Problem, nearest
 
 # Each is a module of `commands` with a `define(parser)`, imported only when it is called for.
 COMMANDS = {
@@ -28,11 +28,15 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # imports and runs make many objects and few cycles
+    fill_closed_streams()
     try:
         args = _parse(list(sys.argv[1:] if argv is None else argv))
         return carry_out(args.command(args))
     except FlowmillError as error:
         note(str(error))
+        return BAD_CALL
+    except UnicodeEncodeError:
+        note(str(Problem("not-utf8", "an argument is not valid UTF-8 text", "check the terminal's encoding")))
         return BAD_CALL
     except KeyboardInterrupt:
         note("")
@@ -47,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parse(words: list[str]) -> Namespace:
+    "".join(words).encode()  # refuses bytes that were not UTF-8, before any is stored
     if words[:1] == ["help"]:
         words = [*words[1:], "--help"]
     name = words[0] if words else "--help"
@@ -57,7 +62,10 @@ def _parse(words: list[str]) -> Namespace:
     import_module(f"flowmill.cli.commands.{name}").define(parser)
     if parser.get_default("intermixed"):  # options may stand among the positionals; subcommands rule that out
         return parser.parse_intermixed_args(words[1:])
-    return parser.parse_args(words[1:] or parser.get_default("when_bare") or [])
+    names_action = words[1:] and (not words[1].startswith("-") or words[1] in ("-h", "--help"))
+    if (action := parser.get_default("default_action")) and not names_action:
+        return parser.parse_args([action, *words[1:]])
+    return parser.parse_args(words[1:])
 
 
 def _answer_without_command(word: str) -> None:

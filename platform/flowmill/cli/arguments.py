@@ -1,11 +1,11 @@
 """What commands' arguments have in common."""
 
 import json
+import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from flowmill.cli.process import Work
@@ -21,7 +21,7 @@ class Actions:
 
     def __init__(self, parser: ArgumentParser) -> None:
         self._parsers = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-        parser.set_defaults(when_bare=["list"])
+        parser.set_defaults(default_action="list")
 
     def add(self, name: str, command: Command, summary: str, *, lists: bool = False) -> ArgumentParser:
         parser: ArgumentParser = self._parsers.add_parser(name, help=summary, description=summary)
@@ -80,7 +80,7 @@ def read(source: str) -> str:
     """The text of a file or a pipe; of stdin for `-`."""
     at = Position("stdin" if source == "-" else source)
     try:
-        with sys.stdin.buffer if source == "-" else Path(source).expanduser().open("rb") as file:
+        with sys.stdin.buffer if source == "-" else open(os.path.expanduser(source), "rb") as file:
             data = file.read(MAX_MEGABYTES * 2**20 + 1)
         if len(data) > MAX_MEGABYTES * 2**20:
             raise FlowmillError("file-too-large", f"this is over {MAX_MEGABYTES} MB", "split it", at)

@@ -13,8 +13,8 @@ from flowmill.core.run import State
 _ENDINGS = {"success": "succeeded in", "warning": "finished with warnings in", "cancelled": "was cancelled after"}
 
 
-def report(run: RunDetail) -> int:
-    """Print a finished run's outputs and how it went. Gives the exit status."""
+def report(run: RunDetail, advice: str = "") -> int:
+    """Print a finished run's outputs, how it went, and `advice` or else how to resume it. Gives the exit status."""
     try:
         show_json(run["outputs"])
     finally:  # a failure is told even if nobody reads the outputs
@@ -23,7 +23,7 @@ def report(run: RunDetail) -> int:
         if run["error"]:
             note(problem_text(run["error"]))
         note(f"Run {run['id']} {ending} {facts}.")
-        if advice := way_on(run):
+        if advice := advice or way_on(run):
             note(advice)
     return OK if State(run["state"]).ok else FAILED
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Coroutine
 from typing import Any
 
@@ -12,6 +13,13 @@ INTERRUPTED = 128 + signal.SIGINT
 CLOSED_PIPE = 128 + signal.SIGPIPE
 
 Work = Coroutine[Any, Any, int]
+
+
+def fill_closed_streams() -> None:
+    """A service manager may leave some closed. The event loop would then be given their numbers, and abort."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 def carry_out(work: Work) -> int:

@@ -46,6 +46,8 @@ class Display:
     """Use it with `with`, on the event loop. News only updates a table, which is drawn on a timer."""
 
     def __init__(self) -> None:
+        self.began = False
+        """Whether a run has got past reading its inputs."""
         self._activities: dict[tuple[str, str], Activity] = {}
         self._screen: Screen | None = None
         self._warnings = 0
@@ -69,6 +71,7 @@ class Display:
         kind, run, path, data = event
         key = (run.id, path)
         if kind == "start":
+            self.began = True
             if path != ROOT and not path.endswith("]"):  # a loop's items show as its count
                 self._activities[key] = Activity(f"{run.name}: {path}")
         elif kind == "end":

@@ -18,7 +18,7 @@ def define(parser: ArgumentParser) -> None:
 
 
 async def init(args: Namespace) -> int:
-    folder = Path(args.folder or args.template).expanduser()
+    folder = Path(args.folder or args.template)
     written, example = make_project(args.template, folder)
     if written:
         show("\n".join(str(folder / name) for name in written))

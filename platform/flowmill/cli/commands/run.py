@@ -59,7 +59,9 @@ async def _run(args: Namespace, exact: dict[str, Any], words: dict[str, str]) ->
         active = await mill.start(name, inputs, kind=kind, listener=display.listen)
         with resumable([active.run.id]), display:
             finished = await active.result()
-        return report(await describe_run(mill, finished))
+        # A resume would only meet the same inputs again.
+        advice = "" if display.began else "No task ran. Check the inputs, which are given as key=value."
+        return report(await describe_run(mill, finished), advice)
 
 
 def _mention(unfinished: list[RunView]) -> None:
