@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from rich.console import Console, Group, RenderableType
+from rich.constrain import Constrain
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 8
 TEXT_LINES = 6
+MARGIN = 4  # room for the terminal's ^C, which would else wrap and leave a line unwiped
 
 
 class Screen:
@@ -43,9 +45,10 @@ class Screen:
                 Text(activity.elapsed(), style="dim", no_wrap=True),
             )
         parts: list[RenderableType] = [table]
+        width = max(self._console.width - MARGIN, 1)
         if text := next((activity.text for activity in activities if activity.text), ""):
-            parts += Text(safe(text), style="dim").wrap(self._console, self._console.width)[-TEXT_LINES:]
-        self._live.update(Group(*parts), refresh=True)
+            parts += Text(safe(text), style="dim").wrap(self._console, width)[-TEXT_LINES:]
+        self._live.update(Constrain(Group(*parts), width), refresh=True)
 
     def note(self, line: str) -> None:
         """Print above the moving lines."""
