@@ -62,7 +62,7 @@ async def test_messages_are_searched_for_by_their_contents(run, notes, provider)
 
     assert titles(await run(SEARCH, query=messages)) == ["slow boats"]
     assert paid(provider) == ["slow\nboats"]
-    assert (await run(SEARCH, query=None)).code == "empty-query"
+    assert await run(SEARCH, query=None) == []
 
 
 async def test_a_limit_may_be_far_more_than_there_is(mill, notes):

@@ -20,7 +20,6 @@ EXPECTED = {
     "unknown-workflow": ["machina-copilot/", "template-quizzes/_populate.yml", "template-sportsblog/_scheduler.yml"],
     # The guessed data lacks an id or a question.
     "missing-path-value": ["workflows/event-sync-timeline.yml", "workflows/event-synchronize.yml"],
-    "empty-query": ["assistant-tools/tools/find-faq.yml", "assistant-tools/tools/find-insights.yml"],
 }
 
 

@@ -1,5 +1,6 @@
 from flowmill import State
-from tests.support.definitions import compute, install, workflow
+from flowmill.stores.runs import RunFilter
+from tests.support.definitions import agent, compute, install, workflow
 from tests.support.probe import probe
 
 
@@ -91,3 +92,16 @@ async def test_an_item_sees_a_copy_of_the_state_and_leaks_nothing(mill):
     assert (run.outputs["all"], run.outputs["n"], run.outputs["factor"]) == ([2, 8], None, None)
     assert (await mill.run("w", {"rows": None})).outputs["all"] == []
     assert "gave a str, not a list" in (await mill.run("w", {"rows": "abc"})).error.cause
+
+
+async def test_p3_the_children_of_a_looping_agent_share_its_large_state(mill):
+    step = {"name": "one", "foreach": {"name": "row", "value": "$.get('rows')"}, "outputs": {"sizes": "$['size']"}}
+    await install(mill, workflow("one", compute("t", {"size": "len($.(rows))"}), outputs=["size"]), agent("a", step))
+    rows = [str(n).rjust(200) for n in range(500)]
+
+    run = await mill.run("a", {"rows": rows})
+
+    assert run.outputs["sizes"] == [500] * 500
+    assert sum(file.stat().st_size for file in mill.settings.home.glob("flowmill.db*")) < 10_000_000
+    (child,) = await mill.runs.find(RunFilter(parent=run.id), limit=1)
+    assert (await mill.runs.get(child.id, whole=True)).inputs["rows"] == rows

@@ -180,3 +180,77 @@ async def test_a_run_that_succeeded_is_not_resumed(mill, outside):
 
     with pytest.raises(FlowmillError, match="had already finished, as success"):
         await mill.runs.resume(run.id[:20])
+
+
+async def test_a_resumed_agent_reads_and_writes_on_the_corrected_state(mill, outside):
+    def document(action, **keys):
+        return task("document", action, config={"action": action}, **keys)
+
+    save = document("save", documents={"fetched": "1"})
+    count = document("search", filters={"name": "'fetched'"}, outputs={"n": "len($['documents'])"})
+    store = document("update", documents={"report": "{'n': $.get('n')}"})
+    steps = [{"name": "fetch"}, {"name": "report", "outputs": {"n": "$.get('n')"}}]
+    await install(mill, workflow("fetch", probe("a"), save), workflow("report", count, store, outputs=["n"]))
+    await install(mill, agent("agent", *steps))
+    outside.failing = {"a"}
+    run = await mill.run("agent")
+    outside.failing = set()
+
+    assert (await mill.runs.resume(run.id)).outputs == {"n": 1}
+    assert [found["value"] for found in await mill.documents.search({"name": "report"})] == [{"n": 1}]
+
+
+@pytest.mark.parametrize("edited", ["list", "inputs", "foreach"])
+async def test_latest_takes_in_an_edit_to_what_failed(mill, outside, edited):
+    def version(good):
+        loop = {"name": "n", "value": "['kept', $.(last)]" if edited != "list" or not good else "['kept', 'good']"}
+        first = probe("first", foreach={"value": "[1]"}) if edited == "foreach" and good else probe("first")
+        last = "'good'" if good and edited != "list" else "'bad'"
+        return workflow("w", first, probe("all", "$.(n)", foreach=loop), inputs={"last": last}, outputs=["all"])
+
+    outside.failing = {"bad"}
+    await install(mill, version(False))
+    run = await mill.run("w")
+    await install(mill, version(True))
+
+    assert (await mill.runs.resume(run.id, latest=True)).outputs["all"] == ["kept", "good"]
+    assert outside.calls["kept"] == 1
+
+
+async def test_a_paid_result_is_kept_though_its_request_held_the_time(mill, outside):
+    await install(mill, workflow("w", probe("a", "datetime.now()", outputs={"a": "$['ecko']"})))
+    run = await mill.run("w")
+    await install(mill, workflow("w", probe("a", "datetime.now()")))
+
+    assert (await mill.runs.resume(run.id, latest=True)).state is State.SUCCESS
+    assert outside.calls.total() == 1
+
+
+async def test_the_idempotency_key_changes_only_with_the_work(mill, outside):
+    outside.failing = {"a", "b"}
+    await install(mill, workflow("w", probe("p", "'a'")))
+    run = await mill.run("w")
+    await mill.runs.resume(run.id)
+    await install(mill, workflow("w", probe("p", "'b'")))
+    await mill.runs.resume(run.id, latest=True)
+    await mill.runs.resume(run.id)
+    await mill.runs.resume(run.id, fresh=True)
+
+    assert [outside.keys.index(key) for key in outside.keys] == [0, 0, 2, 2, 4]
+
+
+async def test_a_cut_emoji_in_an_error_is_recorded_like_any_other(mill, outside):
+    outside.failing = {"\ud83d"}
+    await install(mill, workflow("w", probe("p", "$.get('text')")))
+
+    run = await mill.run("w", {"text": "\ud83d"})
+
+    assert (await mill.runs.get(run.id)).state is State.FAILED
+
+
+async def test_outputs_too_large_to_store_never_reach_the_state(mill):
+    large = compute("t", {"text": "'x' * 2_000_000"}, continue_on_error=True)
+    await install(mill, workflow("w", large, outputs={"size": "len($.get('text', ''))"}))
+
+    async with reopened(mill, max_result_mb=1) as strict:
+        assert (await strict.run("w")).outputs["size"] == 0

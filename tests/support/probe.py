@@ -16,6 +16,7 @@ class Outside:
 
     def __init__(self):
         self.calls = Counter()
+        self.keys = []
         self.failing = set()
         self.hanging = set()
         self.in_flight = set()
@@ -25,6 +26,7 @@ class Outside:
 
     async def call(self, key, caller):
         self.calls[key] += 1
+        self.keys.append(caller.idempotency_key)
         self.in_flight.add(key)
         self.peak = max(self.peak, len(self.in_flight))
         try:

@@ -10,7 +10,7 @@ from flowmill.core.run import ROOT, LogLine, Record, Run, State
 from flowmill.core.usage import by_model
 from flowmill.engine import records
 from flowmill.engine.engine import Engine, unknown_run
-from flowmill.engine.history import merged
+from flowmill.engine.history import RENEWED, SIGNATURE, merged
 from flowmill.engine.walk import Listener
 from flowmill.stores.runs import RunFilter, RunStore
 
@@ -94,7 +94,7 @@ class Runs:
             inputs=self._shown(record.inputs),
             outputs=self._shown(record.outputs),
             results=self._shown(record.results),
-            details=self._shown(record.details),
+            details={k: v for k, v in self._shown(record.details).items() if k not in (SIGNATURE, RENEWED)},
         )
 
     def _shown(self, values: Values | None) -> Values:

@@ -29,7 +29,7 @@ class Caller:
 
     @property
     def idempotency_key(self) -> str:
-        """The same for every attempt at one piece of work."""
+        """The same for every attempt at one piece of work, until the work itself is changed."""
         return new_id()
 
     def folder(self) -> Path:

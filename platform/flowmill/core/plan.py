@@ -45,22 +45,25 @@ class Scope(Protocol):
     inputs: Values
     """Those of the node last entered, also when entering it failed."""
     outputs: Values | None
-    """Those of the node last published, failed or restored."""
+    """Those of the node last published."""
 
     def enter(self, node: Node) -> bool:
         """Evaluate the node's inputs and condition. False skips it."""
 
-    def publish(self, node: Node, result: Any) -> Values:
-        """Evaluate the node's outputs, and apply them all or none."""
-
-    def fail(self, node: Node, problem: Problem) -> Values | None:
-        """Apply and return what the node publishes when it fails, if anything. Does not raise."""
-
     def reenter(self, node: Node, inputs: Values) -> None:
         """Do what `enter` did, from its record."""
 
-    def republish(self, node: Node, outputs: Values | None) -> None:
-        """Do what `publish` or `fail` did, from its record."""
+    def signature(self, node: Node) -> Any:
+        """A plain value that changes if entering the node would go differently, the clock and the state apart."""
+
+    def outputs_of(self, node: Node, result: Any) -> Values:
+        """Evaluate the node's outputs."""
+
+    def outputs_on_failure(self, node: Node, problem: Problem) -> Values | None:
+        """What the node publishes when it fails, if anything. Does not raise."""
+
+    def publish(self, node: Node, outputs: Values | None) -> None:
+        """Apply outputs that the journal has."""
 
     def fork(self, loop: Loop, index: int, item: Any) -> "Scope":
         """A scope for one item, whose changes this one does not see."""

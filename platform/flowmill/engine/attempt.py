@@ -13,7 +13,7 @@ from flowmill.core.ids import derived_id, digest
 from flowmill.core.problem import Problem
 from flowmill.core.run import Record, Run, State
 from flowmill.core.usage import Usage, by_model, total
-from flowmill.engine.history import CHILD, WRITE, Past
+from flowmill.engine.history import CHILD, RENEWED, WRITE, Past
 from flowmill.engine.records import Encoder
 from flowmill.stores.write import Write
 
@@ -31,6 +31,8 @@ class ChildCall(NamedTuple):
     inherited: Values
     encoder: Encoder
     may_exist: bool
+    renewed: bool
+    """What an earlier attempt's child read is out of date."""
 
 
 class Attempt(Caller):
@@ -47,6 +49,7 @@ class Attempt(Caller):
         self._walk = walk
         self._branch = branch
         self._past = past
+        self._renewed = False
         self._results: Values | None = None
         self._details: Values | None = None
 
@@ -57,7 +60,7 @@ class Attempt(Caller):
     async def settle(self) -> None:
         """Wait until all that this task depends on is committed. Call it before anything leaves the process."""
         # An item's start goes unrecorded: it would double the loop's commits, and say nothing that a resume needs.
-        if self._results or not (self.announced or self._branch.is_item):
+        if self._results or not (self.announced or (self._branch.is_item and not self._renewed)):
             self.announce()
         self._branch.called_out = True
         await self._walk.journal.committed(self._branch.ticket)
@@ -102,9 +105,11 @@ class Attempt(Caller):
         self.announce(shared=inputs)
         encoder = self._walk.journal.encoder.for_child(inputs)
         await self.settle()
-        call = ChildCall(child_id, kind, name, inputs, inherited, encoder, may_exist=self._past is not None)
+        past = self._past
+        renewed = self._renewed or (past is not None and past.renewed > self._walk.history.restarted)
+        call = ChildCall(child_id, kind, name, inputs, inherited, encoder, past is not None, renewed)
         child = await self._walk.run_child(self._walk, call)
-        counted = self._past.usage if self._past else []
+        counted = past.usage if past else []
         for usage in child.usage:
             earlier = total(u for u in counted if u.model == usage.model)
             if usage.calls > earlier.calls:
@@ -119,7 +124,8 @@ class Attempt(Caller):
 
     @property
     def idempotency_key(self) -> str:
-        return derived_id(self.run.id, self.path)
+        renewals = self._renewed + (self._past.renewals if self._past else 0)
+        return derived_id(self.run.id, self.path, str(renewals))
 
     def folder(self) -> Path:
         folder = self._walk.folder()
@@ -134,6 +140,10 @@ class Attempt(Caller):
 
     def note(self, name: str, value: Any) -> None:
         self._details = {**(self._details or {}), name: value}
+
+    def renew(self) -> None:
+        self._renewed = True
+        self.note(RENEWED, True)
 
     def announce(self, shared: Values | None = None) -> None:
         """Record that the attempt is under way, with what it has so far."""

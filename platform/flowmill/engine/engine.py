@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from flowmill.core.codec import Values, encode
+from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.ids import new_id
 from flowmill.core.plan import Plan
@@ -18,7 +18,7 @@ from flowmill.core.usage import by_model
 from flowmill.engine import records
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.attempt import ChildCall
-from flowmill.engine.history import FRESH, INHERITED, LATEST, History
+from flowmill.engine.history import FRESH, INHERITED, History
 from flowmill.engine.journal import Journal
 from flowmill.engine.walk import Walk
 from flowmill.stores.runs import LostRun, RunFilter
@@ -62,7 +62,7 @@ class Engine:
         if run.state.ok:
             raise _already_finished(run)
         plan = await self._plans.plan(run.kind, run.name, None if latest else run.version)
-        restart = {LATEST: plan.version != run.version, FRESH: fresh} if run.state.finished or latest else None
+        restart = {FRESH: fresh} if run.state.finished or latest else None
         run.restarts += restart is not None
         return await self._take_over(run, plan, restart)
 
@@ -177,12 +177,11 @@ class Engine:
             return self._begin(run, plan, call.inputs, parent, call)
         if run.restarts >= above.restarts:
             return await (self.with_values(run) if run.state.finished else self._take_over(run, plan, None, parent))
-        same = encode(call.inputs) == encode((await self._history(run)).inputs)
-        if run.state.ok and same:
+        if run.state.ok and not call.renewed:
             return await self.with_values(run)
-        restart = {LATEST: plan.version != run.version, FRESH: parent.history.fresh, INHERITED: call.inherited}
+        restart = {FRESH: parent.history.fresh, INHERITED: call.inherited}
         run.restarts = above.restarts
-        return await self._take_over(run, plan, restart, parent, None if same else call.inputs)
+        return await self._take_over(run, plan, restart, parent, call.inputs if call.renewed else None)
 
     async def _cancel_stranded(self, run: Run) -> bool:
         if self._has(run):

@@ -4,13 +4,18 @@ A `queued` record at the root starts a run, and each later one restarts it. A re
 tasks run again. Once such a task succeeds, whatever ran after its failure saw the wrong state. That is tracked by
 a floor: a position in the journal below which records no longer stand. Their calls' results are still reused for
 equal requests.
+
+A task that runs again does so in one of three ways. It goes on with its recorded inputs and decisions if work was
+built on them. It is renewed if those are out of date: then its children are below the floor, and its calls get a new
+idempotency key. Otherwise it is simply tried again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from flowmill.core.codec import Values
+from flowmill.core.plan import Loop, Node, Step
 from flowmill.core.run import Record, State
 from flowmill.core.usage import Usage
 
@@ -22,7 +27,8 @@ CHILD = "run"
 ITEMS = "items"
 INHERITED = "inherited"
 FRESH = "fresh"
-LATEST = "latest"
+SIGNATURE = "signature"
+RENEWED = "renewed"
 
 
 class Kept(NamedTuple):
@@ -42,6 +48,11 @@ class Past:
     began: bool = False
     """That attempt got as far as a `running` record."""
     failed_before: bool = False
+    refused: bool = False
+    """The user has asked for its calls to be made again."""
+    renewals: int = 0
+    renewed: int = 0
+    """The position of the last attempt that made a new start, so that no earlier one's children stand."""
     results: dict[str, Kept] = field(default_factory=dict)
     usage: list[Usage] = field(default_factory=list)
 
@@ -59,8 +70,7 @@ class History:
         self.floor = 0
         self.fresh = False
         self.length = 0
-        self._restarted = 0
-        self._edited = 0
+        self.restarted = 0
         for record in records:
             self.add(record)
 
@@ -74,28 +84,29 @@ class History:
     def spent(self) -> list[Usage]:
         return [usage for past in self.tasks.values() for usage in past.usage]
 
-    def is_done(self, past: Past, floor: int) -> bool:
+    def is_done(self, past: Past, floor: int, node: Node) -> bool:
         """Whether the task's outcome stands, so that it is replayed and not run."""
-        state = past.record.state
-        return past.opened > floor and (state.ok or (state is State.FAILED and past.position > self._restarted))
+        record = past.record
+        if past.opened < floor or (record.outputs is not None and _is_other_kind(record, node)):
+            return False
+        return record.state.ok or (record.state is State.FAILED and past.position > self.restarted)
 
-    def goes_on(self, past: Past, floor: int, *, container: bool) -> bool:
-        """Whether a new attempt takes over the last one's inputs and decisions, because work was built on them."""
-        if not past.began or past.opened < floor:
-            return False
-        if container:
-            return True
-        if past.opened < self._edited:
-            return False
-        has_child = CHILD in (past.record.details or ())
-        return has_child or (past.record.state is not State.FAILED and bool(past.results))
+    def way_on(
+        self, past: Past, floor: int, node: Node, signature: Callable[[], str]
+    ) -> Literal["go-on", "renew", "again"]:
+        record, details, is_step = past.record, past.record.details or {}, isinstance(node, Step)
+        if past.opened < floor or (past.began and _is_other_kind(record, node)) or (past.refused and is_step):
+            return "renew"
+        if record.state is not State.FAILED:
+            return "go-on" if past.began else "again"
+        if details.get(SIGNATURE) != signature():
+            return "renew"
+        return "go-on" if CHILD in details or past.results or (past.began and not is_step) else "again"
 
     def _restart(self, marker: Record) -> None:
         details = marker.details or {}
-        self._restarted = self.length
+        self.restarted = self.length
         self.fresh = details.get(FRESH, False)
-        if details.get(LATEST):
-            self._edited = self.length
         self.inherited = details.get(INHERITED, self.inherited)
         if marker.inputs is not None:
             self.inputs, self.floor = marker.inputs, self.length
@@ -104,6 +115,7 @@ class History:
                 past.failed_before = True
                 if self.fresh:
                     past.results = {key: kept for key, kept in past.results.items() if key.startswith(WRITE)}
+                    past.refused = CHILD not in (past.record.details or ())
 
     def _fold(self, record: Record) -> None:
         past = self.tasks.get(record.path)
@@ -115,9 +127,16 @@ class History:
             past.record, past.opened, past.began = record, self.length, False
         past.position = self.length
         past.began |= record.state is State.RUNNING
+        if record.details and RENEWED in record.details:
+            past.renewals, past.renewed, past.refused = past.renewals + 1, self.length, False
         past.usage += record.usage or ()
         for key, value in (record.results or {}).items():
             past.results[key] = Kept(value, self.length)
+
+
+def _is_other_kind(record: Record, node: Node) -> bool:
+    """`foreach` has been added to the task, or taken from it."""
+    return (ITEMS in (record.details or ())) != isinstance(node, Loop)
 
 
 def merged(earlier: Record, later: Record) -> Record:

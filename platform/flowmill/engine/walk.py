@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flowmill.core.caller import Level, Progress
-from flowmill.core.codec import Values
+from flowmill.core.codec import Values, encode
+from flowmill.core.ids import digest
 from flowmill.core.plan import Loop, Node, Plan, Scope, Sequence, Step
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import ROOT, Event, LogLine, Record, Run, State
 from flowmill.core.usage import Usage
 from flowmill.engine.attempt import Attempt, ChildCall
-from flowmill.engine.history import ITEMS, History, Past
+from flowmill.engine.history import ITEMS, SIGNATURE, History, Past
 from flowmill.engine.journal import Journal
 
 Listener = Callable[[Event], None]
@@ -84,12 +85,14 @@ class Walk:
         return self._revisit(node, scope, path, branch, past)
 
     async def _revisit(self, node: Node, scope: Scope, path: str, branch: Branch, past: Past) -> Outcome:
-        if self.history.is_done(past, branch.floor):
+        floor = branch.floor
+        if self.history.is_done(past, floor, node):
+            branch.floor = max(floor, past.renewed)
             outcome, position = await self._replay(node, scope, branch, past), past.position
         else:
             outcome, position = await self._attempt(node, scope, path, branch, past), self.history.length
-        if past.failed_before and outcome.state is not State.FAILED:
-            branch.floor = max(branch.floor, position)
+        mended = past.failed_before and outcome.state is not State.FAILED
+        branch.floor = max(floor, position) if mended else floor
         return outcome
 
     async def _replay(self, node: Node, scope: Scope, branch: Branch, past: Past) -> Outcome:
@@ -101,28 +104,38 @@ class Walk:
         else:
             if isinstance(node, Sequence) and past.began:
                 await self._sequence(node, scope, record.path, branch)
-            scope.republish(node, record.outputs)
+            scope.publish(node, record.outputs)
         return Outcome(record.state, record.error)
 
     async def _attempt(self, node: Node, scope: Scope, path: str, branch: Branch, past: Past | None) -> Outcome:
         attempt = Attempt(self, branch, path, past)
-        earlier = None
-        if past and self.history.goes_on(past, branch.floor, container=not isinstance(node, Step)):
-            earlier = past.record
+        earlier = self._pick_up(node, scope, attempt, branch, past) if past else None
+        admitted = False
         try:
             try:
                 if earlier:
                     scope.reenter(node, earlier.inputs or {})
-                admitted = earlier or scope.enter(node)
+                admitted = earlier is not None or scope.enter(node)
             finally:
                 attempt.inputs = scope.inputs or None
             if not admitted:
                 return self._end(attempt, Outcome(State.SKIPPED), None)
             if self.listeners:
                 self.emit("start", path)
+            if isinstance(node, Loop):
+                return await self._attempt_loop(node, scope, attempt, branch, earlier)
             if isinstance(node, Step):
-                return self._end(attempt, SUCCESS, scope.publish(node, await node.work(attempt, scope)))
-            return await self._container(node, scope, attempt, branch, earlier)
+                outcome, result = SUCCESS, await node.work(attempt, scope)
+            else:
+                assert isinstance(node, Sequence)
+                attempt.announce()
+                outcome, result = await self._sequence(node, scope, path, branch), None
+            if outcome.problem is None:
+                outputs = scope.outputs_of(node, result)
+                self._end(attempt, outcome, outputs)
+                scope.publish(node, outputs)
+                return outcome
+            problem = outcome.problem
         except asyncio.CancelledError:
             if self.cancelled:
                 self._end(attempt, Outcome(State.CANCELLED), None)
@@ -132,24 +145,31 @@ class Walk:
         except Exception as error:
             if self.journal.failure is not None:
                 raise self.journal.failure from None
-            return self._fail(node, scope, attempt, branch, self._blame(node, path, error))
+            problem = self._blame(node, path, error)
+        if admitted:
+            attempt.note(SIGNATURE, _signature(node, scope))
+        return self._fail(node, scope, attempt, branch, problem)
 
-    async def _container(
-        self, node: Node, scope: Scope, attempt: Attempt, branch: Branch, earlier: Record | None
+    def _pick_up(self, node: Node, scope: Scope, attempt: Attempt, branch: Branch, past: Past) -> Record | None:
+        """The record whose inputs and decisions this attempt takes over, if any."""
+        way = self.history.way_on(past, branch.floor, node, lambda: _signature(node, scope))
+        if way == "renew":
+            attempt.renew()
+        if not isinstance(node, Step):
+            branch.floor = self.history.length if way == "renew" else max(branch.floor, past.renewed)
+        return past.record if way == "go-on" else None
+
+    async def _attempt_loop(
+        self, loop: Loop, scope: Scope, attempt: Attempt, branch: Branch, earlier: Record | None
     ) -> Outcome:
-        if isinstance(node, Loop):
-            items = (earlier.details or {})[ITEMS] if earlier else node.items(scope)
-            attempt.note(ITEMS, items)
-            attempt.announce()
-            outcome, joined = await self._loop(node, scope, attempt.path, branch, items)
-            # The items' records hold the outputs, so that no record grows with the loop.
-            return self._end(attempt, outcome, {} if joined else None)
-        assert isinstance(node, Sequence)
+        items = (earlier.details or {})[ITEMS] if earlier else loop.items(scope)
+        attempt.note(ITEMS, items)
         attempt.announce()
-        outcome = await self._sequence(node, scope, attempt.path, branch)
-        if outcome.state is State.FAILED and outcome.problem:
-            return self._fail(node, scope, attempt, branch, outcome.problem)
-        return self._end(attempt, outcome, scope.publish(node, None))
+        outcome, joined = await self._loop(loop, scope, attempt.path, branch, items)
+        if outcome.problem:
+            attempt.note(SIGNATURE, _signature(loop, scope))
+        # The items' records hold the outputs, so that no record grows with the loop.
+        return self._end(attempt, outcome, {} if joined else None)
 
     async def _sequence(self, node: Sequence, scope: Scope, path: str, branch: Branch) -> Outcome:
         worst = SUCCESS
@@ -201,11 +221,14 @@ class Walk:
         outcome = Outcome(State.FAILED, problem)
         if node.on_failure == "warn" and not (branch.is_item and _halts(outcome)):
             outcome = Outcome(State.WARNING, problem)
+        outputs = scope.outputs_on_failure(node, problem)
         try:
-            return self._end(attempt, outcome, scope.fail(node, problem))
+            self._end(attempt, outcome, outputs)
         except FlowmillError:
             attempt.forget_values()
-            return self._end(attempt, outcome, None)
+            self._end(attempt, outcome, outputs := None)
+        scope.publish(node, outputs)
+        return outcome
 
     def _end(self, attempt: Attempt, outcome: Outcome, outputs: Values | None) -> Outcome:
         record = attempt.record(outcome.state, outputs, outcome.problem)
@@ -224,6 +247,10 @@ class Walk:
         cause = self.mask(f"{who} failed: {problem.cause}")
         self.log("warning" if node.on_failure == "warn" else "error", path, cause)
         return replace(problem, cause=cause, fix=self.mask(problem.fix), at=problem.at or node.at)
+
+
+def _signature(node: Node, scope: Scope) -> str:
+    return digest(encode(scope.signature(node)))
 
 
 def _halts(outcome: Outcome) -> bool:

@@ -137,7 +137,7 @@ class Reader:
                 values[field.name] = self._refuse("missing-key", f"{slot.label} has no `{key}`", f"add `{key}:`", at)
         if any(value is BAD for value in values.values()):
             return BAD
-        result = cls(at=at, **values)
+        result = cls(at=at, written=mapping, **values)
         self.problems += result.problems()
         return result
 
@@ -178,5 +178,5 @@ def _spelling(name: str) -> str:
 
 @cache
 def _keys(cls: Any) -> dict[str, Field[Any]]:
-    own = {field.name: field for field in fields(cls) if field.init and field.name != "at"}
+    own = {field.name: field for field in fields(cls) if field.init and field.name not in ("at", "written")}
     return own | {alias.replace("-", "_"): own[name] for alias, name in cls.aliases.items()}

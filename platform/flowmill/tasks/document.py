@@ -14,6 +14,7 @@ from flowmill.documents.texts import NoRun
 from flowmill.engine.attempt import Attempt
 from flowmill.expressions.python import DROPPED, Expression, compile_expression
 from flowmill.stores.filters import parse
+from flowmill.stores.write import Write
 from flowmill.tasks.base import ConnectorUse, Getter, Task, TaskScope, falling_back, task
 from flowmill.tasks.spec import Expressions, Flag, Spec, evaluate, spec
 
@@ -51,15 +52,17 @@ class DocumentTask(Task):
         if action == "search":
             return {"documents": await self._search(attempt, scope)}
 
-        async def prepare() -> Any:
-            if action == "delete":
-                return service.deleting(evaluate(self.filters, scope.state, scope))
-            puts = self._items(scope) if action.startswith("bulk") else self._named(scope)
-            embed = self._embed(attempt, scope) if _read(self.config.embed_vector, scope) else None
-            return await service.putting(puts, embed)
+        if action == "delete":
+            filters = evaluate(self.filters, scope.state, scope)
 
-        # The request leaves the documents out: one that holds the time of day would be written again on a resume.
-        return {"documents": await attempt.write(action, prepare)}
+            async def deleting() -> Write[list[Document]]:
+                return service.deleting(filters)
+
+            return {"documents": await attempt.write(filters, deleting)}
+        puts = self._items(scope) if action.startswith("bulk") else self._named(scope)
+        embed = self._embed(attempt, scope) if _read(self.config.embed_vector, scope) else None
+        request = [[put.name, put.value, put.metadata, put.replaces] for put in puts]
+        return {"documents": await attempt.write(request, lambda: service.putting(puts, embed))}
 
     def getter(self, result: Any, scope: TaskScope) -> Getter:
         return falling_back(result, scope)
@@ -74,7 +77,8 @@ class DocumentTask(Task):
             return await service.search(filters, sort=sort, limit=10 if limit is None else limit)
         query = _query_text(scope.inputs.get("search-query"))
         if not query.strip():
-            raise FlowmillError("empty-query", "the input `search-query` is empty", "give it the text to search for")
+            attempt.log("warning", "the input `search-query` is empty, so nothing is found")
+            return []
         best = read_count("threshold-docs", _read(config.threshold_docs, scope, 5))
         least = _read(config.threshold_similarity, scope, 0.01)
         most = best if limit is None else min(best, limit)

@@ -49,6 +49,8 @@ class Spec:
     """Keys that are accepted and have no effect."""
 
     at: Position = Position("")
+    written: Values = field(default_factory=dict)
+    """The YAML that this was read from."""
 
     @classmethod
     def fits(cls, mapping: Values) -> bool:

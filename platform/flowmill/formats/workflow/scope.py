@@ -84,23 +84,28 @@ class WorkflowScope:
         self.inputs = inputs
         self._merge(inputs)
 
-    def publish(self, node: Node, result: Any) -> Values:
+    def signature(self, node: Node) -> Any:
+        task = node.task
         if type(node) is Sequence:
-            self.outputs = evaluate(node.task.outputs, self.state, self)
-            return self.outputs
+            return [task.written.get(key) for key in ("inputs", "context", "context-agent", "context_agent")]
+        if type(node) is Loop:
+            return [task.foreach.written["value"], task.foreach.written.get("limit")]
+        return [task.written.get("inputs"), task.connector and self.variables(task.connector.name)]
+
+    def outputs_of(self, node: Node, result: Any) -> Values:
+        if type(node) is Sequence:
+            return evaluate(node.task.outputs, self.state, self)
         task: Task = node.task
         get = task.getter(result, self)
-        self.outputs = outputs = {key: expression(result, self, get) for key, expression in task.outputs.items()}
-        self.state = {**self.state, **outputs}
-        return outputs
+        return {key: expression(result, self, get) for key, expression in task.outputs.items()}
 
-    def republish(self, node: Node, outputs: Values | None) -> None:
+    def outputs_on_failure(self, node: Node, problem: Problem) -> Values | None:
+        return failure(problem) if type(node) is Sequence else None
+
+    def publish(self, node: Node, outputs: Values | None) -> None:
         self.outputs = outputs
-        self._merge(outputs or NOTHING)
-
-    def fail(self, node: Node, problem: Problem) -> Values | None:
-        self.outputs = failure(problem) if type(node) is Sequence else None
-        return self.outputs
+        if outputs:
+            self.state = {**self.state, **outputs}
 
     def fork(self, loop: Loop, index: int, item: Any) -> Self:
         name = loop.task.foreach.name
@@ -193,25 +198,19 @@ class AgentScope(WorkflowScope):
             self.state = {**node.task.first_state(), **self.state, **inputs}
         self._reapply_expr(node)
 
-    def publish(self, node: Node, result: Any) -> Values:
-        if type(node) is not Sequence:
-            return super().publish(node, result)
-        self.outputs = self.state
-        return self.state
+    def outputs_of(self, node: Node, result: Any) -> Values:
+        return self.state if type(node) is Sequence else super().outputs_of(node, result)
 
-    def fail(self, node: Node, problem: Problem) -> Values | None:
+    def outputs_on_failure(self, node: Node, problem: Problem) -> Values | None:
         if type(node) is Sequence:
-            return self.publish(node, None)
-        self.outputs = None
-        if self._item is None and type(node) is not Loop:
-            result, outputs = failure(problem), {}
-            for key, expression in node.task.outputs.items():
-                try:
-                    outputs[key] = expression(result, self, node.task.getter(result, self))
-                except FlowmillError:
-                    continue  # it needs what only a finished workflow gives
-            self.republish(node, outputs)
-        return self.outputs
+            return self.state
+        if self._item is not None or type(node) is Loop:
+            return None
+        result, outputs = failure(problem), {}
+        for key, expression in node.task.outputs.items():
+            with suppress(FlowmillError):  # it needs what only a finished workflow gives
+                outputs[key] = expression(result, self, node.task.getter(result, self))
+        return outputs
 
     def _root_inputs(self, node: Node) -> Inputs:
         inputs: Inputs = node.task.context_agent

@@ -32,11 +32,9 @@ def is_passing(error: Exception) -> bool:
 
 
 class Database:
-    def __init__(self, path: Path, patience: float, prepare: Callable[[sqlite3.Connection], None]) -> None:
-        """`prepare` is called on each new connection, to register functions."""
+    def __init__(self, path: Path, patience: float) -> None:
         self.path = path
         self._patience = patience
-        self._prepare = prepare
         self._connections: list[sqlite3.Connection] = []
         self._local = threading.local()
         self._readers = ThreadPoolExecutor(4, "flowmill-read")
@@ -91,7 +89,6 @@ class Database:
         for pragma in ("synchronous=FULL", "fullfsync=ON", "temp_store=MEMORY", "cache_size=-16000"):
             connection.execute(f"PRAGMA {pragma}")
         connection.execute(f"PRAGMA busy_timeout={wait * 1000:.0f}")
-        self._prepare(connection)
         return connection
 
     async def _drain(self) -> None:

@@ -27,10 +27,6 @@ COLLECTIONS = """SELECT name, count(*), (SELECT count(*) FROM document_texts t W
     (SELECT model FROM document_spaces s WHERE s.name = d.name AND in_use = 1) FROM documents d GROUP BY name"""
 
 
-def prepare(connection: Connection) -> None:
-    """Documents need no SQL functions."""
-
-
 class SqliteDocuments:
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -28,7 +28,7 @@ class SqliteStore:
         except (OSError, sqlite3.Error) as error:
             fix = "check the folder's permissions and free space, or set FLOWMILL_HOME to another"
             raise Unavailable("store-unavailable", f"the store {path} cannot be opened: {error}", fix) from None
-        self._database = Database(path, patience, documents.prepare)
+        self._database = Database(path, patience)
         self._owners = Owners(home / "owners")
         self.definitions = definitions.SqliteDefinitions(self._database)
         self.runs = runs.SqliteRuns(self._database, self._owners)
