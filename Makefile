@@ -40,6 +40,7 @@ $(BIN)/pip:
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Flowmill into $(VENV). The first time takes a minute or two."
 	@$(PIP) --editable .
+	@$(BIN)/python -m compileall -q platform
 	@touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
