@@ -254,3 +254,31 @@ async def test_outputs_too_large_to_store_never_reach_the_state(mill):
 
     async with reopened(mill, max_result_mb=1) as strict:
         assert (await strict.run("w")).outputs["size"] == 0
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "another process writes"])
+async def test_a_write_that_was_used_ahead_of_a_failed_commit_lands_only_as_it_was_seen(mill, meanwhile):
+    put = task(
+        "document", "put", config={"action": "update"}, documents={"d": "1"}, outputs={"id": "$['documents'][0]['_id']"}
+    )
+    await install(mill, workflow("w", put, outputs=["id"]))
+    database = mill.store._database
+    commit = database._commit
+
+    async def fail_once(batch):
+        del database._commit
+        database._roll_back()
+        if meanwhile != "nothing":
+            async with reopened(mill) as other:
+                await other.documents.upsert("d", 0)
+        return await commit(batch)
+
+    database._commit = fail_once
+    active = await mill.start("w")
+    if meanwhile != "nothing":
+        with pytest.raises(FlowmillError, match="changed the same data"):
+            await active.result()
+        active = await mill.engine.resume((await mill.runs.unfinished())[0].id)
+
+    run = await active.result()
+    assert [(found["_id"], found["value"]) for found in await mill.documents.search()] == [(run.outputs["id"], 1)]

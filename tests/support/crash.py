@@ -24,6 +24,7 @@ class Crash:
                 if not self._dead.is_set():
                     self.calls_at_risk = Counter(key for task, key in last.items() if not task.done())
                     self._dead.set()
+                database._roll_back()
                 return [(None, Unavailable("killed", "the process is dead"))] * len(batch)
             self.commits += 1
             return await commit(batch)

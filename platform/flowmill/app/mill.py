@@ -1,5 +1,6 @@
 """The Python API."""
 
+import gc
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from flowmill.app.templates import Installed, Templates
     from flowmill.documents import Documents
 
+# Calls in flight hold many objects and few cycles. At Python's default the collector takes a fifth of a loop's time.
+YOUNG_OBJECTS = 50_000
+
 Pathish = str | Path
 
 
@@ -45,6 +49,8 @@ class Flowmill:
 
     async def __aenter__(self) -> Self:
         settings = self.settings
+        if 0 < gc.get_threshold()[0] < YOUNG_OBJECTS:
+            gc.set_threshold(YOUNG_OBJECTS)
         self.store: Store = SqliteStore(settings.home, settings.store_patience)
         self.secrets = Secrets(self.store, settings)
         self.services = Services(settings, self.store, self.secrets)

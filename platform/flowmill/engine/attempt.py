@@ -92,11 +92,16 @@ class Attempt(Caller):
         write = await prepare()
         self.save()
         path, number, started, inputs = self.path, self.number, self.started, self.inputs
-        result = await self._walk.journal.commit_with(
+        result, ticket = await self._walk.journal.commit_with(
             write, lambda value: Record(path, State.RUNNING, number, started, inputs=inputs, results={key: value})
         )
+        self._branch.ticket = max(self._branch.ticket, ticket)
         self.announced, self.inputs = True, None
         return result
+
+    async def see_own_writes(self) -> None:
+        """Call it before reading the store: the run's last writes may still be on their way to it."""
+        await self._walk.journal.writes_committed()
 
     async def run_child(self, kind: Kind, name: str, inputs: Values, inherited: Values) -> Run:
         """Run a definition to its end as this task's child, going on with the one that an earlier attempt began."""

@@ -35,6 +35,9 @@ class Journal:
         self._scheduled = False
         self._appended = 0
         self._committed = 0
+        self._ahead: Write[Any] | None = None
+        """The last write whose result the run has used before its commit. What follows must not land without it."""
+        self._last_write = 0
         self._sent: asyncio.Future[Any] | None = None
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
 
@@ -65,17 +68,41 @@ class Journal:
         self._send()
         await self.committed(self._appended)
 
-    async def commit_with(self, write: Write[T], record: Callable[[T], Record]) -> T:
-        """Commit what is pending, then `write` and the record of its result as one."""
+    async def commit_with(self, write: Write[T], record: Callable[[T], Record]) -> tuple[T, int]:
+        """Apply `write` and the record of its result as one, after what is pending. Gives the result and a ticket.
+
+        Where the store can give the result at once, the run goes on ahead and the write shares the next commit.
+        """
         self._send()
         if self.failure is not None:
             raise self.failure
-        recording = self._store.runs.recording(self._run, write, lambda result: self.encoder.alone(record(result)))
+        results: list[T] = []
+        ahead = False
+
+        def entry(result: T) -> Entry:
+            if ahead and result != results[-1]:
+                cause = "a commit had to be retried, and another process changed the same data meanwhile"
+                raise Unavailable("store-unavailable", cause, f"flowmill runs resume {self._run.id}")
+            results.append(result)
+            return self.encoder.alone(record(result))
+
+        recording = self._store.runs.recording(self._run, write, entry)
+        recording.needs = self._ahead
+        done = self._store.commit(recording)
+        if ahead := self._store.hasten():
+            self._appended += 1
+            self._ahead, self._last_write = recording, self._appended
+            self._track(done)
+            return results[-1], self._appended
         try:
-            return await self._store.commit(recording)
+            return await done, 0
         except (Unavailable, LostRun) as error:
             self.fail(error)
             raise
+
+    async def writes_committed(self) -> None:
+        """Wait until a read would see all that the run has written."""
+        await self.committed(self._last_write)
 
     def _ticket(self) -> int:
         self._appended += 1
@@ -99,13 +126,19 @@ class Journal:
         else:
             write = runs.appending(self._run, self._entries, self._logs, update=self._changed)
         self._entries, self._logs, self._new, self._changed = [], [], False, False
-        self._sent = self._store.commit(write)
-        self._sent.add_done_callback(partial(self._landed, self._appended))
+        write.needs = self._ahead
+        self._track(self._store.commit(write))
+
+    def _track(self, sent: "asyncio.Future[Any]") -> None:
+        self._sent = sent
+        sent.add_done_callback(partial(self._landed, self._appended))
 
     def _landed(self, ticket: int, sent: "asyncio.Future[Any]") -> None:
         if error := sent.exception():
             return self.fail(error)
         self._committed = ticket
+        if ticket >= self._last_write:
+            self._ahead = None
         waiters, self._waiters = self._waiters, []
         for wanted, waiter in waiters:
             if wanted > ticket:

@@ -30,6 +30,12 @@ class Store(Protocol):
         A passing fault is retried. If it lasts, this and every write queued behind it fail with `Unavailable`.
         """
 
+    def hasten(self) -> bool:
+        """Apply the queued writes now if that is quick, ahead of their commit. True if every one was applied.
+
+        Reads do not see them until the commit, and a commit that is retried applies them again.
+        """
+
     def together(self, *writes: Write[Any]) -> Write[list[Any]]:
         """One write that does all of these, in order, or none."""
 

@@ -12,10 +12,13 @@ class Write(Generic[T]):
     `apply` gets the back end's open transaction. It runs again if the transaction has to be retried, so it
     must change nothing outside it. If it raises, its changes are undone and the committer gets the error.
     `slow` marks work of more than about a millisecond, which is kept off the event loop.
+    If `needs`, an earlier write, has failed, so does this one.
     """
 
-    __slots__ = ("apply", "slow")
+    __slots__ = ("apply", "failure", "needs", "slow")
 
     def __init__(self, apply: Callable[[Any], T], *, slow: bool = False) -> None:
         self.apply = apply
         self.slow = slow
+        self.needs: Write[Any] | None = None
+        self.failure: Exception | None = None

@@ -50,6 +50,7 @@ class DocumentTask(Task):
     async def run(self, attempt: Attempt, scope: TaskScope) -> Values:
         action, service = self.config.action, scope.services.documents
         if action == "search":
+            await attempt.see_own_writes()
             return {"documents": await self._search(attempt, scope)}
 
         if action == "delete":
@@ -61,6 +62,8 @@ class DocumentTask(Task):
             return {"documents": await attempt.write(filters, deleting)}
         puts = self._items(scope) if action.startswith("bulk") else self._named(scope)
         embed = self._embed(attempt, scope) if _read(self.config.embed_vector, scope) else None
+        if embed:
+            await attempt.see_own_writes()  # or a text that was just embedded would be paid for again
         request = [[put.name, put.value, put.metadata, put.replaces] for put in puts]
         return {"documents": await attempt.write(request, lambda: service.putting(puts, embed))}
 

@@ -41,6 +41,9 @@ class Database:
         self._syncer = ThreadPoolExecutor(1, "flowmill-write")
         self._writer = self._connect(wait=0)  # we wait for the lock ourselves, without blocking the event loop
         self._queue: list[Queued] = []
+        self._outcomes: list[Outcome] = []
+        """Of the writes that the open transaction holds."""
+        self._committing = False
         self._draining: asyncio.Task[None] | None = None
         self._sync_time = 0.0
 
@@ -75,6 +78,16 @@ class Database:
             self._draining = loop.create_task(self._drain())
         return done
 
+    def hasten(self) -> bool:
+        applied = len(self._outcomes)
+        if self._committing or any(write.slow for write, _ in self._queue[applied:]):
+            return False
+        try:
+            return not any(failure for _, failure in self._apply(self._queue)[applied:])
+        except sqlite3.Error:
+            self._roll_back()  # the commit meets the same fault, and has patience
+            return False
+
     async def close(self) -> None:
         while self._draining is not None:
             await asyncio.shield(self._draining)
@@ -94,13 +107,14 @@ class Database:
     async def _drain(self) -> None:
         try:
             while self._queue:
-                batch, self._queue = self._queue, []
+                batch, self._queue, self._committing = self._queue, [], True
                 try:
                     outcomes = await self._commit_patiently(batch)
                 except sqlite3.Error as error:
                     # Later writes may depend on these, so they must not land without them.
                     batch, self._queue = batch + self._queue, []
                     outcomes = [(None, self._unavailable(error))] * len(batch)
+                self._outcomes = []
                 for (_, done), (result, failure) in zip(batch, outcomes, strict=True):
                     if done.cancelled():
                         continue
@@ -109,7 +123,7 @@ class Database:
                     else:
                         done.set_exception(failure)
         finally:
-            self._draining = None
+            self._draining, self._committing = None, False
 
     async def _commit_patiently(self, batch: list[Queued]) -> list[Outcome]:
         deadline, pause = time.monotonic() + self._patience, 0.001
@@ -117,7 +131,7 @@ class Database:
             try:
                 return await self._commit(batch)
             except sqlite3.Error as error:
-                self._writer.rollback()
+                self._roll_back()
                 if not is_passing(error) or time.monotonic() > deadline:
                     raise
             await asyncio.sleep(pause)
@@ -145,20 +159,28 @@ class Database:
         return outcomes
 
     def _apply(self, batch: list[Queued]) -> list[Outcome]:
-        writer = self._writer
-        writer.execute("BEGIN IMMEDIATE")
-        outcomes: list[Outcome] = []
-        for write, _ in batch:
-            writer.execute("SAVEPOINT write")
-            try:
-                outcomes.append((write.apply(writer), None))
-            except Exception as error:
-                if is_passing(error):
-                    raise
-                writer.execute("ROLLBACK TO write")
-                outcomes.append((None, error))
-            writer.execute("RELEASE write")
+        """Those of `batch` that the open transaction does not hold yet."""
+        writer, outcomes = self._writer, self._outcomes
+        if not writer.in_transaction:
+            writer.execute("BEGIN IMMEDIATE")
+        for write, _ in batch[len(outcomes) :]:
+            result, write.failure = None, write.needs and write.needs.failure
+            if write.failure is None:
+                writer.execute("SAVEPOINT write")
+                try:
+                    result = write.apply(writer)
+                except Exception as error:
+                    if is_passing(error):
+                        raise
+                    writer.execute("ROLLBACK TO write")
+                    write.failure = error
+                writer.execute("RELEASE write")
+            outcomes.append((result, write.failure))
         return outcomes
+
+    def _roll_back(self) -> None:
+        self._writer.rollback()
+        self._outcomes = []
 
     def _unavailable(self, error: Exception) -> Unavailable:
         fix = "free some disk space, or stop the program that holds it; then `flowmill runs resume`"

@@ -53,7 +53,9 @@ class SqliteDocuments:
     def putting(self, puts: Sequence[Put]) -> Write[list[Document]]:
         targets = [_target(put) for put in puts]
         slow = len(puts) > 20 or not all(self._is_quick(target) for target in targets if target)
-        return Write(lambda db: [_put(db, put, target) for put, target in zip(puts, targets, strict=True)], slow=slow)
+        # Chosen now, so that a commit which is retried gives the same documents.
+        stamped = [(put, target, new_id(), time.time_ns() // 1000) for put, target in zip(puts, targets, strict=True)]
+        return Write(lambda db: [_put(db, *each) for each in stamped], slow=slow)
 
     def deleting(self, filters: Values) -> Write[list[Document]]:
         parsed = parse(filters)
@@ -114,12 +116,11 @@ def _replaced(db: Connection, put: Put, target: All | None, identity: str) -> Ro
     return rows[0] if rows else None
 
 
-def _put(db: Connection, put: Put, target: All | None) -> Document:
-    name, metadata, now = put.name, put.metadata or {}, time.time_ns() // 1000
+def _put(db: Connection, put: Put, target: All | None, id_: str, now: int) -> Document:
+    name, metadata = put.name, put.metadata or {}
     value, stored_metadata, identity = encode(put.value), encode(metadata), digest(key(metadata))
     old = _replaced(db, put, target, identity)
     if old is None:
-        id_ = new_id()
         row = (id_, name, identity, now, now, stored_metadata, value)
         number = db.execute("INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
         written = document(id_, name, now, now, metadata, put.value)

@@ -40,6 +40,9 @@ class SqliteStore:
     def commit(self, write: Write[T]) -> Future[T]:
         return self._database.commit(write)
 
+    def hasten(self) -> bool:
+        return self._database.hasten()
+
     def together(self, *writes: Write[Any]) -> Write[list[Any]]:
         return Write(lambda db: [write.apply(db) for write in writes], slow=any(write.slow for write in writes))
 
