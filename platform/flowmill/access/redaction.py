@@ -58,7 +58,7 @@ class Redactor:
             self.guard(secret.strip())  # as a header sends it
 
     def seal(self, data: bytes) -> bytes:
-        found = self._guarded and [each.secret for each in self._guarded if each.is_in(data)]
+        found = [each.secret for each in self._guarded if each.is_in(data)] if self._guarded else None
         # The secrets go in too, so that a view can mask them after they have been changed or deleted.
         return SEALED + self._cipher.encrypt(encode([found, data]), PURPOSE) if found else data
 

@@ -9,7 +9,7 @@ from flowmill.core.plan import Plan
 from flowmill.core.problem import FlowmillError, NotFound, Problem, nearest, refuse_errors
 from flowmill.core.settings import Settings
 from flowmill.formats.workflow import secret_names, spec_of
-from flowmill.formats.workflow.compiler import compile_root, scope_opener
+from flowmill.formats.workflow.compiler import compile_root, scope_opener, thread_lane
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.stores.store import Store
 from flowmill.tasks.base import Services
@@ -73,7 +73,7 @@ class Catalog:
         opener = scope_opener(runnable, linked, self._services, self._secret_values)
         root = compile_root(runnable, self._settings.foreach_concurrency)
         secrets = {secret for each in (definition, *found) if each for secret in secret_names(each.body)}
-        plan = Plan(definition.kind, name, definition.revision, version, root, opener)
+        plan = Plan(definition.kind, name, definition.revision, version, root, opener, thread_lane)
         return Compiled(plan, [(definition.kind, name), *used], secrets)
 
     async def _runnable(self, kind: Kind | None, name: str, version: int) -> Definition:

@@ -1,12 +1,14 @@
 """The Python API."""
 
 import gc
+import time
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from flowmill.access.secrets import Secrets
+from flowmill.access.users import Users
 from flowmill.app.catalog import Catalog
 from flowmill.app.runs import Runs
 from flowmill.app.services import Services
@@ -46,6 +48,9 @@ class Flowmill:
         **settings: Any,
     ) -> None:
         self.settings = load_settings(home, project, environ, **settings)
+        self.serving = False
+        """In a server, runs share a recent look at the project's files. Elsewhere each run takes its own."""
+        self._next_sync = 0.0
 
     async def __aenter__(self) -> Self:
         settings = self.settings
@@ -53,10 +58,11 @@ class Flowmill:
             gc.set_threshold(YOUNG_OBJECTS)
         self.store: Store = SqliteStore(settings.home, settings.store_patience)
         self.secrets = Secrets(self.store, settings)
+        self.users = Users(self.store, settings)
         self.services = Services(settings, self.store, self.secrets)
         self.catalog = Catalog(self.store, self.services, self.secrets, settings)
         self.engine = Engine(self.store, self.catalog, self.secrets.redactor, settings)
-        self.runs = Runs(self.store.runs, self.engine, self.secrets.redactor)
+        self.runs = Runs(self.store, self.engine, self.secrets.redactor, settings.home, self.refresh)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -101,6 +107,14 @@ class Flowmill:
         """Take in edits to the project's files, as each new run does, and return what is wrong with them."""
         return await self._project.sync() if self.settings.project else []
 
+    async def refresh(self) -> None:
+        """`sync`, before a run. A server spends at most a fiftieth of its time on this."""
+        if not self.serving:
+            await self.sync()
+        elif (start := time.monotonic()) >= self._next_sync:
+            await self.sync()
+            self._next_sync = start + min(50 * (time.monotonic() - start), 0.5)
+
     @property
     def documents(self) -> "Documents":
         return self.services.documents
@@ -122,7 +136,7 @@ class Flowmill:
     async def _start(
         self, name: str, inputs: Mapping[str, Any] | None, kind: Kind | None, listener: Listener | None
     ) -> ActiveRun:
-        await self.sync()
+        await self.refresh()
         active = await self.engine.start(kind, name, dict(inputs or {}))
         if listener:
             active.listen(listener)

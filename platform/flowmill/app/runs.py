@@ -1,31 +1,41 @@
 """Looking at runs, and steering them. What is shown here has its secrets masked."""
 
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from flowmill.access.redaction import Redactor
 from flowmill.core.codec import Blob, Values
 from flowmill.core.problem import FlowmillError
-from flowmill.core.run import ROOT, LogLine, Record, Run, State
+from flowmill.core.run import ROOT, LogLine, Record, Run, State, run_folder
 from flowmill.core.usage import by_model
 from flowmill.engine import records
 from flowmill.engine.engine import Engine, unknown_run
 from flowmill.engine.history import RENEWED, SIGNATURE, merged
 from flowmill.engine.walk import Listener
-from flowmill.stores.runs import RunFilter, RunStore
+from flowmill.stores.runs import RunFilter
+from flowmill.stores.store import Store
 
 
 class Runs:
     """Wherever a run's id is wanted, the start of it will do if only one run has it."""
 
-    def __init__(self, store: RunStore, engine: Engine, redactor: Redactor) -> None:
-        self._store = store
+    def __init__(
+        self, store: Store, engine: Engine, redactor: Redactor, home: Path, refresh: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._store = store.runs
+        self._commit = store.commit
+        self._home = home
+        self._refresh = refresh
         self._engine = engine
         self._redactor = redactor
 
-    async def find(self, where: RunFilter | None = None, limit: int = 50) -> list[Run]:
+    async def find(self, where: RunFilter | None = None, limit: int = 50, offset: int = 0) -> list[Run]:
         """Newest first, without their inputs and outputs."""
-        return await self._store.find(where or RunFilter(), limit)
+        return await self._store.find(where or RunFilter(), limit, offset)
 
     async def unfinished(self) -> list[Run]:
         """Runs that a crash or a shutdown left with nobody to carry them on, oldest first."""
@@ -33,7 +43,7 @@ class Runs:
 
     async def get(self, run_id: str, *, whole: bool = False) -> Run:
         """Unless `whole`, a large value is shown as a note of its size."""
-        run = await self._engine.with_values(await self._find(run_id), whole=whole)
+        run = await self._engine.with_values(await self.locate(run_id), whole=whole)
         run.inputs, run.outputs = self._shown(run.inputs), self._shown(run.outputs)
         if active := self._engine.active.get(run.id):
             run.usage = by_model(active.walk.spent)
@@ -41,11 +51,13 @@ class Runs:
 
     async def tasks(self, run_id: str, *, whole: bool = False) -> list[Record]:
         """One record for each attempt at each task and item, in the order they were first recorded."""
-        run = await self._find(run_id)
+        run = await self.locate(run_id)
+        return await self.read_tasks(run, await self._store.entries(run.id), whole=whole)
+
+    async def read_tasks(self, run: Run, entries: list[bytes], *, whole: bool = False) -> list[Record]:
+        """`tasks`, for a stretch of the run's journal."""
         attempts: dict[tuple[str, int], Record] = {}
-        for record in await records.load(
-            self._store, self._redactor, run.id, await self._store.entries(run.id), whole=whole
-        ):
+        for record in await records.load(self._store, self._redactor, run.id, entries, whole=whole):
             if record.path != ROOT:
                 earlier = attempts.get(key := (record.path, record.attempt))
                 attempts[key] = merged(earlier, record) if earlier else record
@@ -53,7 +65,7 @@ class Runs:
 
     async def logs(self, run_id: str) -> list[LogLine]:
         """The lines of the run and of its children, by time."""
-        run = await self._find(run_id)
+        run = await self.locate(run_id)
         lines = await self._store.logs(run.id)
         for child in await self._store.find(RunFilter(parent=run.id), limit=2**31):
             lines += [line._replace(path=f"{child.name}/{line.path}") for line in await self.logs(child.id)]
@@ -61,7 +73,7 @@ class Runs:
 
     async def cancel(self, run_id: str) -> Run:
         """Stop a run in this or any other process. Raises `Conflict` if it had finished."""
-        return await self._engine.cancel((await self._find(run_id)).id)
+        return await self._engine.cancel((await self.locate(run_id)).id)
 
     async def resume(
         self, run_id: str, *, latest: bool = False, fresh: bool = False, listener: Listener | None = None
@@ -71,12 +83,23 @@ class Runs:
         With `latest`, the rest of it uses the definitions as they are now. With `fresh`, failed tasks make their
         calls again even where a result was kept.
         """
-        active = await self._engine.resume((await self._find(run_id)).id, latest=latest, fresh=fresh)
+        if latest:
+            await self._refresh()
+        active = await self._engine.resume((await self.locate(run_id)).id, latest=latest, fresh=fresh)
         if listener:
             active.listen(listener)
         return await active.result()
 
-    async def _find(self, run_id: str) -> Run:
+    async def prune(self, days: float, keep: int) -> int:
+        """Delete finished runs that are older than `days` or not among the last `keep`, with their files."""
+        count, before = 0, time.time() - days * 86400 if days else 0
+        while gone := await self._commit(self._store.expiring(before, keep)):
+            count += len(gone)
+            await asyncio.to_thread(self._remove_folders, gone)
+        return count
+
+    async def locate(self, run_id: str) -> Run:
+        """As `find` gives it."""
         if active := self._engine.active.get(run_id):
             await active.saved()
         matches = await self._store.matching(run_id) if run_id.isascii() and run_id else []
@@ -85,6 +108,12 @@ class Runs:
         if matches and (run := await self._store.get(matches[0])):
             return run
         raise unknown_run(run_id[:60])
+
+    def _remove_folders(self, run_ids: list[str]) -> None:
+        from shutil import rmtree
+
+        for run_id in run_ids:
+            rmtree(run_folder(self._home, run_id), ignore_errors=True)
 
     def _shown_record(self, record: Record, run: Run, attempts: dict[tuple[str, int], Record]) -> Record:
         left_off = run.state.finished or (record.path, record.attempt + 1) in attempts

@@ -19,6 +19,7 @@ COMMANDS = {
     "install": "Store a template, a folder of YAML files or one file",
     "run": "Run a workflow or an agent",
     "runs": "List, inspect, cancel and resume runs",
+    "serve": "Serve the HTTP API",
     "definitions": "List what is installed, and its revisions",
     "documents": "List, search, delete and re-index documents",
     "secrets": "Keep credentials in the encrypted vault",

@@ -81,3 +81,5 @@ class Plan:
     root: Sequence
     open: Callable[[Values, Values], Scope]
     """A new scope, from the caller's inputs and whatever a parent run hands down."""
+    lane: Callable[[Values], str | None]
+    """From the caller's inputs, the lane in which the run must wait its turn, if any."""

@@ -66,6 +66,22 @@ class Unavailable(FlowmillError):
     """Something we depend on is down for now; the same request may work later."""
 
 
+class Overloaded(Unavailable):
+    """Too much is waiting already."""
+
+
+class TooLarge(FlowmillError):
+    """A request is past a stated limit."""
+
+
+class Unauthenticated(FlowmillError):
+    """We do not know who is asking."""
+
+
+class Denied(FlowmillError):
+    """We know who is asking, and they may not."""
+
+
 class Invalid(FlowmillError):
     """A file or request was refused. Holds every problem found, warnings too."""
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from flowmill.core.caller import Level
@@ -33,6 +34,17 @@ class State(StrEnum):
 UNFINISHED = (State.QUEUED, State.RUNNING)
 
 
+class Origin(NamedTuple):
+    """Who started a run. Both are empty for someone at the machine itself."""
+
+    user: str = ""
+    token: str = ""
+    """The token's id."""
+
+
+LOCAL = Origin()
+
+
 @dataclass(slots=True)
 class Run:
     """One execution of a workflow or an agent. Times are seconds since the epoch."""
@@ -49,6 +61,9 @@ class Run:
     finished: float | None = None
     parent: str | None = None
     depth: int = 0
+    origin: Origin = LOCAL
+    lane: str | None = None
+    """Runs in one lane take turns."""
     restarts: int = 0
     fence: int = 0
     """Rises with each change of owner. A commit under an older number is refused."""
@@ -58,6 +73,11 @@ class Run:
     inputs: Values = field(default_factory=dict)
     """With `outputs`, kept in the journal and so left empty in listings."""
     outputs: Values = field(default_factory=dict)
+
+
+def run_folder(home: Path, run_id: str) -> Path:
+    """Where a run and its children keep the files that they make."""
+    return home / "runs" / run_id
 
 
 ROOT = ""
@@ -88,6 +108,14 @@ class LogLine(NamedTuple):
     level: Level
     path: str
     message: str
+
+
+class FoundLine(NamedTuple):
+    number: int
+    """Rises with time, and is the way to the next page."""
+    run: str
+    name: str
+    line: LogLine
 
 
 class Event(NamedTuple):

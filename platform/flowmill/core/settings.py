@@ -44,3 +44,16 @@ class Settings:
     """Most megabytes in a connector's reply, and in one value that a run stores."""
     store_patience: float = 60.0
     """Seconds to keep retrying a commit while the store is locked, full or failing."""
+
+    max_runs: int = 500
+    """Runs that one process carries out at once, not counting their children. Others wait as `queued`."""
+    max_queued: int = 2000
+    """Runs that may wait in one server. Past that it answers 429."""
+    max_request_mb: int = 64
+    """Most megabytes in a request's body."""
+    drain_seconds: float = 25.0
+    """How long a server that is told to stop lets its runs go on."""
+    keep_days: float = 30.0
+    """Days for which a server keeps a finished run. 0 sets no limit."""
+    keep_runs: int = 1_000_000
+    """Most runs, and most cached replies, that a server keeps. 0 sets no limit."""

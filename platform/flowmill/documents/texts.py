@@ -83,6 +83,8 @@ class Embedder:
         wanted = [text for text in dict.fromkeys(texts) if text not in known]
         for start in range(0, len(wanted), CHUNK):
             chunk = wanted[start : start + CHUNK]
+            if len(wanted) > CHUNK and not start:
+                self.caller.progress(Progress("Embedding documents", 0, len(wanted)))
             known.update(zip(chunk, await self._ask(chunk, query=False), strict=True))
             if space:
                 self.check(space, known[chunk[0]])

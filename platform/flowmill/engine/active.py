@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from flowmill.core.problem import Unavailable
 from flowmill.core.run import Run, State
 from flowmill.core.usage import by_model
 from flowmill.engine.walk import Listener, Walk
@@ -13,6 +14,7 @@ class ActiveRun:
         self.walk = walk
         self.run = walk.run
         self._walking = False
+        walk.gate.join(self.run)
         self.task = asyncio.create_task(self._carry_out())
 
     async def saved(self) -> Run:
@@ -22,7 +24,13 @@ class ActiveRun:
 
     async def result(self) -> Run:
         """Wait for its end. Giving up the wait does not stop the run."""
-        return await asyncio.shield(self.task)
+        try:
+            return await asyncio.shield(self.task)
+        except asyncio.CancelledError:
+            if (waiter := asyncio.current_task()) and waiter.cancelling():
+                raise
+        cause = f"Flowmill shut down during run {self.run.id}"
+        raise Unavailable("shutting-down", cause, "it goes on when the server starts again, or with `runs resume`")
 
     async def result_for(self, parent: Walk) -> Run:
         """`result`, for the run above it. If that is cancelled, so is this."""
@@ -36,7 +44,7 @@ class ActiveRun:
 
     def listen(self, listener: Listener) -> None:
         """`listener` must not raise or block. It also hears the run's children."""
-        self.walk.listeners.append(listener)
+        self.walk.family.listeners.append(listener)
 
     def cancel(self) -> None:
         if not self.walk.cancelled:
@@ -46,13 +54,13 @@ class ActiveRun:
 
     async def _carry_out(self) -> Run:
         walk, run = self.walk, self.run
-        run.state, run.started = State.RUNNING, run.started or time.time()
-        run.finished = run.error = None
-        walk.journal.run_changed()
         self._walking = True
         try:
             if walk.cancelled:
                 raise asyncio.CancelledError
+            await walk.gate.enter(run, walk.journal)
+            run.state, run.started = State.RUNNING, run.started or time.time()
+            walk.journal.run_changed()
             (run.state, run.error), run.outputs = await walk.to_end()
         except asyncio.CancelledError:
             if not walk.cancelled:

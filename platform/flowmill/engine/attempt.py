@@ -1,7 +1,7 @@
 """One attempt at a task: what the task may ask of the engine, and the record that comes of it."""
 
 import time
-from asyncio import CancelledError
+from asyncio import CancelledError, Future
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -11,7 +11,7 @@ from flowmill.core.codec import Values, encode
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id, digest
 from flowmill.core.problem import Problem
-from flowmill.core.run import Record, Run, State
+from flowmill.core.run import Record, Run, State, run_folder
 from flowmill.core.usage import Usage, by_model, total
 from flowmill.engine.history import CHILD, RENEWED, WRITE, Past
 from flowmill.engine.records import Encoder
@@ -64,6 +64,8 @@ class Attempt(Caller):
             self.announce()
         self._branch.called_out = True
         await self._walk.journal.committed(self._branch.ticket)
+        if self._walk.gate.holding:
+            await Future()  # until the shutdown cancels us
 
     async def once(self, request: Any, call: Callable[[], Awaitable[T]]) -> T:
         """Make a call that costs money or has an effect, unless this task already has the result of `request`.
@@ -76,7 +78,11 @@ class Attempt(Caller):
             result: T = self._past.results[key].value
             return result
         await self.settle()
-        result = await call()
+        self._walk.gate.calls += 1
+        try:
+            result = await call()
+        finally:
+            self._walk.gate.calls -= 1
         self._results = {**(self._results or {}), key: result}
         return result
 
@@ -123,6 +129,11 @@ class Attempt(Caller):
             raise CancelledError
         return child
 
+    @property
+    def is_streamed(self) -> bool:
+        """Whether whoever started the run asked for this task's text as it comes."""
+        return (self.run.name, self.path) in self._walk.family.streamed
+
     def stream(self, text: str) -> None:
         """Pass a piece of an answer to whoever follows the run."""
         self._walk.emit("text", self.path, text)
@@ -133,7 +144,7 @@ class Attempt(Caller):
         return derived_id(self.run.id, self.path, str(renewals))
 
     def folder(self) -> Path:
-        folder = self._walk.folder()
+        folder = run_folder(self._walk.family.home, self._walk.family.root)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 

@@ -2,25 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Protocol
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.ids import new_id
 from flowmill.core.plan import Plan
-from flowmill.core.problem import Conflict, FlowmillError, NotFound, Unavailable
-from flowmill.core.run import ROOT, Record, Run, State
+from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, Unavailable
+from flowmill.core.run import LOCAL, ROOT, Origin, Record, Run, State
 from flowmill.core.settings import Settings
 from flowmill.core.usage import by_model
 from flowmill.engine import records
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.attempt import ChildCall
+from flowmill.engine.gate import Gate
 from flowmill.engine.history import FRESH, INHERITED, History
 from flowmill.engine.journal import Journal
-from flowmill.engine.walk import Walk
+from flowmill.engine.replay import records_before
+from flowmill.engine.walk import Family, Walk
 from flowmill.stores.runs import LostRun, RunFilter
 from flowmill.stores.store import Store
 
@@ -37,6 +38,9 @@ class Plans(Protocol):
 class Engine:
     def __init__(self, store: Store, plans: Plans, sealer: records.Sealer, settings: Settings) -> None:
         self.active: dict[str, ActiveRun] = {}
+        self.gate = Gate(store.runs, settings.max_runs)
+        self.observers: list[Callable[[Run], None]] = []
+        """Each is called when a run's end has been committed, and must not raise or block."""
         self._store = store
         self._plans = plans
         self._sealer = sealer
@@ -45,12 +49,26 @@ class Engine:
         self._inbox: asyncio.Task[None] | None = None
         self._closed = False
 
-    async def start(self, kind: Kind | None, name: str, inputs: Values) -> ActiveRun:
+    async def start(
+        self, kind: Kind | None, name: str, inputs: Values, origin: Origin = LOCAL, run_id: str | None = None
+    ) -> ActiveRun:
+        """If `run_id` is taken, nothing happens, and waiting for the run raises a `Conflict` coded `run-exists`."""
         plan = await self._plans.plan(kind, name)
-        self._check_open()
-        return self._begin(Run(new_id(), plan.kind, name, plan.revision, plan.version, time.time()), plan, inputs)
+        return self._begin(self._new_run(plan, inputs, origin, run_id), plan, inputs)
 
-    async def resume(self, run_id: str, *, latest: bool = False, fresh: bool = False) -> ActiveRun:
+    async def replay(self, run_id: str, task: str | None, origin: Origin = LOCAL, *, latest: bool = False) -> ActiveRun:
+        """A new run on the same inputs. With `task`, it takes over what the old one did before that task."""
+        old = await self._stored(run_id)
+        plan = await self._plans.plan(old.kind, old.name, None if latest else old.version)
+        journal = await self._records(old)
+        history = History(journal)
+        copied = records_before(task, journal, plan) if task else []
+        run = self._new_run(plan, history.inputs, origin, None)
+        return self._begin(run, plan, history.inputs, history.inherited, copied=copied)
+
+    async def resume(
+        self, run_id: str, *, latest: bool = False, fresh: bool = False, only_unfinished: bool = False
+    ) -> ActiveRun:
         """Go on with a run that was interrupted, or restart one that failed or was cancelled.
 
         `latest` moves what is left of it to today's definitions. `fresh` makes the failed tasks' calls again
@@ -59,7 +77,7 @@ class Engine:
         run = await self._stored(run_id)
         if run.parent:
             raise Conflict("run-is-child", f"run {run.id} is part of another run", f"flowmill runs resume {run.parent}")
-        if run.state.ok:
+        if run.state.ok or (only_unfinished and run.state.finished):
             raise _already_finished(run)
         plan = await self._plans.plan(run.kind, run.name, None if latest else run.version)
         restart = {FRESH: fresh} if run.state.finished or latest else None
@@ -77,7 +95,7 @@ class Engine:
             if active := self.active.get(run_id):
                 active.cancel()
                 await active.result()
-            elif not await self._cancel_stranded(run):
+            elif not await self.end_stranded(run):
                 await asyncio.sleep(INBOX_INTERVAL / 4)
             run = await self._stored(run_id)
         if run.state.finished and run.state is not State.CANCELLED:
@@ -107,14 +125,29 @@ class Engine:
                 task.cancel()
             await asyncio.gather(*tasks, asyncio.sleep(0.001 if self._claiming else 0), return_exceptions=True)
 
+    def _new_run(self, plan: Plan, inputs: Values, origin: Origin, run_id: str | None) -> Run:
+        self._check_open()
+        if run_id in self.active:
+            raise Conflict("run-exists", f"run {run_id} already exists", f"flowmill runs show {run_id}")
+        run = Run(run_id or new_id(), plan.kind, plan.name, plan.revision, plan.version, time.time(), origin=origin)
+        run.lane = plan.lane(inputs)
+        return run
+
     def _begin(
-        self, run: Run, plan: Plan, inputs: Values, parent: Walk | None = None, call: ChildCall | None = None
+        self,
+        run: Run,
+        plan: Plan,
+        inputs: Values,
+        inherited: Values | None = None,
+        parent: Walk | None = None,
+        encoder: records.Encoder | None = None,
+        copied: Sequence[Record] = (),
     ) -> ActiveRun:
-        details = {INHERITED: call.inherited} if call and call.inherited else None
-        first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details=details)
-        journal = Journal(self._store, run, call.encoder if call else self._encoder(), new=True)
-        journal.append(first)
-        return self._activate(run, plan, History([first]), journal, parent)
+        first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details=inherited and {INHERITED: inherited})
+        journal = Journal(self._store, run, encoder or self._encoder(), new=True)
+        for record in (first, *copied):
+            journal.append(record)
+        return self._activate(run, plan, History([first, *copied]), journal, parent)
 
     async def _take_over(
         self, run: Run, plan: Plan, restart: Values | None, parent: Walk | None = None, inputs: Values | None = None
@@ -123,7 +156,9 @@ class Engine:
         if self._has(run):
             raise _still_running(run)
         with self._holding(run):
-            history = await self._history(run)  # first, so that a journal which cannot be read is left as it was
+            history = History(
+                await self._records(run)
+            )  # first, so that a journal which cannot be read is left as it was
             if not await self._store.runs.claim(run, history.length):
                 raise _still_running(run)
             journal = Journal(self._store, run, self._encoder(), new=False)
@@ -133,6 +168,7 @@ class Engine:
                 journal.append(marker)
                 history.add(marker)
             run.version, run.revision = plan.version, plan.revision
+            run.state, run.finished, run.error = State.QUEUED, None, None
             journal.run_changed()
             active = self._activate(run, plan, history, journal, parent)
             if cancelled:
@@ -141,9 +177,8 @@ class Engine:
 
     def _activate(self, run: Run, plan: Plan, history: History, journal: Journal, parent: Walk | None) -> ActiveRun:
         run.inputs = history.inputs
-        folder: Callable[[], Path] = parent.folder if parent else lambda: self._settings.home / "runs" / run.id
-        listeners = parent.listeners if parent else []
-        walk = Walk(run, plan, history, journal, folder, self._sealer.mask, self._run_child, listeners, history.spent())
+        family = parent.family if parent else Family(self._settings.home, run.id, [])
+        walk = Walk(run, plan, history, journal, family, self.gate, self._sealer.mask, self._run_child, history.spent())
         active = self.active[run.id] = ActiveRun(walk)
         active.task.add_done_callback(lambda _: self._retire(active))
         if self._inbox is None or self._inbox.done():
@@ -152,8 +187,11 @@ class Engine:
 
     def _retire(self, active: ActiveRun) -> None:
         del self.active[active.run.id]
-        if not active.task.cancelled():
-            active.task.exception()  # a store fault, which leaves the run among `unfinished`; its waiters get it
+        self.gate.leave(active.run)
+        # An exception is a store fault, which leaves the run among `unfinished`. Whoever waits for it hears of it.
+        if not active.task.cancelled() and active.task.exception() is None:
+            for observer in self.observers:
+                observer(active.run)
 
     async def _run_child(self, parent: Walk, call: ChildCall) -> Run:
         if parent.run.depth >= MAX_DEPTH:
@@ -173,8 +211,8 @@ class Engine:
         run = await self._store.runs.get(call.id) if call.may_exist else None
         if run is None:
             run = Run(call.id, call.kind, call.name, plan.revision, plan.version, time.time(), parent=above.id)
-            run.depth, run.restarts = above.depth + 1, above.restarts
-            return self._begin(run, plan, call.inputs, parent, call)
+            run.depth, run.restarts, run.origin = above.depth + 1, above.restarts, above.origin
+            return self._begin(run, plan, call.inputs, call.inherited, parent, call.encoder)
         if run.restarts >= above.restarts:
             return await (self.with_values(run) if run.state.finished else self._take_over(run, plan, None, parent))
         if run.state.ok and not call.renewed:
@@ -183,21 +221,23 @@ class Engine:
         run.restarts = above.restarts
         return await self._take_over(run, plan, restart, parent, call.inputs if call.renewed else None)
 
-    async def _cancel_stranded(self, run: Run) -> bool:
+    async def end_stranded(self, run: Run, problem: Problem | None = None) -> bool:
+        """Fail with `problem`, or else cancel, a run that nobody is carrying on. False if somebody is."""
         if self._has(run):
             return False
         with self._holding(run):
-            history = await self._history(run, whole=False)
+            history = History(await self._records(run, whole=False))
             if not await self._store.runs.claim(run, history.length):
                 return False
-            run.state, run.finished, run.usage = State.CANCELLED, time.time(), by_model(history.spent())
+            run.state, run.error = State.FAILED if problem else State.CANCELLED, problem
+            run.finished, run.usage = time.time(), by_model(history.spent())
             await self._store.commit(self._store.runs.appending(run, (), (), update=True))
             return True
 
     async def _cancel_stranded_children(self, run: Run) -> None:
         for state in (State.QUEUED, State.RUNNING):
             for child in await self._store.runs.find(RunFilter(parent=run.id, state=state), limit=2**31):
-                if await self._cancel_stranded(child):
+                if await self.end_stranded(child):
                     await self._cancel_stranded_children(child)
 
     async def _read_inbox(self) -> None:
@@ -227,9 +267,9 @@ class Engine:
     def _encoder(self) -> records.Encoder:
         return records.Encoder(self._sealer, self._settings.max_result_mb)
 
-    async def _history(self, run: Run, *, whole: bool = True) -> History:
+    async def _records(self, run: Run, *, whole: bool = True) -> list[Record]:
         runs = self._store.runs
-        return History(await records.load(runs, self._sealer, run.id, await runs.entries(run.id), whole=whole))
+        return await records.load(runs, self._sealer, run.id, await runs.entries(run.id), whole=whole)
 
     async def _stored(self, run_id: str) -> Run:
         if active := self.active.get(run_id):

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import ROOT, Event, LogLine, Record, Run, State
 from flowmill.core.usage import Usage
 from flowmill.engine.attempt import Attempt, ChildCall
+from flowmill.engine.gate import Gate
 from flowmill.engine.history import ITEMS, SIGNATURE, History, Past
 from flowmill.engine.journal import Journal
 
@@ -48,17 +49,27 @@ class Branch:
     called_out: bool = False
 
 
+@dataclass(slots=True)
+class Family:
+    """What a run shares with its children."""
+
+    home: Path
+    root: str
+    listeners: list[Listener]
+    streamed: Container[tuple[str, str]] = ()
+    """Tasks, by their run's name and their path, whose text is wanted as it comes."""
+
+
 @dataclass(slots=True, eq=False)
 class Walk:
     run: Run
     plan: Plan
     history: History
     journal: Journal
-    folder: Callable[[], Path]
-    """Child runs share their parent's, since they pass files to each other."""
+    family: Family
+    gate: Gate
     mask: Callable[[str], str]
     run_child: Callable[["Walk", ChildCall], Awaitable[Run]]
-    listeners: list[Listener]
     spent: list[Usage]
     cancelled: bool = False
     """Tells a user's cancel, which is recorded, from a shutdown, which leaves the run to be resumed."""
@@ -69,7 +80,7 @@ class Walk:
         return outcome, scope.outputs or {}
 
     def emit(self, kind: Any, path: str, data: Any = None) -> None:
-        for listener in self.listeners:
+        for listener in self.family.listeners:
             listener(Event(kind, self.run, path, data))
 
     def log(self, level: Level, path: str, message: str) -> None:
@@ -120,7 +131,7 @@ class Walk:
                 attempt.inputs = scope.inputs or None
             if not admitted:
                 return self._end(attempt, Outcome(State.SKIPPED), None)
-            if self.listeners:
+            if self.family.listeners:
                 self.emit("start", path)
             if isinstance(node, Loop):
                 return await self._attempt_loop(node, scope, attempt, branch, earlier)
@@ -203,7 +214,7 @@ class Walk:
                     troubles[index] = outcome
                     stopped |= outcome.state is State.FAILED and (loop.body.on_failure == "stop" or _halts(outcome))
                 done += 1
-                if self.listeners:
+                if self.family.listeners:
                     self.emit("progress", path, Progress(path, done, len(items)))
                 # The slot is free only once the result is safe, so a crash repeats no more than the calls in flight.
                 if line.called_out or done % ITEMS_PER_TURN == 0:
@@ -232,7 +243,7 @@ class Walk:
 
     def _end(self, attempt: Attempt, outcome: Outcome, outputs: Values | None) -> Outcome:
         record = attempt.record(outcome.state, outputs, outcome.problem)
-        if self.listeners:
+        if self.family.listeners:
             self.emit("end", attempt.path, record)
         return outcome
 

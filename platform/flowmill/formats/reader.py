@@ -115,7 +115,7 @@ class Reader:
         fix, at = nearest(str(name), task_types()), self._yaml.at(slot.value, "type")
         return self._refuse("unknown-task-type", f"{str(name)[:60]!r} is not a task type", fix, at)
 
-    def _spec(self, cls: type[Spec], slot: Slot) -> Any:
+    def _spec(self, cls: Any, slot: Slot) -> Any:
         mapping, keys, at = slot.value, _keys(cls), self._at(slot)
         values: dict[str, Any] = {}
         given: dict[str, str] = {}
@@ -141,7 +141,7 @@ class Reader:
         self.problems += result.problems()
         return result
 
-    def _unknown_key(self, cls: type[Spec], mapping: Any, key: str) -> None:
+    def _unknown_key(self, cls: Any, mapping: Any, key: str) -> None:
         if key not in cls.inert:
             fix = nearest(key, {_spelling(field.name) for field in _keys(cls).values()}, "remove it")
             self._warn("unknown-key", f"`{key[:60]}` means nothing here", fix, self._yaml.key_at(mapping, key))

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
+from flowmill.core.caller import Level
 from flowmill.core.definition import Kind
 from flowmill.core.problem import Conflict
-from flowmill.core.run import LogLine, Run, State
+from flowmill.core.run import FoundLine, LogLine, Run, State
 from flowmill.stores.write import Write
 
 T = TypeVar("T")
@@ -30,8 +31,23 @@ class RunFilter:
     parent: str | None = None
     children: bool = False
     """Include runs that other runs started. Implied by `parent`."""
+    user: str | None = None
+    token: str | None = None
+    since: float | None = None
+    until: float | None = None
+    """With `since`, bounds on the time of creation."""
     before: str | None = None
     """Only runs created before the one with this id: the way to the next page."""
+
+
+@dataclass(frozen=True, slots=True)
+class LogFilter:
+    words: str = ""
+    """All must occur, in any order and case. They are only words: there are no operators."""
+    level: Level | None = None
+    """This level or a graver one."""
+    name: str | None = None
+    before: int | None = None
 
 
 class LostRun(Conflict):
@@ -55,19 +71,24 @@ class RunStore(Protocol):
         False if another live process has the run, or it has changed since it was read with `length` entries.
         """
 
+    async def take_turn(self, run: Run) -> bool:
+        """Mark the run as running, unless a live process is running another in its lane."""
+
     async def get(self, run_id: str) -> Run | None: ...
 
     async def matching(self, prefix: str) -> list[str]:
         """A few ids that start with `prefix`."""
 
-    async def find(self, where: RunFilter, limit: int) -> list[Run]:
+    async def find(self, where: RunFilter, limit: int, offset: int = 0) -> list[Run]:
         """Newest first."""
+
+    async def count(self, where: RunFilter) -> int: ...
 
     async def unowned(self) -> list[Run]:
         """Unfinished runs with no parent that no other live process owns, oldest first."""
 
-    async def entries(self, run_id: str) -> list[bytes]:
-        """Bodies, in the order appended."""
+    async def entries(self, run_id: str, start: int = 0) -> list[bytes]:
+        """Bodies, in the order appended, leaving out the first `start`."""
 
     async def ends(self, run_id: str) -> list[bytes]:
         """The first and the last of `entries`, however many lie between."""
@@ -75,8 +96,17 @@ class RunStore(Protocol):
     async def blobs(self, run_id: str, digests: Sequence[str]) -> dict[str, bytes]:
         """From the run itself, or from the runs above it."""
 
-    async def logs(self, run_id: str) -> list[LogLine]:
-        """In the order appended."""
+    async def logs(self, run_id: str, start: int = 0) -> list[LogLine]:
+        """In the order appended, leaving out the first `start`."""
+
+    async def search_logs(self, where: LogFilter, limit: int) -> list[FoundLine]:
+        """Newest first."""
+
+    def expiring(self, before: float, keep: int) -> Write[list[str]]:
+        """Deletes some of the oldest finished runs, with their children, and gives their ids: none once done.
+
+        A run goes if it finished before the time `before`, or if `keep` runs have been created since (unless 0).
+        """
 
     async def request_cancel(self, run_id: str) -> None:
         """Leave word for the owner, present or future. It lapses when the run ends."""

@@ -17,5 +17,8 @@ class Shelf(Protocol):
     def deleting(self, key: str) -> Write[bool]:
         """Gives whether the key was there."""
 
+    def trimming(self, keep: int) -> Write[None]:
+        """Deletes all but the `keep` that were put last."""
+
     async def put(self, key: str, value: bytes) -> None:
         """`putting`, committed by itself."""

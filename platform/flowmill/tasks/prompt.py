@@ -97,7 +97,9 @@ class PromptTask(Task):
 
         async def ask() -> Any:
             attempt.note("messages", messages)
-            reply = await models.chat(choice, chat, attempt, attempt.stream if use.stream else None)
+            reply = await models.chat(
+                choice, chat, attempt, attempt.stream if use.stream or attempt.is_streamed else None
+            )
             attempt.note("model", reply.model)
             return reply.value
 

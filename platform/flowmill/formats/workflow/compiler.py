@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
+from flowmill.core.ids import derived_id
 from flowmill.core.plan import Loop, Node, Scope, Sequence, Step
 from flowmill.core.problem import FlowmillError
 from flowmill.formats.workflow.scope import AgentScope, Setting, WorkflowScope
@@ -47,6 +48,12 @@ def scope_opener(
         return AgentScope(Setting(services, linked, secrets, [], below, {}), inputs)
 
     return open_scope
+
+
+def thread_lane(inputs: Values) -> str | None:
+    """Turns of one conversation each read the thread and write it back, so two at once would lose a message."""
+    thread = inputs.get("thread_id")
+    return derived_id("thread", str(thread)) if thread else None
 
 
 def _node(task: Task, name: str, runnable: Runnable, concurrency: int) -> Node:

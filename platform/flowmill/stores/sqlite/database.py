@@ -164,7 +164,7 @@ class Database:
         if not writer.in_transaction:
             writer.execute("BEGIN IMMEDIATE")
         for write, _ in batch[len(outcomes) :]:
-            result, write.failure = None, write.needs and write.needs.failure
+            result, write.failure = None, write.needs.failure if write.needs else None
             if write.failure is None:
                 writer.execute("SAVEPOINT write")
                 try:

@@ -1,14 +1,17 @@
 """Runs and their journals."""
 
+import json
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
 from flowmill.core.codec import decode, encode
 from flowmill.core.problem import Conflict, Problem
-from flowmill.core.run import LogLine, Run, State
+from flowmill.core.run import FoundLine, LogLine, Origin, Run, State
 from flowmill.core.usage import Usage
-from flowmill.stores.runs import Entry, LostRun, RunFilter
+from flowmill.stores.runs import Entry, LogFilter, LostRun, RunFilter
+from flowmill.stores.sqlite import logs as log_tables
 from flowmill.stores.sqlite.database import Database
 from flowmill.stores.sqlite.owners import Owners
 from flowmill.stores.write import Write
@@ -22,27 +25,39 @@ SCHEMA = [
     """CREATE TABLE runs (
         number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, name TEXT NOT NULL,
         created REAL NOT NULL, parent TEXT, depth INTEGER NOT NULL, fence INTEGER NOT NULL,
+        user TEXT NOT NULL, token TEXT NOT NULL, lane TEXT,
         revision INTEGER NOT NULL, version INTEGER NOT NULL, state TEXT NOT NULL, started REAL, finished REAL,
         restarts INTEGER NOT NULL, error BLOB, usage BLOB, owner TEXT NOT NULL)""",
     "CREATE INDEX runs_by_name ON runs (name)",
     "CREATE INDEX runs_by_state ON runs (state) WHERE state != 'success'",
     "CREATE INDEX runs_by_parent ON runs (parent) WHERE parent NOT NULL",
+    "CREATE INDEX runs_by_lane ON runs (lane) WHERE lane NOT NULL AND state = 'running'",
     "CREATE TABLE records (key INTEGER PRIMARY KEY, path TEXT NOT NULL, body BLOB NOT NULL)",
     "CREATE TABLE blobs (run INTEGER, digest TEXT, body BLOB NOT NULL, PRIMARY KEY (run, digest))",
-    """CREATE TABLE logs (
-        line INTEGER PRIMARY KEY, run INTEGER NOT NULL, time REAL NOT NULL, level TEXT NOT NULL,
-        path TEXT NOT NULL, message TEXT NOT NULL)""",
-    "CREATE INDEX logs_by_run ON logs (run)",
+    *log_tables.SCHEMA,
     "CREATE TABLE inbox (run INTEGER, kind TEXT, PRIMARY KEY (run, kind)) WITHOUT ROWID",
 ]
-FIXED = "id, kind, name, created, parent, depth, fence"
+FIXED = "id, kind, name, created, parent, depth, fence, user, token, lane"
 CHANGING = "revision, version, state, started, finished, restarts, error, usage"
 SELECT = f"SELECT {FIXED}, {CHANGING} FROM runs"
-INSERT = f"INSERT OR IGNORE INTO runs ({FIXED}, {CHANGING}, owner) VALUES ({', '.join('?' * 16)})"
+INSERT = f"INSERT OR IGNORE INTO runs ({FIXED}, {CHANGING}, owner) VALUES ({', '.join('?' * 19)})"
 UPDATE = f"UPDATE runs SET ({CHANGING}) = ({', '.join('?' * 8)}) WHERE number = ?"
 JOURNAL = f"records.key BETWEEN runs.number * {SPAN} AND runs.number * {SPAN} + {SPAN - 1}"
 NEXT_KEY = f"SELECT number, (SELECT max(key) + 1 FROM records WHERE {JOURNAL}) FROM runs WHERE id = ? AND fence = ?"
 UNFINISHED = "state != 'success' AND state IN ('queued', 'running')"
+
+OLDEST = f"SELECT id, number, finished FROM runs WHERE parent IS NULL AND NOT ({UNFINISHED}) ORDER BY number LIMIT 500"
+DOOMED = """CREATE TEMP TABLE doomed AS WITH RECURSIVE family (number, id) AS (
+    SELECT number, id FROM runs WHERE id IN (SELECT value FROM json_each(?))
+    UNION ALL SELECT runs.number, runs.id FROM family JOIN runs ON runs.parent = family.id) SELECT number FROM family"""
+EXPIRE = [
+    f"DELETE FROM records WHERE key IN (SELECT key FROM doomed AS runs CROSS JOIN records ON {JOURNAL})",
+    *(f"DELETE FROM {table} WHERE run IN doomed" for table in ("blobs", "logs", "inbox")),
+    "DELETE FROM runs WHERE number IN doomed",
+    "DROP TABLE doomed",
+]
+# Runs are numbered as they commit, which is in order of creation but for this much waiting on the store.
+CREATION_SLACK = 120
 
 
 class SqliteRuns:
@@ -51,7 +66,7 @@ class SqliteRuns:
         self._owners = owners
 
     def creating(self, run: Run, entries: Sequence[Entry], logs: Sequence[LogLine]) -> Write[None]:
-        fixed = (run.id, run.kind, run.name, run.created, run.parent, run.depth, run.fence)
+        fixed = (run.id, run.kind, run.name, run.created, run.parent, run.depth, run.fence, *run.origin, run.lane)
         row = (*fixed, *_changing(run), self._owners.enlist())
 
         def apply(db: Connection) -> None:
@@ -95,13 +110,27 @@ class SqliteRuns:
                 return False
             if _next_key(db, run)[1] % SPAN != length:
                 return False
-            # Running from this commit on, or a second claimant would take a finished run from under us.
-            db.execute("UPDATE runs SET owner = ?, fence = fence + 1, state = 'running' WHERE id = ?", (me, run.id))
+            # Unfinished from this commit on, or a second claimant would take a finished run from under us.
+            db.execute("UPDATE runs SET owner = ?, fence = fence + 1, state = 'queued' WHERE id = ?", (me, run.id))
             return True
 
         claimed = await self._database.commit(Write(apply))
         run.fence += claimed
         return claimed
+
+    async def take_turn(self, run: Run) -> bool:
+        def is_taken(db: Connection) -> bool:
+            query = "SELECT owner FROM runs INDEXED BY runs_by_lane WHERE lane = ? AND state = 'running' AND id != ?"
+            owners = [owner for (owner,) in db.execute(query, (run.lane, run.id))]
+            return any(owner == self._owners.me or self._owners.is_live_other(owner) for owner in owners)
+
+        def apply(db: Connection) -> bool:
+            if is_taken(db):
+                return False
+            db.execute("UPDATE runs SET state = 'running' WHERE number = ?", _next_key(db, run)[:1])
+            return True
+
+        return not is_taken(self._database.peek()) and await self._database.commit(Write(apply))
 
     async def get(self, run_id: str) -> Run | None:
         rows = self._database.peek().execute(f"{SELECT} WHERE id = ?", (run_id,)).fetchall()
@@ -111,18 +140,20 @@ class SqliteRuns:
         query = "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 5"
         return [run_id for (run_id,) in self._database.peek().execute(query, (prefix,))]
 
-    async def find(self, where: RunFilter, limit: int) -> list[Run]:
-        given = {
-            "name = ?": where.name,
-            "kind = ?": where.kind,
-            "parent = ?": where.parent,
-            "state = ?" if where.state is State.SUCCESS else "state != 'success' AND state = ?": where.state,
-            "number < (SELECT number FROM runs WHERE id = ?)": where.before,
-        }
-        terms = {term: str(value) for term, value in given.items() if value is not None}
-        roots = "1" if where.children or where.parent else "parent IS NULL"
-        query = f"{SELECT} WHERE {' AND '.join([roots, *terms])} ORDER BY number DESC LIMIT ?"
-        return await self._database.read(lambda db: [_run(row) for row in db.execute(query, (*terms.values(), limit))])
+    async def find(self, where: RunFilter, limit: int, offset: int = 0) -> list[Run]:
+        def read(db: Connection) -> list[Run]:
+            terms, values = _conditions(db, where)
+            query = f"{SELECT} WHERE {terms} ORDER BY number DESC LIMIT ? OFFSET ?"
+            return [_run(row) for row in db.execute(query, (*values, limit, offset))]
+
+        return await self._database.read(read)
+
+    async def count(self, where: RunFilter) -> int:
+        def read(db: Connection) -> int:
+            terms, values = _conditions(db, where)
+            return int(db.execute(f"SELECT count(*) FROM runs WHERE {terms}", values).fetchone()[0])
+
+        return await self._database.read(read)
 
     async def unowned(self) -> list[Run]:
         query = f"SELECT {FIXED}, {CHANGING}, owner FROM runs WHERE {UNFINISHED} AND parent IS NULL ORDER BY +number"
@@ -130,9 +161,9 @@ class SqliteRuns:
         busy = set(filter(self._owners.is_live_other, {row[-1] for row in rows}))
         return [_run(row[:-1]) for row in rows if row[-1] not in busy]
 
-    async def entries(self, run_id: str) -> list[bytes]:
-        query = f"SELECT body FROM runs JOIN records ON {JOURNAL} WHERE id = ? ORDER BY key"
-        return await self._database.read(lambda db: [body for (body,) in db.execute(query, (run_id,))])
+    async def entries(self, run_id: str, start: int = 0) -> list[bytes]:
+        query = f"SELECT body FROM runs JOIN records ON {JOURNAL.replace(' AND', ' + ? AND')} WHERE id = ? ORDER BY key"
+        return await self._database.read(lambda db: [body for (body,) in db.execute(query, (start, run_id))])
 
     async def ends(self, run_id: str) -> list[bytes]:
         key = f"(SELECT {{}}(key) FROM records WHERE {JOURNAL})"
@@ -146,9 +177,23 @@ class SqliteRuns:
             SELECT body FROM line CROSS JOIN blobs ON run = number AND digest = ? LIMIT 1"""
         return await self._database.read(lambda db: {d: db.execute(query, (run_id, d)).fetchone()[0] for d in digests})
 
-    async def logs(self, run_id: str) -> list[LogLine]:
-        query = "SELECT time, level, path, message FROM runs JOIN logs ON run = number WHERE id = ? ORDER BY line"
-        return await self._database.read(lambda db: [LogLine(*row) for row in db.execute(query, (run_id,))])
+    async def logs(self, run_id: str, start: int = 0) -> list[LogLine]:
+        return await self._database.read(lambda db: log_tables.of_run(db, run_id, start))
+
+    async def search_logs(self, where: LogFilter, limit: int) -> list[FoundLine]:
+        return await self._database.read(lambda db: log_tables.search(db, where, limit))
+
+    def expiring(self, before: float, keep: int) -> Write[list[str]]:
+        def apply(db: Connection) -> list[str]:
+            (newest,) = db.execute("SELECT max(number) FROM runs").fetchone()
+            oldest = db.execute(OLDEST).fetchall()
+            gone = [row[0] for row in oldest if row[2] < before or (keep and row[1] <= newest - keep)]
+            db.execute(DOOMED, (json.dumps(gone),))
+            for statement in EXPIRE:
+                db.execute(statement)
+            return gone
+
+        return Write(apply, slow=True)
 
     async def request_cancel(self, run_id: str) -> None:
         query = f"INSERT OR IGNORE INTO inbox SELECT number, 'cancel' FROM runs WHERE id = ? AND {UNFINISHED}"
@@ -157,6 +202,33 @@ class SqliteRuns:
     async def cancel_requests(self) -> list[str]:
         query = "SELECT id FROM inbox CROSS JOIN runs ON number = run WHERE inbox.kind = 'cancel' AND owner = ?"
         return [run_id for (run_id,) in self._database.peek().execute(query, (self._owners.me,))]
+
+
+def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
+    state = where.state and where.state.value
+    given = {
+        "name = ?": where.name,
+        "kind = ?": where.kind,
+        "parent = ?": where.parent,
+        "user = ?": where.user,
+        "token = ?": where.token,
+        "state = ?" if where.state is State.SUCCESS else "state != 'success' AND state = ?": state,
+        "number < (SELECT number FROM runs WHERE id = ?)": where.before,
+        "created >= ?": where.since,
+        "created < ?": where.until,
+        "number >= ?": where.since and _first_created_from(db, where.since - CREATION_SLACK),
+        "number <= ?": where.until and _first_created_from(db, where.until + CREATION_SLACK),
+    }
+    terms = {term: value for term, value in given.items() if value is not None}
+    roots = "1" if where.children or where.parent else "parent IS NULL"
+    return " AND ".join([roots, *terms]), list(terms.values())
+
+
+def _first_created_from(db: Connection, time: float) -> int:
+    """By bisection, which spares every commit an index on the time."""
+    (newest,) = db.execute("SELECT max(number) FROM runs").fetchone()
+    query = "SELECT created FROM runs WHERE number >= ? ORDER BY number LIMIT 1"
+    return bisect_left(range(newest or 0), time, key=lambda number: db.execute(query, (number,)).fetchone()[0])
 
 
 def _next_key(db: Connection, run: Run) -> tuple[int, int]:
@@ -172,7 +244,7 @@ def _append(db: Connection, number: int, first: int, entries: Sequence[Entry], l
     if blobs := [(number, *blob) for entry in entries if entry.blobs for blob in entry.blobs.items()]:
         db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", blobs)
     if logs:
-        db.executemany("INSERT INTO logs VALUES (NULL, ?, ?, ?, ?, ?)", [(number, *line) for line in logs])
+        log_tables.append(db, number, logs)
 
 
 def _is_large(entries: Sequence[Entry]) -> bool:
@@ -186,10 +258,10 @@ def _changing(run: Run) -> tuple[Any, ...]:
 
 
 def _run(row: Any) -> Run:
-    run_id, kind, name, created, parent, depth, fence, revision, version, state, started, finished = row[:12]
-    run = Run(run_id, kind, name, revision, version, created, State(state), started, finished, parent, depth)
-    run.fence = fence
-    run.restarts, error, usage = row[12:]
+    run_id, kind, name, created, parent, depth, fence, user, token, lane, revision, version, state = row[:13]
+    run = Run(run_id, kind, name, revision, version, created, State(state), parent=parent, depth=depth, lane=lane)
+    run.fence, run.origin = fence, Origin(user, token)
+    run.started, run.finished, run.restarts, error, usage = row[13:]
     run.error = Problem.from_plain(decode(error)) if error else None
     run.usage = [Usage(*parts) for parts in decode(usage)] if usage else []
     return run

@@ -32,5 +32,12 @@ class SqliteShelf:
         query = "DELETE FROM shelves WHERE shelf = ? AND key = ?"
         return Write(lambda db: db.execute(query, (self._name, key)).rowcount > 0)
 
+    def trimming(self, keep: int) -> Write[None]:
+        def apply(db: Connection) -> None:
+            older = "SELECT rowid FROM shelves WHERE shelf = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
+            db.execute(f"DELETE FROM shelves WHERE rowid IN ({older})", (self._name, keep))
+
+        return Write(apply, slow=True)
+
     async def put(self, key: str, value: bytes) -> None:
         await self._database.commit(self.putting(key, value))

@@ -1,0 +1,59 @@
+"""Who is asking, and what they may do."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from flowmill.core.problem import Denied
+from flowmill.core.run import Origin, Run
+
+Role = Literal["viewer", "runner", "editor", "admin"]
+"""Each may do all that those before it may: look, start and steer runs, change things, manage users."""
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    origin: Origin
+    role: Role
+    run_code: bool = False
+    """May install Python connectors and scripts, which run with the server's own rights."""
+    workflows: frozenset[str] | None = None
+    """If set, all that it may do is run these, and look at and steer the runs that it started."""
+
+    def has(self, role: Role) -> bool:
+        return self.workflows is None and self._ranks(role)
+
+    def require(self, role: Role) -> None:
+        if self.workflows is not None:
+            cause = f"this token can only run {', '.join(sorted(self.workflows))}"
+            raise Denied("token-limited", cause, "use a token that is not limited to workflows")
+        self._require_rank(role)
+
+    def require_run(self, name: str) -> None:
+        self._require_rank("runner")
+        if not self.may_run(name):
+            self.require("runner")
+
+    def require_run_code(self) -> None:
+        self.require("editor")
+        if not self.run_code:
+            cause = "this installs code that runs on the server's machine, which takes the `run-code` right"
+            raise Denied("needs-run-code", cause, "ask an admin for that right")
+
+    def may_run(self, name: str) -> bool:
+        return self._ranks("runner") and (self.workflows is None or name in self.workflows)
+
+    def may_see(self, run: Run) -> bool:
+        return self.workflows is None or run.origin == self.origin
+
+    def _ranks(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def _require_rank(self, role: Role) -> None:
+        if not self._ranks(role):
+            cause = f"this takes the role {role}, and this token has {self.role}"
+            raise Denied("role-too-low", cause, "ask an admin for a token with that role")
+
+
+OPERATOR = Actor(Origin(), "admin", run_code=True)
+"""Whoever can open the home's files."""

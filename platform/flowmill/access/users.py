@@ -1,0 +1,138 @@
+"""Users and their tokens. Only a token's hash is stored."""
+
+import os
+import re
+import time
+from hashlib import sha256
+from typing import NamedTuple
+
+from flowmill.access.rights import ROLES, Actor, Role
+from flowmill.core.codec import decode, encode
+from flowmill.core.ids import new_id
+from flowmill.core.problem import Conflict, FlowmillError, NotFound, Unauthenticated, nearest
+from flowmill.core.run import Origin
+from flowmill.core.settings import Settings
+from flowmill.stores.store import Store
+
+NAME = re.compile(r"\w[\w.@+-]{0,99}")
+ADMIN = "admin"
+FROM_ENVIRONMENT = Actor(Origin(ADMIN, "environment"), "admin", run_code=True)
+
+
+class User(NamedTuple):
+    name: str
+    role: Role
+    run_code: bool
+    created: float
+
+
+class Token(NamedTuple):
+    id: str
+    user: str
+    label: str
+    role: Role | None
+    """If set, the token has no more than this, whatever its user has."""
+    workflows: list[str] | None
+    created: float
+    expires: float | None
+
+
+class Users:
+    """Every request reads the store, so a revoked token or a changed role counts at once, in every process."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._users = store.shelf("users")
+        self._tokens = store.shelf("tokens")
+        key = settings.environ.get("FLOWMILL_API_KEY", "").strip()
+        self._environment_hash = _hash(key) if key else None
+
+    async def authenticate(self, secret: str) -> Actor:
+        hashed = _hash(secret)
+        if hashed == self._environment_hash:
+            return FROM_ENVIRONMENT
+        if stored := await self._tokens.get(hashed):
+            token = Token(*decode(stored))
+            user = await self._find(token.user)
+            if user and (token.expires is None or time.time() < token.expires):
+                role = min(user.role, token.role or user.role, key=ROLES.index)
+                workflows = None if token.workflows is None else frozenset(token.workflows)
+                return Actor(Origin(user.name, token.id), role, user.run_code or role == "admin", workflows)
+        cause = "the token is unknown, revoked or expired" if secret else "this request has no token"
+        fix = "send `Authorization: Bearer TOKEN`; on the server's machine, `flowmill users token admin` makes one"
+        raise Unauthenticated("bad-token", cause, fix)
+
+    async def first_token(self) -> str | None:
+        """For a server that nobody could use yet, makes the user `admin` and a token."""
+        if self._environment_hash or await self._tokens.items():
+            return None
+        await self.save(ADMIN, "admin")
+        return (await self.issue(ADMIN, "first start"))[1]
+
+    async def all(self) -> list[User]:
+        return [User(*decode(stored)) for stored in (await self._users.items()).values()]
+
+    async def get(self, name: str) -> User:
+        if user := await self._find(name):
+            return user
+        fix = nearest(name, await self._users.items(), "`flowmill users add` makes one")
+        raise NotFound("unknown-user", f"there is no user {name[:100]!r}", fix)
+
+    async def save(self, name: str, role: Role, *, run_code: bool = False) -> User:
+        """Adds the user, or changes their rights. An admin always has `run-code`."""
+        if not NAME.fullmatch(name):
+            raise FlowmillError("bad-user-name", f"{name[:100]!r} cannot name a user", "use letters, digits and .@+-_")
+        if role != "admin":
+            await self._keep_an_admin(name)
+        old = await self._find(name)
+        user = User(name, role, run_code, old.created if old else time.time())
+        await self._users.put(name, encode(list(user)))
+        return user
+
+    async def remove(self, name: str) -> None:
+        """With their tokens."""
+        await self._keep_an_admin((await self.get(name)).name)
+        theirs = [self._tokens.deleting(key) for key, token in (await self._by_hash()).items() if token.user == name]
+        await self._store.commit(self._store.together(self._users.deleting(name), *theirs))
+
+    async def issue(
+        self,
+        user: str,
+        label: str = "",
+        *,
+        role: Role | None = None,
+        workflows: list[str] | None = None,
+        days: float | None = None,
+    ) -> tuple[Token, str]:
+        """The token, and its secret, which cannot be had again."""
+        now, secret = time.time(), f"fm_{os.urandom(24).hex()}"
+        token = Token(new_id(), (await self.get(user)).name, label, role, workflows, now, days and now + days * 86400)
+        await self._tokens.put(_hash(secret), encode(list(token)))
+        return token, secret
+
+    async def tokens(self) -> list[Token]:
+        """Oldest first."""
+        return sorted((await self._by_hash()).values(), key=lambda token: token.created)
+
+    async def revoke(self, token_id: str) -> None:
+        for key, token in (await self._by_hash()).items():
+            if token.id == token_id:
+                await self._store.commit(self._tokens.deleting(key))
+                return
+        raise NotFound("unknown-token", f"there is no token {token_id[:60]!r}", "`flowmill users tokens` lists them")
+
+    async def _find(self, name: str) -> User | None:
+        stored = await self._users.get(name)
+        return User(*decode(stored)) if stored else None
+
+    async def _by_hash(self) -> dict[str, Token]:
+        return {key: Token(*decode(stored)) for key, stored in (await self._tokens.items()).items()}
+
+    async def _keep_an_admin(self, leaving: str) -> None:
+        if [user.name for user in await self.all() if user.role == "admin"] == [leaving]:
+            raise Conflict("last-admin", f"{leaving} is the only admin", "make another user an admin first")
+
+
+def _hash(secret: str) -> str:
+    # Tokens are long and random, so a slow hash would add nothing.
+    return sha256(secret.encode(errors="surrogatepass")).hexdigest()

@@ -1,0 +1,89 @@
+"""What a long-lived process does by itself: resumes stranded runs, follows the project's files, expires old runs."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from flowmill.app.mill import Flowmill
+from flowmill.core.problem import Conflict, FlowmillError, Problem, Unavailable
+from flowmill.core.run import LOCAL, Run
+
+log = logging.getLogger("flowmill")
+
+
+class Keeper:
+    def __init__(self, mill: Flowmill) -> None:
+        self._mill = mill
+        self._problems: set[Problem] = set()
+        self._found_at_start: set[str] = set()
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        """On entry, what was left unfinished is in the queue ahead of any new run. On exit, runs are drained."""
+        mill = self._mill
+        mill.serving = True
+        self._found_at_start = {run.id for run in await mill.runs.unfinished()}
+        chores = [(self._follow_files, 0.5), (self._adopt, 2.0), (self._expire, 60.0)]
+        await _safely(self._follow_files)
+        await _safely(self._adopt)
+        tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await mill.engine.gate.drain(mill.settings.drain_seconds)
+            await mill.engine.close()
+
+    async def _follow_files(self) -> None:
+        problems = await self._mill.sync()
+        for problem in problems:
+            if problem not in self._problems:
+                log.warning("%s", problem)
+        self._problems = set(problems)
+
+    async def _adopt(self) -> None:
+        # A run that someone stops with Ctrl-C beside a running server is not to go on behind their back.
+        runs = await self._mill.runs.unfinished()
+        if ours := [run for run in runs if run.origin != LOCAL or run.id in self._found_at_start]:
+            log.info("Resuming unfinished runs: %d", len(ours))
+        # Those in a lane go one by one, to keep their order.
+        for run in (run for run in ours if run.lane):
+            await self._resume(run)
+        await asyncio.gather(*(self._resume(run) for run in ours if not run.lane))
+
+    async def _resume(self, run: Run) -> None:
+        try:
+            await self._mill.engine.resume(run.id, only_unfinished=True)
+        except (Conflict, Unavailable):
+            return  # another process was quicker, or the store is down for now
+        except FlowmillError as error:
+            await self._mill.engine.end_stranded(run, error.problem)
+        self._found_at_start.discard(run.id)
+
+    async def _expire(self) -> None:
+        mill, keep = self._mill, self._mill.settings.keep_runs
+        await mill.runs.prune(mill.settings.keep_days, keep)
+        if keep:
+            await mill.store.commit(mill.store.shelf("replies").trimming(keep))
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+    failures = 0
+    while True:
+        failures = 0 if await _safely(chore) else min(failures + 1, 5)
+        await asyncio.sleep(seconds * 2**failures)
+
+
+async def _safely(chore: Callable[[], Awaitable[None]]) -> bool:
+    try:
+        await chore()
+    except FlowmillError as error:
+        log.error("%s", error)
+    except Exception:
+        log.exception("A background job failed, and will be tried again")
+    else:
+        return True
+    return False

@@ -1,0 +1,76 @@
+"""All that a door may do, as someone with certain rights.
+
+Operations take and give values that JSON can carry, and check the actor's rights themselves. The HTTP client has the
+same methods, so a command works the same on this machine and on a server.
+"""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from flowmill.access.rights import OPERATOR, Actor
+from flowmill.app.mill import Flowmill
+
+if TYPE_CHECKING:
+    from flowmill.app.operations.definitions import DefinitionOperations
+    from flowmill.app.operations.documents import DocumentOperations
+    from flowmill.app.operations.files import FileOperations
+    from flowmill.app.operations.runs import RunOperations
+    from flowmill.app.operations.secrets import SecretOperations
+    from flowmill.app.operations.templates import TemplateOperations
+    from flowmill.app.operations.users import UserOperations
+
+
+class Operations:
+    """Each subject is imported on first use."""
+
+    def __init__(self, mill: Flowmill, actor: Actor = OPERATOR) -> None:
+        self.mill = mill
+        self.actor = actor
+
+    @cached_property
+    def definitions(self) -> "DefinitionOperations":
+        from flowmill.app.operations.definitions import DefinitionOperations
+
+        return DefinitionOperations(self.mill, self.actor)
+
+    @cached_property
+    def documents(self) -> "DocumentOperations":
+        from flowmill.app.operations.documents import DocumentOperations
+
+        return DocumentOperations(self.mill, self.actor)
+
+    @cached_property
+    def files(self) -> "FileOperations":
+        from flowmill.app.operations.files import FileOperations
+
+        return FileOperations(self.mill, self.actor)
+
+    @cached_property
+    def runs(self) -> "RunOperations":
+        from flowmill.app.operations.runs import RunOperations
+
+        return RunOperations(self.mill, self.actor)
+
+    @cached_property
+    def secrets(self) -> "SecretOperations":
+        from flowmill.app.operations.secrets import SecretOperations
+
+        return SecretOperations(self.mill, self.actor)
+
+    @cached_property
+    def templates(self) -> "TemplateOperations":
+        from flowmill.app.operations.templates import TemplateOperations
+
+        return TemplateOperations(self.mill, self.actor)
+
+    @cached_property
+    def users(self) -> "UserOperations":
+        from flowmill.app.operations.users import UserOperations
+
+        return UserOperations(self.mill, self.actor)
+
+
+class Subject:
+    def __init__(self, mill: Flowmill, actor: Actor) -> None:
+        self._mill = mill
+        self._actor = actor

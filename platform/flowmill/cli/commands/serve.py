@@ -1,0 +1,33 @@
+"""`flowmill serve`"""
+
+import asyncio
+import logging
+from argparse import ArgumentParser, Namespace
+
+from flowmill.app.mill import Flowmill
+from flowmill.cli.output import note
+from flowmill.cli.process import OK
+from flowmill.server.serving import serving
+
+
+def define(parser: ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, default=8080, help="0 picks a free one (default: 8080)")
+    parser.add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: 127.0.0.1)")
+    parser.set_defaults(command=serve)
+
+
+async def serve(args: Namespace) -> int:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("flowmill").setLevel(logging.INFO)
+    async with Flowmill() as mill, serving(mill, args.host, args.port) as url:
+        if token := await mill.users.first_token():
+            note(f"Your admin token, shown only this once:\n\n    {token}\n")
+        note(f"Serving on {url}, with the API's documentation at {url}/api/docs")
+        try:
+            await asyncio.Future()
+        except asyncio.CancelledError:
+            if task := asyncio.current_task():
+                task.uncancel()
+        if running := mill.engine.gate.running:
+            note(f"Stopping once {running} runs have come to rest. Press Ctrl-C again to stop at once.")
+    return OK

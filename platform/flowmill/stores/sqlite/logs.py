@@ -1,0 +1,46 @@
+"""The lines that runs log, with a full-text index."""
+
+from collections.abc import Sequence
+from sqlite3 import Connection
+from typing import get_args
+
+from flowmill.core.caller import Level
+from flowmill.core.run import FoundLine, LogLine
+from flowmill.stores.runs import LogFilter
+
+SCHEMA = [
+    """CREATE TABLE logs (
+        line INTEGER PRIMARY KEY, run INTEGER NOT NULL, time REAL NOT NULL, level TEXT NOT NULL,
+        path TEXT NOT NULL, message TEXT NOT NULL)""",
+    "CREATE INDEX logs_by_run ON logs (run)",
+    "CREATE VIRTUAL TABLE log_words USING fts5 (message, content=logs, content_rowid=line, columnsize=0)",
+    """CREATE TRIGGER logs_added AFTER INSERT ON logs BEGIN
+        INSERT INTO log_words (rowid, message) VALUES (new.line, new.message); END""",
+    """CREATE TRIGGER logs_deleted AFTER DELETE ON logs BEGIN
+        INSERT INTO log_words (log_words, rowid, message) VALUES ('delete', old.line, old.message); END""",
+]
+LEVELS = get_args(Level)
+
+
+def append(db: Connection, run: int, lines: Sequence[LogLine]) -> None:
+    db.executemany("INSERT INTO logs VALUES (NULL, ?, ?, ?, ?, ?)", [(run, *line) for line in lines])
+
+
+def of_run(db: Connection, run_id: str, start: int) -> list[LogLine]:
+    query = """SELECT time, level, path, message FROM runs JOIN logs ON run = number
+        WHERE id = ? ORDER BY line LIMIT -1 OFFSET ?"""
+    return [LogLine(*row) for row in db.execute(query, (run_id, start))]
+
+
+def search(db: Connection, where: LogFilter, limit: int) -> list[FoundLine]:
+    # Each word is quoted, so that none is read as an operator.
+    words = " ".join('"' + word.replace('"', '""') + '"' for word in where.words.replace("\0", " ").split())
+    source, line = (
+        ("log_words CROSS JOIN logs ON line = log_words.rowid", "log_words.rowid") if words else ("logs", "line")
+    )
+    given = {"log_words MATCH ?": words or None, "name = ?": where.name, f"{line} < ?": where.before}
+    terms = {term: value for term, value in given.items() if value is not None}
+    levels = ", ".join(f"'{level}'" for level in LEVELS[LEVELS.index(where.level or "debug") :])
+    query = f"""SELECT line, id, name, time, level, path, logs.message FROM {source} CROSS JOIN runs ON number = run
+        WHERE {" AND ".join([f"level IN ({levels})", *terms])} ORDER BY {line} DESC LIMIT ?"""
+    return [FoundLine(row[0], row[1], row[2], LogLine(*row[3:])) for row in db.execute(query, (*terms.values(), limit))]
