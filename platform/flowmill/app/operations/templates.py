@@ -3,7 +3,9 @@
 import builtins
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
+
+from typing_extensions import TypedDict
 
 from flowmill.app.operations import Subject
 from flowmill.app.views import InstalledView, ProblemView, installed_view, problem_view

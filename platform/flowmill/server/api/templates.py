@@ -47,13 +47,13 @@ class TemplateRequest(TemplateSource):
     """Change nothing, and say what would happen."""
 
 
-@router.get("")
+@router.get("", response_model=None)
 async def list_templates(ops: Ops) -> list[TemplateView]:
     """The installed templates."""
     return await ops.templates.list()
 
 
-@router.post("")
+@router.post("", response_model=None)
 async def install_template(ops: Ops, body: TemplateRequest) -> InstallView:
     """Install all of a template or nothing, or preview that."""
     if body.given is None:
@@ -61,7 +61,7 @@ async def install_template(ops: Ops, body: TemplateRequest) -> InstallView:
     return await ops.templates.install(body.given, **body.model_dump(exclude={"source", "archive"}))
 
 
-@router.post("/upload")
+@router.post("/upload", response_model=None)
 async def upload_template(
     ops: Ops,
     file: UploadFile,
@@ -77,25 +77,25 @@ async def upload_template(
     )
 
 
-@router.post("/offers")
+@router.post("/offers", response_model=None)
 async def list_offers(ops: Ops, body: TemplateSource) -> list[OfferView]:
     """The templates in a gallery. With no source, the built-in ones."""
     return await ops.templates.offers(body.given, branch=body.branch, token=body.token)
 
 
-@router.get("/{name}")
+@router.get("/{name}", response_model=None)
 async def get_template(ops: Ops, name: str) -> TemplateView:
     """Where an installed template came from, and what it installed."""
     return await ops.templates.get(name)
 
 
-@router.post("/{name}/upgrade")
+@router.post("/{name}/upgrade", response_model=None)
 async def upgrade_template(ops: Ops, name: str, body: TemplateRequest) -> InstallView:
     """Upgrade from the recorded source, or from the one given."""
     return await ops.templates.upgrade(name, body.given, **body.model_dump(exclude={"source", "archive"}))
 
 
-@router.delete("/{name}")
+@router.delete("/{name}", response_model=None)
 async def uninstall_template(ops: Ops, name: str, data: bool = False) -> RemovalView:
     """Archive its definitions, but for those that others need. With `data`, delete its documents too."""
     return await ops.templates.uninstall(name, data=data)
