@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from flowmill.app.catalog import RUNNABLE
 from flowmill.app.mill import Flowmill
+from flowmill.app.views import ProblemView, problem_view
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.problem import Conflict, FlowmillError, Position, Problem, refuse_errors
 from flowmill.formats.workflow.files import read_definitions
@@ -18,7 +19,7 @@ class Target(NamedTuple):
     name: str
     text_inputs: set[str]
     """The inputs that it declares as strings."""
-    warnings: list[Problem]
+    warnings: list[ProblemView]
 
 
 async def find_target(mill: Flowmill, typed: str, kind: Kind | None = None) -> Target:
@@ -34,7 +35,7 @@ async def find_target(mill: Flowmill, typed: str, kind: Kind | None = None) -> T
         fix = "name a YAML file in it; or `flowmill install` it, and name a workflow"
         raise FlowmillError("not-runnable", f"{typed} is a folder", fix)
     # Starting it says what is wrong. Its file may be one that the search did not reach.
-    return Target(kind, typed, set(), [problem for problem in problems if problem.code == "folder-too-large"])
+    return Target(kind, typed, set(), [problem_view(problem) for problem in problems if problem.code == "folder-too-large"])
 
 
 async def _from_file(mill: Flowmill, path: Path, kind: Kind | None) -> Target:
@@ -84,4 +85,5 @@ def _main_one(definitions: list[Definition], kind: Kind | None, path: Path) -> D
 def _target(definition: Definition, problems: list[Problem]) -> Target:
     declared = definition.body.get("inputs") or definition.body.get("context-agent") or {}
     texts = {key for key, one in declared.items() if isinstance(one, dict) and one.get("type") in ("string", "str")}
-    return Target(definition.kind, definition.name, texts, [p for p in problems if p.severity == "warning"])
+    warnings = [problem_view(problem) for problem in problems if problem.severity == "warning"]
+    return Target(definition.kind, definition.name, texts, warnings)

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
 
+from flowmill.cli.arguments import add_url
 from flowmill.cli.output import note
 from flowmill.cli.process import BAD_CALL, CLOSED_PIPE, INTERRUPTED, carry_out, fill_closed_streams
 from flowmill.core.problem import FlowmillError, Problem, nearest
@@ -16,15 +17,17 @@ COMMANDS = {
     "demo": "See it work, with no key and no setup",
     "init": "Make a project folder from a template",
     "validate": "Check files without running them",
-    "install": "Store a template, a folder of YAML files or one file",
+    "install": "Store a template from a folder, a zip or a git URL, or one file",
     "run": "Run a workflow or an agent",
-    "runs": "List, inspect, cancel and resume runs",
+    "runs": "List, inspect, cancel, resume and replay runs",
     "serve": "Serve the HTTP API",
-    "definitions": "List what is installed, and its revisions",
+    "definitions": "List, compare, roll back, copy and archive definitions",
     "documents": "List, search, delete and re-index documents",
     "secrets": "Keep credentials in the encrypted vault",
+    "users": "Manage a server's users and tokens",
     "doctor": "Check the setup, without calling a model",
 }
+ONLY_HERE = ("demo", "init", "serve")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -53,6 +56,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parse(words: list[str]) -> Namespace:
     "".join(words).encode()  # refuses bytes that were not UTF-8, before any is stored
+    aiming = ArgumentParser("flowmill", usage="flowmill COMMAND ... --url URL", add_help=False, allow_abbrev=False)
+    add_url(aiming)  # read first, so that it may stand anywhere
+    aimed, words = aiming.parse_known_args(words)
     if words[:1] == ["help"]:
         words = [*words[1:], "--help"]
     name = words[0] if words else "--help"
@@ -61,12 +67,24 @@ def _parse(words: list[str]) -> Namespace:
     parser = ArgumentParser(f"flowmill {name}", description=f"{COMMANDS[name]}.")
     parser.formatter_class = RawDescriptionHelpFormatter
     import_module(f"flowmill.cli.commands.{name}").define(parser)
+    if name not in ONLY_HERE:
+        add_url(parser)
+    elif aimed.url:
+        raise FlowmillError("only-here", f"`flowmill {name}` works only on this machine", "leave out --url")
+    args = _read(parser, words[1:])
+    if getattr(args, "url", None) is not None:
+        parser.error("write --url in full")
+    args.url = os.environ.get("FLOWMILL_URL", "").strip() if aimed.url is None else aimed.url
+    return args
+
+
+def _read(parser: ArgumentParser, words: list[str]) -> Namespace:
     if parser.get_default("intermixed"):  # options may stand among the positionals; subcommands rule that out
-        return parser.parse_intermixed_args(words[1:])
-    names_action = words[1:] and (not words[1].startswith("-") or words[1] in ("-h", "--help"))
+        return parser.parse_intermixed_args(words)
+    names_action = words and (not words[0].startswith("-") or words[0] in ("-h", "--help"))
     if (action := parser.get_default("default_action")) and not names_action:
-        return parser.parse_args([action, *words[1:]])
-    return parser.parse_args(words[1:])
+        return parser.parse_args([action, *words])
+    return parser.parse_args(words)
 
 
 def _answer_without_command(word: str) -> None:
@@ -78,6 +96,7 @@ def _answer_without_command(word: str) -> None:
         epilog="Start with `flowmill demo`. `flowmill COMMAND --help` tells more.",
         formatter_class=RawDescriptionHelpFormatter,
     )
+    add_url(parser)
     if word.startswith("-"):
         from importlib.metadata import version
 

@@ -28,11 +28,23 @@ class Actions:
         parser.set_defaults(command=command)
         if lists:
             add_json(parser)
+        add_url(parser)
         return parser
 
 
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_url(parser: ArgumentParser) -> None:
+    parser.add_argument("--url", help="work on this server, with FLOWMILL_API_KEY's token (default: FLOWMILL_URL)")
+
+
+def days(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 36_500:
+            return float(text)
+    raise ArgumentTypeError(f"{text[:40]!r} is not a number of days, above 0 and up to 36500")
 
 
 def count(text: str) -> int:

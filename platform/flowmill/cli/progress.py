@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Self
 from flowmill.cli.output import note, one_line
 from flowmill.cli.wording import duration
 from flowmill.core.caller import Progress
-from flowmill.core.run import ROOT, Event
+from flowmill.core.run import ROOT, Event, State
 
 if TYPE_CHECKING:
+    from flowmill.app.operations.runs import EventView
+    from flowmill.app.views import RunView
     from flowmill.cli.live import Screen
 
 MOMENT = 0.4
@@ -85,9 +87,26 @@ class Display:
             if activity := self._activities.get(key):
                 activity.text = (activity.text + data)[-TEXT_KEPT:]
         elif data.level == "warning":
-            self._warnings += 1
-            if self._warnings <= MOST_WARNINGS:
-                (self._screen.note if self._screen else note)(f"warning: {one_line(data.message, 400)}")
+            self._warn(data.message)
+
+    def follow(self, run: "RunView", event: "EventView | None" = None) -> None:
+        """For a run in another process, which tells of a task only once it is committed."""
+        activity = self._activities.setdefault((run["id"], ROOT), Activity(run["name"]))
+        match event:
+            case {"task": {"path": str(path), "state": state}}:
+                self.began = True
+                if not path.endswith("]"):
+                    activity.label = f"{run['name']}: {'' if state == State.RUNNING else 'after '}{path}"
+                    if state != State.RUNNING:
+                        activity.text, activity.progress = "", None
+            case {"progress": {"label": str(label), "done": int(done), "total": int() | None as total, "unit": unit}}:
+                activity.label, activity.progress = f"{run['name']}: {label}", Progress(label, done, total, str(unit))
+            case {"text": str(text)}:
+                activity.text = (activity.text + text)[-TEXT_KEPT:]
+            case {"log": {"level": "warning", "message": str(message)}}:
+                self._warn(message)
+            case {"type": "run"}:
+                del self._activities[run["id"], ROOT]
 
     def progress(self, progress: Progress) -> None:
         key = ("", progress.label)
@@ -95,6 +114,11 @@ class Display:
             self._activities.pop(key, None)
         else:
             self._activities.setdefault(key, Activity(progress.label)).progress = progress
+
+    def _warn(self, message: str) -> None:
+        self._warnings += 1
+        if self._warnings <= MOST_WARNINGS:
+            (self._screen.note if self._screen else note)(f"warning: {one_line(message, 400)}")
 
     def _draw(self) -> None:
         if self._screen is None:

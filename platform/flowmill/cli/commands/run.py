@@ -1,21 +1,23 @@
 """`flowmill run`"""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from typing import Any
 
 from flowmill.app.catalog import RUNNABLE
-from flowmill.app.reports import describe_run
+from flowmill.app.operations import Operations
 from flowmill.app.targets import find_target
-from flowmill.app.views import RunView, problem_view, run_view
+from flowmill.app.views import RunView, run_view
 from flowmill.cli.arguments import json_object, pair, read, typed
-from flowmill.cli.outcome import report, resumable
+from flowmill.cli.carriers import add_no_wait, carrier_for, see_through
 from flowmill.cli.output import note
 from flowmill.cli.process import Work
-from flowmill.cli.progress import Display
-from flowmill.cli.session import opened
+from flowmill.cli.session import connected
 from flowmill.cli.wording import counted, local_time, problem_text
 
 MOST_LISTED = 5
+# A resume would only meet the same inputs again.
+NO_TASK = "No task ran. Check the inputs, which are given as key=value."
 EPILOG = """\
 The outputs go to stdout as JSON.
 
@@ -37,6 +39,7 @@ def define(parser: ArgumentParser) -> None:
         "--file", metavar="key=PATH", action="append", default=[], help="an input that is a file's text; - is stdin"
     )
     parser.add_argument("--kind", choices=RUNNABLE, help="where a workflow and an agent share the name")
+    add_no_wait(parser)
     parser.epilog = EPILOG
     parser.set_defaults(command=run, intermixed=True)
 
@@ -49,19 +52,19 @@ def run(args: Namespace) -> Work:
 
 
 async def _run(args: Namespace, exact: dict[str, Any], words: dict[str, str]) -> int:
-    async with opened(keeps=True) as mill:
-        kind, name, text_inputs, warnings = await find_target(mill, args.target, args.kind)
-        for warning in warnings:
-            note(problem_text(problem_view(warning)))
-        _mention([run_view(run) for run in await mill.runs.unfinished()])
-        inputs = exact | {key: word if key in text_inputs else typed(word) for key, word in words.items()}
-        display = Display()
-        active = await mill.start(name, inputs, kind=kind, listener=display.listen)
-        with resumable([active.run.id]), display:
-            finished = await active.result()
-        # A resume would only meet the same inputs again.
-        advice = "" if display.began else "No task ran. Check the inputs, which are given as key=value."
-        return report(await describe_run(mill, finished), advice)
+    async with connected(args, keeps=True) as ops:
+        carrier = carrier_for(args, ops)
+        if isinstance(ops, Operations):
+            target = await find_target(ops.mill, args.target, args.kind)
+            _mention([run_view(run) for run in await ops.mill.runs.unfinished()])
+        else:
+            from flowmill.cli.uploads import target_at
+
+            target = await target_at(ops, args.target, args.kind, typed_inputs=any(typed(w) != w for w in words.values()))
+        for warning in target.warnings:
+            note(problem_text(warning))
+        inputs = exact | {key: word if key in target.text_inputs else typed(word) for key, word in words.items()}
+        return await see_through(args, carrier, partial(carrier.start, target.name, inputs, target.kind), if_no_task=NO_TASK)
 
 
 def _mention(unfinished: list[RunView]) -> None:

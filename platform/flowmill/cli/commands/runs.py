@@ -1,23 +1,27 @@
 """`flowmill runs`"""
 
-import asyncio
 from argparse import ArgumentParser, Namespace
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
 
-from flowmill.app.reports import describe_run, list_runs
-from flowmill.app.views import RunDetail, TaskView, log_view, run_view, task_view
-from flowmill.cli.arguments import Actions, count
+from flowmill.app.views import RunDetail, TaskView
+from flowmill.cli.arguments import Actions, count, days
+from flowmill.cli.carriers import Watcher, add_no_wait, carrier_for, see_through
 from flowmill.cli.outcome import report, resumable, way_on
 from flowmill.cli.output import as_json, note, one_line, show, show_json, show_table
-from flowmill.cli.process import BAD_CALL, FAILED, OK
+from flowmill.cli.process import FAILED, OK
 from flowmill.cli.progress import Display
-from flowmill.cli.session import opened
-from flowmill.cli.wording import duration, local_time, problem_text, spending, state_of
+from flowmill.cli.session import connected
+from flowmill.cli.wording import counted, duration, local_time, problem_text, spending, state_of
 from flowmill.core.problem import FlowmillError
-from flowmill.core.run import Run, State
-from flowmill.stores.runs import RunFilter
+from flowmill.core.run import State
 
 ID = "a run's id, or enough of its start"
+LATEST = "use the definitions as they are now"
 MOST_ITEMS = 20
+PAGE = 500
 
 
 def define(parser: ArgumentParser) -> None:
@@ -25,24 +29,43 @@ def define(parser: ArgumentParser) -> None:
     listing = actions.add("list", list_, "List runs, newest first", lists=True)
     listing.add_argument("--name", help="only runs of this workflow or agent")
     listing.add_argument("--state", choices=[state.value for state in State], help="only runs in this state")
+    listing.add_argument("--user", help="only runs that this user started")
     listing.add_argument("--children", action="store_true", help="also runs that other runs started")
     listing.add_argument("--limit", type=count, default=20, metavar="N", help="at most this many (default: 20)")
 
     showing = actions.add("show", show_run, "Show a run's inputs, outputs, tasks and cost", lists=True)
-    showing.add_argument("id", metavar="ID", help=ID)
-    actions.add("logs", logs, "Print a run's log", lists=True).add_argument("id", metavar="ID", help=ID)
-    actions.add("cancel", cancel, "Stop a run, in whichever process").add_argument("id", metavar="ID", help=ID)
+    following = actions.add("follow", follow, "Wait for a run's end, and print its outputs")
+    logging = actions.add("logs", logs, "Print a run's log, or search the logs of all runs", lists=True)
+    wanted = logging.add_mutually_exclusive_group(required=True)
+    wanted.add_argument("id", metavar="ID", nargs="?", help=ID)
+    wanted.add_argument("--search", metavar="WORDS", help="lines of any run that hold all of these, newest first")
+    logging.add_argument("--limit", type=count, default=50, metavar="N", help="most lines to find (default: 50)")
+    cancelling = actions.add("cancel", cancel, "Stop a run, in whichever process")
 
     resuming = actions.add("resume", resume, "Go on with interrupted, failed or cancelled runs")
     resuming.add_argument("ids", metavar="ID", nargs="*", help=f"{ID}; with none, every interrupted run")
-    resuming.add_argument("--latest", action="store_true", help="use the definitions as they are now")
+    resuming.add_argument("--latest", action="store_true", help=LATEST)
     resuming.add_argument("--fresh", action="store_true", help="repeat a failed task's calls, even those answered")
+
+    replaying = actions.add("replay", replay, "Start a new run on the inputs of an old one")
+    replaying.add_argument("--from", dest="task", metavar="TASK", help="take over the results before this task")
+    replaying.add_argument("--latest", action="store_true", help=LATEST)
+    for action in (showing, following, cancelling, replaying):
+        action.add_argument("id", metavar="ID", help=ID)
+    for action in (resuming, replaying):
+        add_no_wait(action)
+
+    pruning = actions.add("prune", prune, "Delete finished runs, with their logs and files")
+    pruning.add_argument("--days", type=days, default=0, metavar="N", help="those older than this")
+    pruning.add_argument("--keep", type=count, default=0, metavar="N", help="all but the last N")
 
 
 async def list_(args: Namespace) -> int:
-    where = RunFilter(name=args.name, state=args.state and State(args.state), children=args.children)
-    async with opened() as mill:
-        runs = await list_runs(mill, where, args.limit)
+    state = args.state and State(args.state)
+    async with connected(args) as ops:
+        runs = await _paged(
+            "runs", partial(ops.runs.list, name=args.name, state=state, user=args.user, children=args.children), args.limit
+        )
     if args.json:
         show_json(runs)
         return OK
@@ -55,9 +78,9 @@ async def list_(args: Namespace) -> int:
 
 
 async def show_run(args: Namespace) -> int:
-    async with opened() as mill:
-        run = await describe_run(mill, await mill.runs.get(args.id, whole=args.json))
-        tasks = [task_view(record) for record in await mill.runs.tasks(run["id"], whole=args.json)]
+    async with connected(args) as ops:
+        run = await ops.runs.get(args.id, whole=args.json)
+        tasks = await ops.runs.tasks(run["id"], whole=args.json)
     if args.json:
         show_json({**run, "tasks": tasks})
         return OK
@@ -65,26 +88,39 @@ async def show_run(args: Namespace) -> int:
     _show_tasks(tasks)
     if run["error"]:
         show(f"\n{problem_text(run['error'])}")
-    if advice := way_on(run):
+    if advice := way_on(args, run):
         note(advice)
     return OK
 
 
+async def follow(args: Namespace) -> int:
+    async with connected(args) as ops:
+        run = await ops.runs.get(args.id)
+        if run["interrupted"] and not args.url:  # a server takes such runs up by itself
+            raise FlowmillError("run-interrupted", "nobody is carrying this run on", f"flowmill runs resume {run['id']}")
+        with resumable(args, [run["id"]]) if args.url else nullcontext(), Display() as display:
+            run = await Watcher(ops, display).finish(run)
+    return report(args, run)
+
+
 async def logs(args: Namespace) -> int:
-    async with opened() as mill:
-        lines = [log_view(line) for line in await mill.runs.logs(args.id)]
+    async with connected(args) as ops:
+        if args.search is None:
+            lines = await ops.runs.logs(args.id)
+        else:
+            lines = await _paged("lines", partial(ops.runs.search_logs, args.search), args.limit)
     if args.json:
         show_json(lines)
     elif lines:
-        show("\n".join(f"{local_time(x['time'])}  {x['level']:<7}  {x['path'] or '-'}  {x['message']}" for x in lines))
+        show("\n".join(map(_log_line, lines)))
     else:
-        note("The run logged nothing. `flowmill runs show` lists its tasks.")
+        note("The run logged nothing. `flowmill runs show` lists its tasks." if args.id else "No line has those words.")
     return OK
 
 
 async def cancel(args: Namespace) -> int:
-    async with opened() as mill:
-        run = run_view(await mill.runs.cancel(args.id))
+    async with connected(args) as ops:
+        run = await ops.runs.cancel(args.id)
     if run["state"] != State.CANCELLED:
         note(f"Run {run['id']} has been asked to stop, but its process has not answered yet.")
         return FAILED
@@ -93,34 +129,44 @@ async def cancel(args: Namespace) -> int:
 
 
 async def resume(args: Namespace) -> int:
-    async with opened() as mill:
-        await mill.sync()
-        named = [await mill.runs.get(run_id) for run_id in args.ids]
-        ids = list(dict.fromkeys(run.id for run in named or await mill.runs.unfinished()))
-        if not ids:
+    async with connected(args) as ops:
+        carrier = carrier_for(args, ops)
+        named = [(await ops.runs.get(run_id))["id"] for run_id in args.ids]
+        if not (ids := list(dict.fromkeys(named or await carrier.stranded()))):
             note("No run was left unfinished. To resume one that failed or was cancelled, give its id.")
             return OK
-        left = list(ids)
+        resuming = partial(carrier.resume, latest=args.latest, fresh=args.fresh)
+        return await see_through(args, carrier, *(partial(resuming, run_id) for run_id in ids))
 
-        async def finish(run_id: str) -> Run | FlowmillError:
-            try:
-                run = await mill.runs.resume(run_id, latest=args.latest, fresh=args.fresh, listener=display.listen)
-            except FlowmillError as error:  # one that cannot be resumed does not stop the others
-                return error
-            if run.state.ok:
-                left.remove(run_id)
-            return run
 
-        with resumable(left), Display() as display:
-            endings = await asyncio.gather(*map(finish, ids))
-        status = OK
-        for ending in endings:
-            if isinstance(ending, FlowmillError):
-                note(str(ending))
-                status = BAD_CALL
-            else:
-                status = max(status, report(await describe_run(mill, ending)))
-        return status
+async def replay(args: Namespace) -> int:
+    async with connected(args) as ops:
+        carrier = carrier_for(args, ops)
+        return await see_through(args, carrier, partial(carrier.replay, args.id, task=args.task, latest=args.latest))
+
+
+async def prune(args: Namespace) -> int:
+    if not (args.days or args.keep):
+        raise FlowmillError("empty-filter", "nothing says which runs to delete", "give --days or --keep, above 0")
+    async with connected(args) as ops:
+        note(f"Deleted {counted(await ops.runs.prune(days=args.days, keep=args.keep), 'run')}.")
+    return OK
+
+
+async def _paged(key: str, page_of: Callable[..., Awaitable[Any]], limit: int) -> list[Any]:
+    found: list[Any] = []
+    before = None
+    while len(found) < limit:
+        page = await page_of(before=before, limit=min(limit - len(found), PAGE))
+        found += page[key]
+        if (before := page["next"]) is None:
+            break
+    return found
+
+
+def _log_line(line: Mapping[str, Any]) -> str:
+    run = f"{line['run']}  {line['name']}  " if "run" in line else ""
+    return f"{local_time(line['time'])}  {run}{line['level']:<7}  {line['path'] or '-'}  {line['message']}"
 
 
 def _show_facts(run: RunDetail) -> None:
