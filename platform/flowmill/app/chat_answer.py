@@ -1,0 +1,29 @@
+"""Which of a run's outputs is its answer in a conversation."""
+
+from typing import Any
+
+from flowmill.core.codec import Values
+from flowmill.core.jsontext import to_json
+from flowmill.core.run import Run
+from flowmill.formats.workflow.specs import STATUS
+
+ANSWER_KEYS = ("response_text", "content", "message", "result", "answer")
+NEVER_THE_ANSWER = (STATUS, "thread_id", "document_id")
+
+
+def answer_of(run: Run) -> str:
+    outputs = run.outputs
+    if run.kind != "workflow":
+        # An agent's outputs are its whole state, and what the user said is no answer.
+        outputs = {key: value for key, value in outputs.items() if key not in run.inputs or run.inputs[key] != value}
+    answer = pick_answer(outputs)
+    return answer if isinstance(answer, str) else to_json(answer).decode()
+
+
+def pick_answer(outputs: Values) -> Any:
+    """The first of `ANSWER_KEYS` that is not empty, else the only text, else all of the outputs."""
+    for key in ANSWER_KEYS:
+        if outputs.get(key) not in (None, "", [], {}):
+            return outputs[key]
+    texts = [outputs[key] for key in outputs if key not in NEVER_THE_ANSWER and isinstance(outputs[key], str)]
+    return texts[0] if len(texts) == 1 else {key: outputs[key] for key in outputs if key != STATUS}
