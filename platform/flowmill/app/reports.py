@@ -7,6 +7,7 @@ from flowmill.core.definition import KINDS, Definition, Kind
 from flowmill.core.problem import FlowmillError, NotFound, nearest
 from flowmill.core.run import Run
 from flowmill.formats.workflow.files import references
+from flowmill.gallery.library import builtin
 from flowmill.stores.runs import RunFilter
 
 
@@ -26,11 +27,13 @@ async def revisions(mill: Flowmill, name: str, kind: Kind | None = None, only: i
     """Oldest first, or `only` the one of that number. `kind` is needed where several kinds have the name."""
     definitions = mill.store.definitions
     found = {each: got for each in ([kind] if kind else KINDS) if (got := await definitions.revisions(each, name))}
+    found = found or {each: [own] for each in ([kind] if kind else KINDS) if (own := builtin(each, name))}
     if not found:
         fix = nearest(name, {d.name for d in await definitions.current(kind)}, "`flowmill definitions` lists them")
         raise NotFound("unknown-definition", f"there is no {kind or 'definition'} {name[:200]!r}", fix)
     if len(found) > 1:
-        raise FlowmillError("ambiguous-name", f"{name!r} names several things", f"add --kind {' or '.join(found)}")
+        fix = f"give its kind: add --kind {' or '.join(found)}"
+        raise FlowmillError("ambiguous-name", f"{name!r} names several things", fix)
     [history] = found.values()
     if chosen := [definition for definition in history if only in (None, definition.revision)]:
         return chosen

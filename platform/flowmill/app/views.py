@@ -13,6 +13,7 @@ from flowmill.core.usage import Usage
 if TYPE_CHECKING:
     from flowmill.access.secrets import SecretName
     from flowmill.app.templates import Installed
+    from flowmill.stores.definitions import Saved
     from flowmill.stores.documents import Collection, Document
 
 Json = dict[str, Any]
@@ -95,6 +96,11 @@ class DefinitionView(TypedDict):
 
 class DefinitionDetail(DefinitionView):
     source: str
+    """The text of the file that holds it, perhaps among others."""
+    body: Json
+    """What stands under its root key."""
+    attachment: str
+    """A connector's script or OpenAPI document."""
 
 
 class SavedView(TypedDict):
@@ -164,9 +170,9 @@ def run_view(run: Run, *, interrupted: bool = False) -> RunView:
         state=run.state.value,
         interrupted=interrupted,
         parent=run.parent,
-        created=_iso(run.created),
-        started=_iso(run.started) if run.started else None,
-        finished=_iso(run.finished) if run.finished else None,
+        created=iso_time(run.created),
+        started=iso_time(run.started) if run.started else None,
+        finished=iso_time(run.finished) if run.finished else None,
         seconds=_seconds(run.started, run.finished),
         usage=_usage(run.usage),
         error=problem_view(run.error) if run.error else None,
@@ -183,8 +189,8 @@ def task_view(record: Record) -> TaskView:
         path=record.path,
         attempt=record.attempt,
         state=record.state.value,
-        started=_iso(record.started),
-        finished=_iso(record.finished) if record.finished else None,
+        started=iso_time(record.started),
+        finished=iso_time(record.finished) if record.finished else None,
         seconds=_seconds(record.started, record.finished),
         inputs=jsonable(record.inputs or {}),
         outputs=jsonable(record.outputs or {}),
@@ -195,7 +201,7 @@ def task_view(record: Record) -> TaskView:
 
 
 def log_view(line: LogLine) -> LogView:
-    return LogView(time=_iso(line.time), level=line.level, path=line.path, message=line.message)
+    return LogView(time=iso_time(line.time), level=line.level, path=line.path, message=line.message)
 
 
 def definition_view(definition: Definition) -> DefinitionView:
@@ -204,7 +210,7 @@ def definition_view(definition: Definition) -> DefinitionView:
         name=definition.name,
         revision=definition.revision,
         title=str(definition.body.get("title") or ""),
-        saved=_iso(definition.saved),
+        saved=iso_time(definition.saved),
         file=definition.at.file,
         line=definition.at.line,
         template=definition.template or None,
@@ -213,17 +219,19 @@ def definition_view(definition: Definition) -> DefinitionView:
 
 
 def definition_detail(definition: Definition) -> DefinitionDetail:
-    return {**definition_view(definition), "source": definition.source}
+    view, body = definition_view(definition), jsonable(definition.body)
+    return {**view, "source": definition.source, "body": body, "attachment": definition.attachment}
+
+
+def saved_view(saved: "Saved") -> SavedView:
+    return SavedView(kind=saved.kind, name=saved.name, revision=saved.revision, change=saved.change)
 
 
 def installed_view(installed: "Installed", secrets: Iterable["SecretName"]) -> InstalledView:
     """`secrets` are those that have a value."""
     return InstalledView(
         template=installed.template or None,
-        definitions=[
-            SavedView(kind=saved.kind, name=saved.name, revision=saved.revision, change=saved.change)
-            for saved in installed.definitions
-        ],
+        definitions=[saved_view(saved) for saved in installed.definitions],
         documents=installed.documents,
         warnings=[problem_view(warning) for warning in installed.warnings],
         missing_secrets=sorted(set(installed.secrets) - {secret.name for secret in secrets}),
@@ -261,7 +269,7 @@ def _usage(usage: Iterable[Usage]) -> list[UsageView]:
     ]
 
 
-def _iso(seconds: float) -> str:
+def iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 

@@ -5,11 +5,19 @@ from pathlib import Path
 
 from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError
+from flowmill.core.run import run_folder
 from flowmill.core.settings import Settings
+
+UPLOADS = "uploads"
+
+
+def uploads_folder(home: Path) -> Path:
+    """Beside the runs' folders. Each upload has a folder in it, under a name that cannot be guessed."""
+    return run_folder(home, UPLOADS)
 
 
 def readable_path(path: str, settings: Settings, caller: Caller) -> Path:
-    """The real place of a file in the project or the run's folder. A relative path is tried in that order.
+    """The real place of a file in the project or the run's folder, or of an upload. A relative path is tried in that order.
 
     The project's dot-files and Flowmill's own state are not readable. The error is the same whether a file is
     missing or out of bounds, so that it tells nothing about the rest of the machine.
@@ -29,21 +37,26 @@ def run_file(path: str, caller: Caller) -> Path | None:
         folder = caller.folder()
     except FlowmillError:  # not called from a run
         return None
-    return _file_inside(folder.resolve(), path)
+    return file_inside(folder.resolve(), path) or _upload(path, folder.with_name(UPLOADS).resolve())
+
+
+def _upload(path: str, uploads: Path) -> Path | None:
+    return file_inside(uploads, path) if os.path.isabs(path) else None
 
 
 def _project_file(path: str, settings: Settings) -> Path | None:
     if settings.project is None:
         return None
     project, home = settings.project.resolve(), settings.home.resolve()
-    found = _file_inside(project, path)
+    found = file_inside(project, path)
     if found is None or any(part.startswith(".") for part in found.relative_to(project).parts):
         return None
     is_state = home.is_relative_to(project) and found.is_relative_to(home)
     return None if is_state else found
 
 
-def _file_inside(folder: Path, path: str) -> Path | None:
+def file_inside(folder: Path, path: str) -> Path | None:
+    """The real place of `path`, if that is a file in `folder`, which must be a real place itself."""
     try:
         found = Path(os.path.realpath(folder / path, strict=True))
     except (OSError, ValueError):

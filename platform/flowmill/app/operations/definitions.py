@@ -1,0 +1,203 @@
+"""Reading, checking and changing definitions. A change adds a revision, and none is ever lost."""
+
+import asyncio
+import builtins
+from collections.abc import Iterable
+from dataclasses import replace
+from difflib import unified_diff
+from typing import TypedDict
+
+from flowmill.app.operations import Subject
+from flowmill.app.reports import revisions
+from flowmill.app.views import (
+    DefinitionDetail,
+    DefinitionView,
+    Json,
+    ProblemView,
+    SavedView,
+    definition_detail,
+    definition_view,
+    problem_view,
+    saved_view,
+)
+from flowmill.core.definition import KINDS, Definition, Kind
+from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, refuse_errors
+from flowmill.gallery.library import LIBRARY, builtin
+from flowmill.stores.definitions import Saved
+from flowmill.stores.write import Write
+
+
+class SaveResult(TypedDict):
+    definitions: list[SavedView]
+    warnings: list[ProblemView]
+
+
+class DiffView(TypedDict):
+    kind: str
+    name: str
+    old: int
+    new: int
+    diff: str
+    """A unified diff of the source, then of the attachment. Empty if they are the same."""
+
+
+class DefinitionOperations(Subject):
+    """`kind` is needed only where several kinds have the name. A built-in definition has the revision 0."""
+
+    async def list(self, *, kind: Kind | None = None, builtin: bool = False) -> builtins.list[DefinitionView]:
+        """By kind and name. With `builtin`, also the library's definitions that nothing has replaced."""
+        await self._look()
+        stored = await self._mill.store.definitions.current(kind)
+        found = {(each.kind, each.name): each for each in [*(_library(kind) if builtin else ()), *stored]}
+        return [definition_view(found[key]) for key in sorted(found)]
+
+    async def problems(self) -> builtins.list[ProblemView]:
+        """What is wrong with the project's files."""
+        self._actor.require("viewer")
+        return [problem_view(problem) for problem in await self._mill.sync()]
+
+    async def get(self, name: str, *, kind: Kind | None = None, revision: int | None = None) -> DefinitionDetail:
+        """An archived definition is found only with its `revision`."""
+        await self._look()
+        return definition_detail(await self._find(name, kind, revision))
+
+    async def revisions(self, name: str, *, kind: Kind | None = None) -> builtins.list[DefinitionView]:
+        """Oldest first, also for an archived name."""
+        await self._look()
+        return [definition_view(each) for each in await revisions(self._mill, name, kind)]
+
+    async def diff(
+        self, name: str, *, kind: Kind | None = None, old: int | None = None, new: int | None = None
+    ) -> DiffView:
+        """By default `new` is the last revision, and `old` the one before `new`."""
+        await self._look()
+        after = (await revisions(self._mill, name, kind, new))[-1]
+        old = max(after.revision - 1, min(after.revision, 1)) if old is None else old
+        before = await self._find(name, after.kind, old)
+        diff = await asyncio.to_thread(_diff, before, after)
+        return DiffView(kind=after.kind, name=name, old=old, new=after.revision, diff=diff)
+
+    async def validate(self, source: str, *, attachment: str | None = None) -> builtins.list[ProblemView]:
+        """What `save` would find wrong with this text."""
+        await self._look()
+        return [problem_view(problem) for problem in (await self._read(source, attachment))[1]]
+
+    async def save(
+        self, source: str, *, attachment: str | None = None, base_revision: int | None = None, only: str | None = None
+    ) -> SaveResult:
+        """Store every definition in a YAML text, or `only` the one of that name. Raises `Invalid` and stores none.
+
+        `attachment` is a connector's script or OpenAPI document; without it the stored one is kept.
+        With `base_revision`, raises `Conflict` unless that is still the last revision; 0 means that there is none.
+        """
+        await self._edit()
+        definitions, problems = await self._read(source, attachment, only)
+        refuse_errors(problems)
+        return await self._store(definitions, base_revision, problems)
+
+    async def save_body(
+        self, kind: Kind, body: Json, *, attachment: str | None = None, base_revision: int | None = None
+    ) -> SaveResult:
+        """`save`, for what would stand under the root key. It is stored as YAML that reads back equal."""
+        from flowmill.formats.yaml_writer import dump_yaml
+
+        self._actor.require("editor")
+        source = await asyncio.to_thread(dump_yaml, {kind: body})
+        return await self.save(source, attachment=attachment, base_revision=base_revision)
+
+    async def rollback(self, name: str, revision: int, *, kind: Kind | None = None) -> SaveResult:
+        """Store an earlier revision as a new one. This also brings back an archived name."""
+        await self._edit()
+        return await self._store([replace(await self._find(name, kind, revision), project_file="")])
+
+    async def copy(self, name: str, to: str, *, kind: Kind | None = None, revision: int | None = None) -> SaveResult:
+        """Raises `Conflict` if the name `to` is taken."""
+        from flowmill.app.drafts import renamed
+
+        await self._edit()
+        return await self._store([await asyncio.to_thread(renamed, await self._find(name, kind, revision), to)], 0)
+
+    async def archive(self, name: str, *, kind: Kind | None = None) -> None:
+        """Hide it from new runs. Its revisions stay."""
+        await self._edit()
+        found = await self._find(name, kind)
+        if not found.revision:
+            raise Conflict("built-in", f"the {found.kind} {name!r} is built in", "save your own under its name")
+        _refuse_mirror(found)
+        await self._mill.store.commit(self._mill.store.definitions.archiving([(found.kind, name)]))
+
+    async def _look(self) -> None:
+        self._actor.require("viewer")
+        await self._mill.refresh()
+
+    async def _edit(self) -> None:
+        self._actor.require("editor")
+        await self._mill.sync()
+
+    async def _find(self, name: str, kind: Kind | None, revision: int | None = None) -> Definition:
+        if revision is None:
+            find = self._mill.catalog.find
+            current = [found for each in ([kind] if kind else KINDS) if (found := await find(each, name))]
+            if len(current) == 1:
+                return current[0]
+        last = (await revisions(self._mill, name, kind, revision))[-1]
+        if revision is None:
+            cause = f"the {last.kind} {name!r} is archived"
+            raise NotFound("archived", cause, f"ask for its revision {last.revision}, or roll back to that")
+        return last
+
+    async def _read(
+        self, source: str, attachment: str | None, only: str | None = None
+    ) -> tuple[builtins.list[Definition], builtins.list[Problem]]:
+        from flowmill.app.drafts import read_draft
+
+        return await read_draft(source, attachment, only, self._mill.catalog.find)
+
+    async def _store(
+        self, definitions: builtins.list[Definition], base: int | None = None, warnings: Iterable[Problem] = ()
+    ) -> SaveResult:
+        if base is not None and len(definitions) > 1:
+            cause = f"a base revision is for one definition, and this text has {len(definitions)}"
+            raise FlowmillError("several-definitions", cause, "name one of them in `only`")
+        store, kept = self._mill.store, []
+        for new in definitions:
+            if new.kind == "connector" and new.body.get("filetype") == "pyscript":
+                self._actor.require_run_code()
+            if old := await store.definitions.get(new.kind, new.name):
+                _refuse_mirror(old)
+            unchanged = old and (old.body, old.attachment) == (new.body, new.attachment)
+            kept.append(replace(new, template=old.template) if old and unchanged else new)
+        saving = store.definitions.saving(kept)
+        # Checked inside the commit, so that of two writers in any processes only one wins.
+        saved = await store.commit(Write(lambda db: _based_on(saving.apply(db), base), slow=saving.slow))
+        return SaveResult(definitions=[saved_view(each) for each in saved], warnings=[*map(problem_view, warnings)])
+
+
+def _based_on(saved: list[Saved], base: int | None) -> list[Saved]:
+    kind, name, revision, change = saved[0]
+    last = {"added": 0, "changed": revision - 1, "unchanged": revision}[change]
+    if base is None or base == last:
+        return saved
+    if base == 0:
+        raise Conflict("name-taken", f"there is a {kind} {name!r} already", "choose another name")
+    cause = f"the {kind} {name!r} {f'is at revision {last}' if last else 'is not there'}, and this edits {base}"
+    raise Conflict("stale-revision", cause, "get it again, and redo the edit")
+
+
+def _refuse_mirror(definition: Definition) -> None:
+    if file := definition.project_file:
+        cause = f"the {definition.kind} {definition.name!r} mirrors the project's file {file}, which would undo this"
+        raise Conflict("project-file", cause, f"change {file}, or copy the definition to another name")
+
+
+def _library(kind: Kind | None) -> list[Definition]:
+    names = [(each, path.stem) for each in ([kind] if kind else KINDS) for path in LIBRARY.glob(f"{each}s/*.yml")]
+    return [found for name in names if (found := builtin(*name))]
+
+
+def _diff(before: Definition, after: Definition) -> str:
+    lines: list[str] = []
+    for part in ("source", "attachment"):
+        old, new = (getattr(each, part).splitlines() for each in (before, after))
+        lines += unified_diff(old, new, f"{part}@{before.revision}", f"{part}@{after.revision}", lineterm="")
+    return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,111 @@
+"""Finding and changing documents."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+from flowmill.app.operations import Subject
+from flowmill.app.views import CollectionView, DocumentView, Json, collection_view, document_view
+from flowmill.core.caller import Caller, Progress
+from flowmill.core.problem import FlowmillError
+from flowmill.documents import Embed
+from flowmill.models import ModelChoice
+from flowmill.stores.documents import Put
+
+OnProgress = Callable[[Progress], None] | None
+
+
+class DocumentPage(TypedDict):
+    documents: list[DocumentView]
+    next: int | None
+    """Pass it as `offset` for the next page."""
+
+
+class DocumentOperations(Subject):
+    """A `filter` is MongoDB's. It is joined with `name`, where both are given."""
+
+    async def collections(self) -> list[CollectionView]:
+        await self._look()
+        return [collection_view(collection) for collection in await self._mill.documents.names()]
+
+    async def search(
+        self,
+        name: str | None = None,
+        *,
+        filter: Json | None = None,
+        sort: Sequence[str] = (),
+        query: str | None = None,
+        limit: int = 10,
+        offset: int = 0,
+        on_progress: OnProgress = None,
+    ) -> DocumentPage:
+        """Each of `sort` is `FIELD` or `FIELD:desc`. `query` ranks by meaning, which calls a model: a runner may."""
+        await self._look()
+        documents, filters = self._mill.documents, _filters(name, filter)
+        if query is None:
+            found = await documents.search(filters, sort=[*map(_order, sort)], limit=limit + 1, offset=offset)
+        elif sort:
+            raise FlowmillError("bad-sort", "a search by meaning has its own order", "leave out `sort` or `query`")
+        else:
+            self._actor.require("runner")
+            embed = Embed(caller=Caller(on_progress))
+            found = (await documents.similar(query, filters, limit=offset + limit + 1, embed=embed))[offset:]
+        more = len(found) > limit
+        return DocumentPage(documents=[*map(document_view, found[:limit])], next=offset + limit if more else None)
+
+    async def count(self, name: str | None = None, *, filter: Json | None = None) -> int:
+        await self._look()
+        return await self._mill.documents.count(_filters(name, filter))
+
+    async def get(self, document_id: str) -> DocumentView:
+        await self._look()
+        return document_view(await self._mill.documents.get(document_id))
+
+    async def save(
+        self, name: str, value: Any, metadata: Json | None = None, *, upsert: bool = False, embed: bool = False
+    ) -> DocumentView:
+        """Adds a document; with `upsert`, replaces the one with this name and metadata if there is one.
+
+        With `embed`, it can be found by meaning, under its collection's model or else the default one.
+        """
+        self._actor.require("editor")
+        put = Put(name, value, metadata, "same-metadata" if upsert else "nothing")
+        return document_view((await self._mill.documents.put([put], Embed() if embed else None))[0])
+
+    async def update(self, document_id: str, value: Any, metadata: Json | None = None) -> DocumentView:
+        """Replaces the value, and the metadata if given. An embedding is renewed by the next search by meaning."""
+        self._actor.require("editor")
+        old = await self._mill.documents.get(document_id)
+        put = Put(old["name"], value, metadata, {"_id": document_id})
+        return document_view((await self._mill.documents.put([put]))[0])
+
+    async def delete(self, ids: Sequence[str] = (), *, name: str | None = None, filter: Json | None = None) -> int:
+        """Those that match all that is given, which must be something. An unknown id deletes none. Gives how many."""
+        self._actor.require("editor")
+        documents, filters = self._mill.documents, _filters(name, filter)
+        if not (ids or filters):
+            raise FlowmillError(
+                "empty-filter", "nothing says which documents to delete", "give ids, a name or a filter"
+            )
+        if ids:
+            known = [(await documents.get(document_id))["_id"] for document_id in ids]
+            filters = {"_id": {"$in": known}} | ({"$and": [filters]} if filters else {})
+        return len(await documents.delete(filters))
+
+    async def reindex(self, name: str, model: str, *, on_progress: OnProgress = None) -> CollectionView:
+        """Embed a collection again with another model. After an interruption, it goes on where it stopped."""
+        self._actor.require("editor")
+        return collection_view(await self._mill.documents.reindex(name, ModelChoice(model=model), Caller(on_progress)))
+
+    async def _look(self) -> None:
+        self._actor.require("viewer")
+        await self._mill.refresh()
+
+
+def _filters(name: str | None, filters: Json | None) -> Json:
+    filters = filters or {}
+    return filters if name is None else {"name": name} | ({"$and": [filters]} if "name" in filters else filters)
+
+
+def _order(word: str) -> list[str]:
+    field, _, direction = word.rpartition(":")
+    return [field, direction] if direction in ("asc", "desc") else [word, "asc"]

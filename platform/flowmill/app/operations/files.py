@@ -1,0 +1,113 @@
+"""Files that go into runs, and files that come out of them."""
+
+import asyncio
+import builtins
+import os
+import re
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict
+
+from flowmill.app.operations import Subject
+from flowmill.app.operations.runs import RunOperations
+from flowmill.app.views import iso_time
+from flowmill.core.problem import FlowmillError, NotFound, Unavailable
+from flowmill.core.run import run_folder
+from flowmill.files.local import file_inside, uploads_folder
+
+UPLOAD_DAYS = 30.0
+"""How long an upload is kept where runs are kept for ever."""
+NAME = re.compile(r"(?!\.\.?$)[^/\\\x00-\x1f\ud800-\udfff]+")
+MOST_NAME_BYTES = 255
+
+
+class UploadView(TypedDict):
+    reference: str
+    """Give it to a run wherever a file's path is wanted."""
+    name: str
+    size: int
+    expires: str
+
+
+class FileView(TypedDict):
+    path: str
+    """Within the run's folder."""
+    size: int
+    modified: str
+
+
+class FileOperations(Subject):
+    async def upload(self, name: str, data: bytes) -> UploadView:
+        """Any run that is given the reference may read the file, until it expires."""
+        if not self._actor.workflows or self._actor.role == "viewer":
+            self._actor.require("runner")
+        if not NAME.fullmatch(name) or len(name.encode()) > MOST_NAME_BYTES:
+            fix = f"give a name such as photo.png, with no folder and at most {MOST_NAME_BYTES} bytes"
+            raise FlowmillError("bad-file-name", f"{name[:60]!r} cannot name a file", fix)
+        path = uploads_folder(self._mill.settings.home).resolve() / os.urandom(16).hex() / name
+        await asyncio.to_thread(_write, path, data)
+        return UploadView(reference=str(path), name=name, size=len(data), expires=iso_time(time.time() + self._life))
+
+    async def list(self, run_id: str) -> builtins.list[FileView]:
+        """By path. A run shares its files with the runs above and below it."""
+        return await asyncio.to_thread(_listing, await self._folder(run_id))
+
+    async def download(self, run_id: str, path: str) -> bytes:
+        return await asyncio.to_thread((await self.locate(run_id, path)).read_bytes)
+
+    async def locate(self, run_id: str, path: str) -> Path:
+        """For a door that sends the file itself. `path` is as `list` gives it, or as the run's outputs do."""
+        if found := file_inside(await self._folder(run_id), path):
+            return found
+        raise NotFound("unknown-file", f"the run has no file {path[:200]!r}", "list its files")
+
+    async def prune(self) -> int:
+        """Delete the uploads that have expired. Gives how many."""
+        self._actor.require("admin")
+        return await asyncio.to_thread(_prune, uploads_folder(self._mill.settings.home), time.time() - self._life)
+
+    @property
+    def _life(self) -> float:
+        return min(self._mill.settings.keep_days or UPLOAD_DAYS, 36500) * 86400
+
+    async def _folder(self, run_id: str) -> Path:
+        run = await RunOperations(self._mill, self._actor).locate(run_id)
+        while run.parent:
+            run = await self._mill.runs.locate(run.parent)
+        return run_folder(self._mill.settings.home, run.id).resolve()
+
+
+def _write(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True)
+        with path.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # a run that is resumed after a crash still needs it
+    except OSError as error:
+        shutil.rmtree(path.parent, ignore_errors=True)
+        raise Unavailable(
+            "cannot-store-file", f"the file cannot be stored: {error.strerror}", "check the disk"
+        ) from None
+
+
+def _listing(folder: Path) -> list[FileView]:
+    views = []
+    for name in sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*")):
+        with suppress(FileNotFoundError):  # the run may be at work
+            if found := file_inside(folder, name):
+                stat = found.stat()
+                views.append(FileView(path=name, size=stat.st_size, modified=iso_time(stat.st_mtime)))
+    return views
+
+
+def _prune(uploads: Path, before: float) -> int:
+    count = 0
+    for folder in uploads.glob("*"):
+        with suppress(FileNotFoundError):  # another process may be pruning too
+            if folder.stat().st_mtime < before:
+                shutil.rmtree(folder)
+                count += 1
+    return count
