@@ -1,0 +1,138 @@
+import asyncio
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from flowmill import Flowmill, FlowmillError
+from flowmill.app.operations import Operations
+from flowmill.core.run import run_folder
+from flowmill.stores.runs import RunFilter
+from tests.support.definitions import agent, compute, install, workflow
+from tests.support.probe import probe
+
+LOOP = probe("b", "$.get('n')", foreach={"name": "n", "value": "[1, 2]"})
+THREE = workflow("w", probe("a"), LOOP, probe("c"), inputs={"at": "datetime.now()"}, outputs=["a", "b", "c", "at"])
+
+
+@pytest.fixture
+async def runs(mill, outside):
+    await install(mill, THREE)
+    return Operations(mill).runs
+
+
+async def acting(mill, role, **limits):
+    await mill.users.save(role, role)
+    return Operations(mill, await mill.users.authenticate((await mill.users.issue(role, **limits))[1])).runs
+
+
+async def test_one_idempotency_key_starts_one_run_in_whichever_process(mill, runs, outside):
+    async with Flowmill(home=mill.settings.home, environ={}) as other:
+        doors = [runs, runs, Operations(other).runs]
+        answers = await asyncio.gather(*(door.start("w", {"x": 1}, idempotency_key="k") for door in doors))
+    answers.append(await runs.start("w", {"x": 1}, idempotency_key="k"))
+
+    assert all(answer == answers[0] for answer in answers)
+    assert outside.calls["a"] == 1
+    with pytest.raises(FlowmillError, match="sent with another request"):
+        await runs.start("w", {"x": 2}, idempotency_key="k")
+
+
+async def test_a_replay_from_a_task_takes_over_what_came_before_it(runs, outside):
+    first = await runs.start("w")
+
+    partial = await runs.replay(first["id"], task="c")
+    assert outside.calls == {"a": 1, 1: 1, 2: 1, "c": 2}
+    whole = await runs.replay(first["id"])
+
+    assert partial["id"] != first["id"]
+    assert partial["outputs"] == first["outputs"] != whole["outputs"]
+    assert [run["usage"][0]["calls"] for run in (first, partial, whole)] == [4, 1, 4]
+    with pytest.raises(FlowmillError, match="has no task 'd'"):
+        await runs.replay(first["id"], task="d")
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+async def test_following_gives_every_task_and_then_the_run(mill, runs, outside, elsewhere):
+    outside.delay = lambda key: 0.02
+    run = await runs.start("w", wait=False)
+    async with Flowmill(home=mill.settings.home, environ={}) as other:
+        events = [event async for event in (Operations(other).runs if elsewhere else runs).follow(run["id"])]
+
+    ended = [event["task"]["path"] for event in events if event.get("task", {}).get("state") == "success"]
+    assert sorted(ended) == ["a", "b", "b[0]", "b[1]", "c"]
+    assert events[-1]["run"]["outputs"]["c"] == "c"
+    assert any(event["type"] == "progress" for event in events) != elsewhere
+
+
+async def test_runs_are_paged_and_filtered_by_time(runs):
+    ids = [(await runs.start("w"))["id"] for _ in range(5)]
+    first = await runs.list(limit=3)
+    second = await runs.list(limit=3, before=first["next"])
+    now = datetime.now(UTC)
+
+    assert [run["id"] for run in first["runs"] + second["runs"]] == ids[::-1]
+    assert second["next"] is None
+    assert len((await runs.list(since=now - timedelta(hours=1), until=now))["runs"]) == 5
+    assert (await runs.list(since=now))["runs"] == (await runs.list(until=now - timedelta(hours=1)))["runs"] == []
+
+
+async def test_log_search_takes_words_and_never_operators(runs, outside):
+    outside.failing = {"c"}
+    run = await runs.start("w")
+
+    for words in ("REFUSED service", "'c' failed:", '"refused'):
+        assert [line["run"] for line in (await runs.search_logs(words, level="warning"))["lines"]] == [run["id"]]
+    for words in ("refused OR nothing", "nothing*", "NEAR(", "\0x"):
+        assert (await runs.search_logs(words))["lines"] == []
+
+
+async def test_a_limited_token_runs_its_workflows_and_sees_only_its_own_runs(mill, runs):
+    await install(mill, workflow("other", compute("t", {})))
+    one, two = [await acting(mill, "runner", workflows=["w"]) for _ in "12"]
+    mine, theirs = await one.start("w"), await two.start("w")
+
+    assert [run["id"] for run in (await one.list())["runs"]] == [mine["id"]]
+    for refused, code in [
+        (one.start("other"), "token-limited"),
+        (one.search_logs(), "token-limited"),
+        (one.get(theirs["id"]), "unknown-run"),
+        (one.replay(theirs["id"]), "unknown-run"),
+    ]:
+        with pytest.raises(FlowmillError, match=code):
+            await refused
+
+
+async def test_a_secret_in_a_result_goes_only_to_the_token_that_started_the_run(mill):
+    await mill.secrets.set("BUCKET", "private-bucket")
+    await install(mill, workflow("w", compute("t", {}), outputs={"bucket": "$BUCKET"}))
+    runner, viewer = await acting(mill, "runner"), await acting(mill, "viewer")
+
+    run = await runner.start("w")
+
+    assert run["outputs"]["bucket"] == (await runner.result(run["id"]))["outputs"]["bucket"] == "private-bucket"
+    assert (await viewer.result(run["id"]))["outputs"]["bucket"] == "***"
+    assert (await runner.get(run["id"]))["outputs"]["bucket"] == "***"
+
+
+async def test_pruning_removes_whole_families_and_spares_what_is_unfinished(mill, runs, outside, monkeypatch):
+    await install(mill, agent("agent", {"name": "w"}))
+    outside.hanging = {"a"}
+    unfinished = await runs.start("w", wait=False)
+    await outside.until_in_flight()
+    outside.hanging, outside.failing = set(), {"c"}
+    old = await runs.start("agent", {"large": "x" * 100_000})
+    folder = run_folder(mill.settings.home, old["id"])
+    folder.mkdir(parents=True)
+    kept = await runs.start("w")
+
+    assert await runs.prune(days=1) == 0
+    assert await runs.prune(days=0, keep=1) == 1
+    assert [run.id for run in await mill.runs.find(RunFilter(children=True))] == [kept["id"], unfinished["id"]]
+    assert [line["run"] for line in (await runs.search_logs("refused"))["lines"]] == [kept["id"]]
+    assert not folder.exists()
+    assert mill.store._database.peek().execute("SELECT count(*) FROM blobs").fetchall() == [(0,)]
+
+    later = time.time() + 2 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert await runs.prune(days=1) == 1
