@@ -96,9 +96,20 @@ class Flowmill:
         await active.saved()
         return active
 
-    async def install(self, source: Pathish, *, template: str | None = None) -> "Installed":
-        """Install a template, a folder of YAML files, or one file. If anything is refused, nothing changes."""
-        return await self.templates.install(source, template=template)
+    async def install(
+        self,
+        source: Pathish | bytes,
+        *,
+        template: str | None = None,
+        branch: str | None = None,
+        token: str | None = None,
+        replace: bool = True,
+        overwrite: bool = False,
+    ) -> "Installed":
+        """Install from a folder, file, zip, git URL or built-in name. If anything is refused, nothing changes."""
+        return await self.templates.install(
+            source, template=template, branch=branch, token=token, replace=replace, overwrite=overwrite
+        )
 
     async def validate(self, paths: Iterable[Pathish], *, strict: bool = False) -> list[Problem]:
         return await self.templates.validate(paths, strict=strict)

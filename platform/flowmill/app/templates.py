@@ -1,136 +1,178 @@
-"""Installs templates, and checks files without installing them."""
+"""Installs, upgrades, removes and exports templates, and checks files without installing them."""
 
 import asyncio
-import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace as changed
+from typing import TYPE_CHECKING
 
-from flowmill.core.definition import Definition, Kind
-from flowmill.core.problem import FlowmillError, Problem, refuse_errors
+from flowmill.access.rights import OPERATOR, Actor
+from flowmill.app.installs import DATA_FILES, RECORDS, Choices, Install, Installed, writes_for
+from flowmill.core.codec import decode
+from flowmill.core.definition import Definition
+from flowmill.core.problem import Conflict, NotFound, Problem, nearest
 from flowmill.core.settings import Settings
-from flowmill.formats.workflow import secret_names
-from flowmill.gallery.bundle import Bundle, Reader, locate
-from flowmill.gallery.checks import reference_problems, replacement
-from flowmill.gallery.library import builtin
-from flowmill.gallery.listings import problems_in
+from flowmill.gallery.changes import Changes, Removal, uses
+from flowmill.gallery.data import DataChanges
+from flowmill.gallery.library import builtin_templates
 from flowmill.gallery.names import Name
-from flowmill.gallery.root import GALLERY_REACH, Root, real
-from flowmill.gallery.scan import scan_project
-from flowmill.stores.definitions import Saved
+from flowmill.gallery.offers import Offer, offer_of, offers_in
+from flowmill.gallery.records import Record, content_digest, revision_with
+from flowmill.gallery.sources import Opened, Source, opened
 from flowmill.stores.store import Store
-from flowmill.stores.write import Write
 
 if TYPE_CHECKING:
+    from flowmill.app.validation import Pathish
     from flowmill.documents import Documents
 
-Source = str | os.PathLike[str]
+__all__ = ["Installed", "Templates"]
 
-
-@dataclass(frozen=True, slots=True)
-class Installed:
-    template: str
-    """The name of the folder. Empty for a single file."""
-    definitions: list[Saved]
-    """Each with its revision, and whether it was added, changed or unchanged."""
-    documents: list[str]
-    """The name of each document written."""
-    warnings: list[Problem]
-    secrets: list[str]
-    """The secrets that the definitions name."""
-    host_code: list[str]
-    """The connectors that are Python scripts, which run with this machine's rights."""
+MOST_OPEN_SOURCES = 4
 
 
 class Templates:
+    """Only the operator may name a path on this machine. Changing a Python connector takes `run-code`."""
+
     def __init__(
         self, settings: Settings, store: Store | None = None, documents: "Callable[[], Documents] | None" = None
     ) -> None:
         """Without a store this can only validate."""
-        self._project = settings.project and real(settings.project)
-        self._state = real(settings.home)
-        self._store = store
+        self._settings = settings
+        self._given_store = store
         self._documents = documents
+        self._changing = asyncio.Lock()
+        self._opening = asyncio.Semaphore(MOST_OPEN_SOURCES)
 
-    async def install(self, source: Source, *, template: str | None = None) -> Installed:
-        """Stores all of it in one commit, or raises `Invalid` with every problem and stores nothing."""
-        assert self._store is not None and self._documents is not None
-        bundle = await asyncio.to_thread(self._read, source, template)
-        problems = [*bundle.problems, *await reference_problems(bundle, self._stored)]
-        refuse_errors(problems)
-        for new in bundle.definitions:
-            if problem := replacement(await self._store.definitions.get(new.kind, new.name), new):
-                problems.append(problem)
-        writes: list[Write[Any]] = [self._store.definitions.saving(bundle.definitions)]
-        if bundle.documents:
-            writes.append(self._documents().upserting((d.name, d.value, d.metadata) for d in bundle.documents))
-        saved, *_ = await self._store.commit(self._store.together(*writes))
-        connectors = [definition for definition in bundle.definitions if definition.kind == "connector"]
-        return Installed(
-            template=bundle.template,
-            definitions=saved,
-            documents=[document.name for document in bundle.documents],
-            warnings=problems,
-            secrets=sorted(set(secret_names([definition.body for definition in bundle.definitions]))),
-            host_code=[c.name for c in connectors if c.attachment and c.body.get("filetype") == "pyscript"],
-        )
+    async def installed(self) -> list[Record]:
+        return [Record.decoded(data) for data in (await self._store.shelf(RECORDS).items()).values()]
 
-    async def validate(self, paths: Source | Iterable[Source], *, strict: bool = False) -> list[Problem]:
-        """Every problem in these files, templates and folders. `strict` makes errors of repeated and unknown keys."""
-        sources = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        bundles, problems = await asyncio.to_thread(self._read_each, sources, strict)
-        beside = _by_name(bundles)
-        in_project: dict[Name, Definition] | None = None
+    async def record(self, name: str) -> Record:
+        if data := await self._store.shelf(RECORDS).get(name):
+            return Record.decoded(data)
+        fix = nearest(name, (record.name for record in await self.installed())) or "install it first"
+        raise NotFound("unknown-template", f"no template is installed as {name!r:.200}", fix)
 
-        async def elsewhere(kind: Kind, name: str) -> Definition | None:
-            nonlocal in_project
-            if found := beside.get((kind, name)):
-                return found
-            if in_project is None:
-                in_project = await asyncio.to_thread(self._read_project)
-            return in_project.get((kind, name)) or await self._stored(kind, name)
+    async def offers(
+        self,
+        source: Source | None = None,
+        *,
+        branch: str | None = None,
+        token: str | None = None,
+        actor: Actor = OPERATOR,
+    ) -> list[tuple[Offer, Record | None]]:
+        """The templates in `source`, or the built-in ones, each with its record if it is installed."""
+        if source is None:
+            offers = await asyncio.to_thread(_builtin_offers)
+        else:
+            async with self._opening, opened(source, branch, token, self._settings, local=_is_local(actor)) as place:
+                offers = await asyncio.to_thread(offers_in, place)
+        records = {record.origin: record for record in await self.installed()}
+        return [(offer, records.get(offer.origin)) for offer in offers]
 
-        for bundle in bundles:
-            problems += [*bundle.problems, *await reference_problems(bundle, elsewhere)]
-        return list(dict.fromkeys(problems))  # several templates may list one file
+    async def install(
+        self,
+        source: Source,
+        *,
+        template: str | None = None,
+        branch: str | None = None,
+        token: str | None = None,
+        replace: bool = True,
+        overwrite: bool = False,
+        preview: bool = False,
+        actor: Actor = OPERATOR,
+    ) -> Installed:
+        """Stores all of it in one commit, or raises with every problem and stores nothing."""
+        return await self._install(source, template, branch, token, Choices(replace, overwrite, preview, actor))
 
-    async def _stored(self, kind: Kind, name: str) -> Definition | None:
-        return (self._store and await self._store.definitions.get(kind, name)) or builtin(kind, name)
+    async def upgrade(
+        self,
+        name: str,
+        source: Source | None = None,
+        *,
+        template: str | None = None,
+        branch: str | None = None,
+        token: str | None = None,
+        replace: bool = True,
+        overwrite: bool = False,
+        preview: bool = False,
+        actor: Actor = OPERATOR,
+    ) -> Installed:
+        """As `install`, but edits to definitions that the new version leaves alone are kept."""
+        record = await self.record(name)
+        if source is None:
+            if not record.location:
+                raise Conflict("no-source", f"{name!r} was uploaded, so it has no source", "give the new version")
+            source, template, branch = record.location, template or record.path, branch or record.branch
+            if _is_local(actor):  # a folder here may have a built-in template's name
+                source = builtin_templates().get(source, source)
+        return await self._install(source, template, branch, token, Choices(replace, overwrite, preview, actor), name)
 
-    def _read(self, source: Source, template: str | None) -> Bundle:
-        path = locate(source, template)
-        gallery = None if template is None else Root(real(os.path.expanduser(source)), GALLERY_REACH)
-        bundle = Reader(gallery, self._project, self._state).one(path)
-        bundle.problems += _if_empty([bundle], source)
-        return bundle
+    async def uninstall(self, name: str, *, data: bool = False, actor: Actor = OPERATOR) -> Removal:
+        """Archives the definitions that nothing else has or uses. With `data`, deletes its documents too."""
+        store = self._store
+        async with self._changing:
+            record = await self.record(name)
+            others = [other for other in await self.installed() if other.name != name]
+            changes = Changes(store.definitions, record, others)
+            await changes.release(record.definitions)
+            writes = writes_for(store, changes, actor)
+            if doomed := await DataChanges(store.documents, record, others, changes.removal).release(delete=data):
+                writes.append(store.documents.deleting({"_id": {"$in": [document["_id"] for document in doomed]}}))
+            writes += [store.shelf(shelf).deleting(name) for shelf in (RECORDS, DATA_FILES)]
+            await store.commit(store.together(*writes))
+        return changes.removal
 
-    def _read_each(self, sources: Sequence[Source], strict: bool) -> tuple[list[Bundle], list[Problem]]:
-        reader = Reader(None, self._project, self._state, strict)
-        bundles, problems = [], []
-        for source in sources:
-            try:
-                found = list(reader.each(locate(source)))
-            except FlowmillError as error:
-                problems += problems_in(error)
-            else:
-                bundles += found
-                problems += _if_empty(found, source)
-        return bundles, problems
+    async def export(self, name: str, secrets: Mapping[str, str | None]) -> bytes:
+        """Its definitions with your edits, those that they use, and its documents as they came."""
+        from flowmill.gallery.export import export
 
-    def _read_project(self) -> dict[Name, Definition]:
-        if self._project is None:
-            return {}
-        found = scan_project(self._project, self._state)
-        reader = Reader(None, self._project, self._state)
-        return _by_name([reader.folder(self._project, found.files, found.manifests)])
+        record, records = await self.record(name), await self.installed()
+        definitions: dict[Name, Definition] = {}
+        waiting = list(record.definitions)
+        for each in waiting:
+            if each not in definitions and (found := await self._as_exported(each, record, records)):
+                definitions[each] = found
+                waiting += uses(found)
+        data = decode(await self._store.shelf(DATA_FILES).get(name) or b"")
+        return await asyncio.to_thread(export, record, list(definitions.values()), data, secrets)
+
+    async def validate(self, paths: "Pathish | Iterable[Pathish]", *, strict: bool = False) -> list[Problem]:
+        from flowmill.app.validation import Validation
+
+        return await Validation(self._settings, self._given_store).validate(paths, strict=strict)
+
+    @property
+    def _store(self) -> Store:
+        assert self._given_store is not None
+        return self._given_store
+
+    async def _install(
+        self,
+        source: Source,
+        template: str | None,
+        branch: str | None,
+        token: str | None,
+        choices: Choices,
+        upgrading: str | None = None,
+    ) -> Installed:
+        assert self._documents is not None
+        opening = opened(source, branch, token, self._settings, local=_is_local(choices.actor))
+        async with self._opening, opening as place, self._changing:
+            install = Install(self._settings, self._store, self._documents, place, await self.installed(), choices)
+            return await install.carry_out(template, await self.record(upgrading) if upgrading else None)
+
+    async def _as_exported(self, name: Name, record: Record, records: list[Record]) -> Definition | None:
+        """As stored, unless another template has replaced this one's."""
+        stored = await self._store.definitions.get(*name)
+        held, mine = stored and content_digest(stored), record.definitions.get(name)
+        if held and mine and held != mine and any(other.definitions.get(name) == held for other in records):
+            return await revision_with(self._store.definitions, name, mine)
+        return stored
 
 
-def _by_name(bundles: list[Bundle]) -> dict[Name, Definition]:
-    return {(found.kind, found.name): found for bundle in bundles for found in bundle.definitions}
+def _is_local(actor: Actor) -> bool:
+    return actor.origin == OPERATOR.origin
 
 
-def _if_empty(bundles: list[Bundle], source: Source) -> list[Problem]:
-    if any(b.definitions or b.documents or any(p.severity == "error" for p in b.problems) for b in bundles):
-        return []
-    fix = "name a template's folder, or a YAML file that starts with a key such as `workflow:`"
-    return [Problem("nothing-found", f"{source} holds no definitions and no documents", fix)]
+def _builtin_offers() -> list[Offer]:
+    folders = builtin_templates()
+    return [changed(offer_of(Opened(folder, name, name), folder), path=name) for name, folder in folders.items()]

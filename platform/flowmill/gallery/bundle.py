@@ -30,9 +30,9 @@ class Bundle:
 
 def locate(source: str | os.PathLike[str], template: str | None = None) -> Path:
     """The real place of a file, a folder, a built-in template, or `template` within the gallery `source`."""
-    path = real(os.path.expanduser(source))
+    path = real(os.path.expanduser(source).replace("\0", ""))
     if template is not None and os.path.isdir(path):
-        return _template_in(path, template)
+        return template_in(path, template)
     if template is None and os.path.exists(path) and str(source):
         return path
     builtins = builtin_templates()
@@ -44,13 +44,14 @@ def locate(source: str | os.PathLike[str], template: str | None = None) -> Path:
     raise NotFound("source-not-found", f"there is no {what} {str(source)!r:.200}", fix)
 
 
-def _template_in(gallery: Path, template: str) -> Path:
+def template_in(gallery: Path, template: str) -> Path:
     """`template` is a path in the gallery, or the end of just one template's path."""
+    template = template.replace("\\", "/")
     folder = real(gallery / template.replace("\0", ""))
     if folder.is_relative_to(gallery) and manifest_in(folder):
         return folder
     known = _folders(scan(gallery))
-    matches = [path for path in known if path.endswith(f"/{template.strip('/')}")]
+    matches = [path for path in known if f"/{gallery.name}/{path}".endswith(f"/{template.strip('/')}")]
     if len(matches) == 1:
         return gallery / matches[0]
     fix = f"write one of {', '.join(matches)}" if matches else nearest(template, known)
@@ -116,7 +117,8 @@ class Reader:
         """A project's files may name each other. A template counts as one of them only in a declared project."""
         if self.project and folder.is_relative_to(self.project) and (not downloaded or settings_file(self.project)):
             folder = self.project
-        return replace(self.bounds or Root(folder, GALLERY_REACH), state=self.state, shown_from=Path.cwd())
+        root = self.bounds or Root(folder, GALLERY_REACH)
+        return replace(root, state=self.state, shown_from=root.shown_from or Path.cwd())
 
     def _file(self, path: Path) -> Bundle:
         root = self._root(path.parent)

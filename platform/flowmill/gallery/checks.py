@@ -1,12 +1,13 @@
 """How definitions fit with others: the names that they use, and what they replace."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
 from flowmill.connectors import check_command
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.problem import Problem, nearest
-from flowmill.formats.workflow import references
+from flowmill.formats.workflow import references, spec_of
+from flowmill.formats.workflow.specs import Runnable
 from flowmill.gallery.bundle import Bundle
 from flowmill.models import is_model_connector
 
@@ -32,15 +33,22 @@ async def reference_problems(bundle: Bundle, elsewhere: Lookup) -> list[Problem]
     return problems
 
 
-def replacement(old: Definition | None, new: Definition) -> Problem | None:
-    """A warning if installing `new` changes what another template, or the project, has put in the store."""
-    if old is None or (old.body, old.attachment) == (new.body, new.attachment):
-        return None
-    what = f"the {new.kind} {new.name!r}"
-    if old.project_file:
-        cause = f"the project's {old.project_file} defines {what} too, and wins whenever the project is loaded"
-        return Problem("project-wins", cause, "edit that file, or rename one of the two", new.at, "warning")
-    if old.template and old.template != new.template:
-        cause = f"this replaces {what} of the template {old.template!r}"
-        return Problem("replaces-definition", cause, "rename it if both are needed", new.at, "warning")
-    return None
+def is_host_code(definition: Definition) -> bool:
+    """Whether it is a Python script, which runs with this machine's rights."""
+    is_script = definition.kind == "connector" and definition.body.get("filetype") == "pyscript"
+    return is_script and bool(definition.attachment)
+
+
+def models_of(definitions: Iterable[Definition]) -> list[str]:
+    """The models that tasks ask for, as they name them."""
+    specs = (spec_of(definition) for definition in definitions)
+    uses = [task.connector for spec in specs if isinstance(spec, Runnable) for task in spec.steps() if task.connector]
+    named = ((use.name, use.model) for use in uses if use.model or not use.name or is_model_connector(use.name))
+    return sorted({"/".join(filter(None, parts)) or "default" for parts in named})
+
+
+def if_empty(bundles: list[Bundle], source: object) -> list[Problem]:
+    if any(b.definitions or b.documents or any(p.severity == "error" for p in b.problems) for b in bundles):
+        return []
+    fix = "name a template's folder, or a YAML file that starts with a key such as `workflow:`"
+    return [Problem("nothing-found", f"{source} holds no definitions and no documents", fix)]

@@ -20,6 +20,12 @@ class Dataset(NamedTuple):
     metadata: Values
     value: Any
     at: Position
+    filename: str
+    filetype: str
+    text: str
+    """The file that `value` was read from."""
+    skill: str = ""
+    """The skill whose reference it is, if any."""
 
 
 def problems_in(error: FlowmillError) -> list[Problem]:
@@ -71,7 +77,7 @@ class Listing:
         datasets = aside._datasets(yaml, yaml.value["skill"], "references")
         self.problems += [p if p.code == "unknown-key" else replace(p, severity="warning") for p in aside.problems]
         # Skills give their guides the same name, so with no metadata one would replace another's.
-        return [dataset._replace(metadata=dataset.metadata or {"skill": skill}) for dataset in datasets]
+        return [dataset._replace(metadata=dataset.metadata or {"skill": skill}, skill=skill) for dataset in datasets]
 
     def _datasets(self, yaml: Yaml, holder: Values, key: str) -> list[Dataset]:
         datasets = []
@@ -85,7 +91,8 @@ class Listing:
     def _dataset(self, yaml: Yaml, entry: Values) -> Dataset:
         from flowmill.gallery.datasets import MAX_MEGABYTES, READERS, SHORT_NAMES
 
-        path = self.root.find(yaml.text(entry, "filename"), self.path, yaml.at(entry, "filename"))
+        filename = yaml.text(entry, "filename")
+        path = self.root.find(filename, self.path, yaml.at(entry, "filename"))
         filetype = (yaml.text(entry, "filetype") or path.suffix[1:]).lower()
         if not (read := READERS.get(SHORT_NAMES.get(filetype, filetype))):
             cause = f"{filetype!r} is not a filetype for documents"
@@ -93,8 +100,9 @@ class Listing:
         if not isinstance(metadata := entry.get("metadata") or {}, dict):
             fix = "write `key: value` lines under it"
             raise FlowmillError("wrong-type", "`metadata` is not a mapping", fix, yaml.at(entry, "metadata"))
-        value = read(read_text(path, MAX_MEGABYTES), self.root.shown(path))
-        return Dataset(yaml.text(entry, "name"), metadata, value, yaml.at(entry, "name"))
+        text = read_text(path, MAX_MEGABYTES)
+        value = read(text, self.root.shown(path))
+        return Dataset(yaml.text(entry, "name"), metadata, value, yaml.at(entry, "name"), filename, filetype, text)
 
     def _load(self, text: str) -> Yaml:
         yaml = load_yaml(text, self.root.shown(self.path))

@@ -30,6 +30,8 @@ class Scan:
 
     files: list[str] = field(default_factory=list)
     """YAML files, but for those in the templates and projects below."""
+    within: list[str] = field(default_factory=list)
+    """The YAML files in the templates below, listed or not."""
     manifests: list[str] = field(default_factory=list)
     """Of the templates below the folder."""
     projects: list[str] = field(default_factory=list)
@@ -75,9 +77,12 @@ def scan(folder: Path, state: Path | None = None, most: int = MAX_ENTRIES) -> Sc
             if entry.is_dir(follow_symlinks=False):
                 if name not in _OTHERS_FOLDERS and entry.path != str(state):
                     waiting.append((f"{prefix}{name}/", in_template))
-            elif name.endswith(YAML_SUFFIXES) and not in_template and name not in _NO_DEFINITIONS:
-                found.files.append(prefix + name)
-    return Scan(sorted(found.files), sorted(found.manifests), sorted(found.projects), found.stamps, not waiting)
+            elif name.endswith(YAML_SUFFIXES) and name not in _NO_DEFINITIONS:
+                (found.within if in_template else found.files).append(prefix + name)
+    for paths in (found.files, found.within, found.manifests, found.projects):
+        paths.sort()
+    found.complete = not waiting
+    return found
 
 
 def scan_project(folder: Path, state: Path) -> Scan:

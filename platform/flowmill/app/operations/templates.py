@@ -3,15 +3,14 @@
 import builtins
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
-
-from typing_extensions import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from flowmill.app.operations import Subject
 from flowmill.app.views import InstalledView, ProblemView, installed_view, problem_view
 
 if TYPE_CHECKING:
-    from flowmill.app.templates import Installed, Removal
+    from flowmill.app.templates import Installed
+    from flowmill.gallery.changes import Removal
     from flowmill.gallery.names import Name
     from flowmill.gallery.records import Record
 
@@ -224,7 +223,7 @@ def _template_view(record: "Record") -> TemplateView:
         commit=record.commit or None,
         installed=datetime.fromtimestamp(record.installed, UTC).isoformat(),
         definitions=_names(record.definitions),
-        documents=[name for name, _ in record.documents.values()],
+        documents=[document.name for document in record.documents.values()],
     )
 
 
