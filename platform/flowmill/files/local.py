@@ -17,7 +17,7 @@ def uploads_folder(home: Path) -> Path:
 
 
 def readable_path(path: str, settings: Settings, caller: Caller) -> Path:
-    """The real place of a file in the project or the run's folder, or of an upload. A relative path is tried in that order.
+    """The real place of an upload, or of a file in the project or the run's folder, which are tried in that order.
 
     The project's dot-files and Flowmill's own state are not readable. The error is the same whether a file is
     missing or out of bounds, so that it tells nothing about the rest of the machine.

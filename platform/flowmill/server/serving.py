@@ -12,6 +12,7 @@ from flowmill.app.keeper import Keeper
 from flowmill.app.mill import Flowmill
 from flowmill.core.problem import FlowmillError
 from flowmill.server.app import create_app
+from flowmill.server.metrics import observing
 
 SHORTEST_PUBLIC_KEY = 16
 
@@ -32,8 +33,9 @@ async def serving(mill: Flowmill, host: str = "127.0.0.1", port: int = 8080) -> 
     with _bind(host, port) as listening:
         address, port = listening.getsockname()[:2]
         _check_key(mill, address)
+        app = create_app(mill)
         config = uvicorn.Config(
-            create_app(mill),
+            app,
             http="httptools",
             ws="none",
             lifespan="off",
@@ -46,7 +48,7 @@ async def serving(mill: Flowmill, host: str = "127.0.0.1", port: int = 8080) -> 
         )
         listener, task = Listener(config), None
         try:
-            async with Keeper(mill).working():
+            async with observing(app), Keeper(mill).working():
                 task = asyncio.create_task(listener.serve([listening]))
                 yield f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         finally:

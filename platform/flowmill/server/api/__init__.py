@@ -1,0 +1,19 @@
+"""Flowmill's own API, which the client, the command line and the console use."""
+
+from fastapi import APIRouter
+
+from flowmill.server.api import definitions, docs, documents, files, runs, secrets, status, templates, users
+from flowmill.server.api.routing import failure
+from flowmill.server.protocol import Protocol
+
+router = APIRouter(prefix="/api")
+for subject in (runs, definitions, templates, documents, files, secrets, users, status, docs):
+    router.include_router(subject.router)
+
+protocol = Protocol(
+    prefixes=("/api",),
+    router=router,
+    error_body=failure,
+    public=("/api/health", "/api/ready", "/api/openapi.json", "/api/docs", "/api/docs/"),
+    invalid_status=422,
+)

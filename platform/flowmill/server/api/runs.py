@@ -1,0 +1,157 @@
+"""Routes for runs and their logs."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import Header, Query, Response
+from pydantic import Field
+
+from flowmill.app.operations.runs import LogPage, RunPage
+from flowmill.app.views import LogView, RunDetail, TaskView
+from flowmill.core.caller import Level
+from flowmill.core.definition import Kind
+from flowmill.core.run import State
+from flowmill.server.api.events import event_stream
+from flowmill.server.api.routing import LARGEST, Deleted, Fields, Limit, Number, other_than_json, subject
+from flowmill.server.protocol import Ops
+
+router = subject("runs")
+
+Whole = Annotated[bool, Query(description="Give values of 32 KB or more, and not a note of their size.")]
+
+
+class Waiting(Fields):
+    wait: bool = True
+    """Answer when the run has ended. Otherwise, as soon as it is on disk."""
+
+
+class Start(Waiting):
+    name: str
+    inputs: dict[str, Any] = Field(default_factory=dict)
+    kind: Kind | None = None
+    """By default a workflow, else an agent, else a skill."""
+
+
+class Resume(Waiting):
+    latest: bool = False
+    """Use the definitions as they are now."""
+    fresh: bool = False
+    """Make a failed task's calls again, even where a result was kept."""
+
+
+class Replay(Waiting):
+    task: str | None = None
+    """Take over what came before this task, and run from there."""
+    latest: bool = False
+    """Use the definitions as they are now."""
+
+
+class Prune(Fields):
+    days: float = Field(ge=0, le=36_500)
+    """Delete finished runs older than this. 0 sets no limit."""
+    keep: int = Field(0, ge=0, le=LARGEST)
+    """Delete finished runs that are not among the last so many. 0 sets no limit."""
+
+
+@router.post("/runs")
+async def start_run(
+    ops: Ops, body: Start, idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None
+) -> RunDetail:
+    """A run that fails is still a 200, with its `error`. A repeated `Idempotency-Key` gives the run that it started."""
+    return await ops.runs.start(body.name, body.inputs, kind=body.kind, wait=body.wait, idempotency_key=idempotency_key)
+
+
+@router.get("/runs")
+async def list_runs(
+    ops: Ops,
+    name: str | None = None,
+    kind: Kind | None = None,
+    state: State | None = None,
+    user: str | None = None,
+    parent: str | None = None,
+    children: bool = False,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    before: str | None = None,
+    limit: Limit = 50,
+) -> RunPage:
+    """Newest first. For the next page, pass `next` as `before`. `children` includes runs that other runs started."""
+    return await ops.runs.list(
+        name=name,
+        kind=kind,
+        state=state,
+        user=user,
+        parent=parent,
+        children=children,
+        since=since,
+        until=until,
+        before=before,
+        limit=limit,
+    )
+
+
+@router.post("/runs/prune")
+async def prune_runs(ops: Ops, body: Prune) -> Deleted:
+    """Delete finished runs, with their logs and files."""
+    return Deleted(deleted=await ops.runs.prune(days=body.days, keep=body.keep))
+
+
+@router.get("/runs/{run_id}")
+async def get_run(ops: Ops, run_id: str, whole: Whole = False) -> RunDetail:
+    """The start of an id will do, if only one run has it."""
+    return await ops.runs.get(run_id, whole=whole)
+
+
+@router.get("/runs/{run_id}/result")
+async def wait_for_run(ops: Ops, run_id: str) -> RunDetail:
+    """Answers when the run has ended."""
+    return await ops.runs.result(run_id)
+
+
+@router.get("/runs/{run_id}/events", **other_than_json("text/event-stream"))
+async def follow_run(ops: Ops, run_id: str) -> Response:
+    """Server-sent events from the run's start, each an `EventView`. The last is `run`, or else `error`."""
+    return event_stream(ops.runs.follow((await ops.runs.locate(run_id)).id))
+
+
+@router.get("/runs/{run_id}/tasks")
+async def list_tasks(ops: Ops, run_id: str, whole: Whole = False) -> list[TaskView]:
+    """One for each attempt at each task and item."""
+    return await ops.runs.tasks(run_id, whole=whole)
+
+
+@router.get("/runs/{run_id}/logs")
+async def get_log(ops: Ops, run_id: str) -> list[LogView]:
+    """The lines of the run and of its children, by time."""
+    return await ops.runs.logs(run_id)
+
+
+@router.post("/runs/{run_id}/cancel")
+async def cancel_run(ops: Ops, run_id: str) -> RunDetail:
+    """A run that has finished is a 409."""
+    return await ops.runs.cancel(run_id)
+
+
+@router.post("/runs/{run_id}/resume")
+async def resume_run(ops: Ops, run_id: str, body: Resume | None = None) -> RunDetail:
+    """Carry on a failed, cancelled or interrupted run. Finished tasks are not run again."""
+    return await ops.runs.resume(run_id, **dict(body or Resume()))
+
+
+@router.post("/runs/{run_id}/replay")
+async def replay_run(ops: Ops, run_id: str, body: Replay | None = None) -> RunDetail:
+    """Start a new run on the same inputs."""
+    return await ops.runs.replay(run_id, **dict(body or Replay()))
+
+
+@router.get("/logs")
+async def search_logs(
+    ops: Ops,
+    words: Annotated[str, Query(max_length=1000)] = "",
+    level: Level | None = None,
+    name: str | None = None,
+    before: Number = None,
+    limit: Limit = 100,
+) -> LogPage:
+    """Lines of any run that hold all of `words`, at `level` or a graver one, newest first."""
+    return await ops.runs.search_logs(words, level=level, name=name, before=before, limit=limit)

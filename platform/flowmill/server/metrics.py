@@ -1,0 +1,74 @@
+"""What the server has done since it started, for Prometheus."""
+
+from collections import OrderedDict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from flowmill.app.mill import Flowmill
+from flowmill.core.run import Run
+from flowmill.core.usage import Usage
+from flowmill.engine.gate import Gate
+from flowmill.server.traces import tracing
+
+MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
+MOST_REMEMBERED = 10_000
+
+
+class Metrics:
+    def __init__(self, gate: Gate) -> None:
+        self._registry = own = CollectorRegistry()
+        self._runs = Counter("flowmill_runs", "Runs that ended, children too.", ["name", "state"], registry=own)
+        self._seconds = Histogram(
+            "flowmill_run_seconds", "How long runs took.", ["name"], buckets=SECONDS, registry=own
+        )
+        self._calls = Counter("flowmill_model_calls", "Model calls.", ["model"], registry=own)
+        self._tokens = Counter("flowmill_model_tokens", "Tokens.", ["model", "direction"], registry=own)
+        self._cost = Counter("flowmill_model_cost_usd", "Cost, where a price is known.", ["model"], registry=own)
+        Gauge("flowmill_runs_running", "Runs under way, without children.", registry=own).set_function(
+            lambda: gate.running
+        )
+        Gauge("flowmill_runs_queued", "Runs that wait for their turn.", registry=own).set_function(lambda: gate.queued)
+        ProcessCollector(registry=own)
+        self._counted: OrderedDict[str, list[Usage]] = OrderedDict()
+        """What has been counted for runs that may be resumed, and would then end again with the whole sum."""
+
+    def observe(self, run: Run) -> None:
+        self._runs.labels(run.name, run.state.value).inc()
+        if run.started and run.finished:
+            self._seconds.labels(run.name).observe(run.finished - run.started)
+        if run.usage and run.parent is None:  # a run's usage includes its children's
+            self._spend(run)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def _spend(self, run: Run) -> None:
+        earlier = {usage.model: usage for usage in self._counted.pop(run.id, ())}
+        for usage in run.usage:
+            new = usage.less(earlier[usage.model]) if usage.model in earlier else usage
+            self._calls.labels(new.model).inc(max(new.calls, 0))
+            self._tokens.labels(new.model, "input").inc(max(new.input_tokens, 0))
+            self._tokens.labels(new.model, "output").inc(max(new.output_tokens, 0))
+            if new.cost is not None:
+                self._cost.labels(new.model).inc(max(new.cost, 0))
+        if not run.state.ok:
+            self._counted[run.id] = run.usage
+            if len(self._counted) > MOST_REMEMBERED:
+                self._counted.popitem(last=False)
+
+
+@asynccontextmanager
+async def observing(app: FastAPI) -> AsyncIterator[None]:
+    """Keep metrics, and send traces if they are asked for, of the runs that end within the block."""
+    mill: Flowmill = app.state.mill
+    metrics = app.state.metrics = Metrics(mill.engine.gate)
+    mill.engine.observers.append(metrics.observe)
+    try:
+        async with tracing(mill):
+            yield
+    finally:
+        mill.engine.observers.remove(metrics.observe)
