@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from flowmill.app.mill import Flowmill
 from flowmill.core.problem import Invalid
 from flowmill.models import is_model_connector
 from tests.support.needs import shared
@@ -52,3 +53,23 @@ def reports(problem, defect):
 
 def undefined(defect):
     return defect.rpartition(": ")[2].removesuffix(" is defined nowhere").partition(" ")[2]
+
+
+async def test_the_whole_gallery_shares_one_home_exports_and_leaves_nothing_behind(mill, templates, tmp_path):
+    sound = [name for name, defects in DEFECTS.items() if not defects]
+    for template in sound:
+        installed = await mill.install(GALLERY / template)
+        assert (installed.previous_version, installed.removal.archived) == (None, [])
+        assert len(installed.replaced) == sum(saved.change == "changed" for saved in installed.definitions)
+
+    records = await mill.templates.installed()
+    assert len(records) == len(sound)
+    async with Flowmill(home=tmp_path, environ={}) as second:
+        for record in records:
+            copy = await second.install(await templates.export(record.name))
+            exported = await second.templates.record(copy.template)
+            assert record.definitions.items() <= exported.definitions.items()
+            assert record.documents == exported.documents
+    for record in records:
+        await templates.uninstall(record.name, data=True)
+    assert (await mill.store.definitions.current(), await mill.store.documents.count({})) == ([], 0)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import signal
+import socket
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
@@ -82,7 +83,7 @@ async def _pinned(url: URL, settings: Settings) -> dict[str, str]:
     Network(settings).check(url)
     config, host = {"http.followRedirects": "false"}, url.raw_host or ""
     try:
-        found = await guarded(ThreadedResolver()).resolve(host, url.port or 0, family=0)
+        found = await guarded(ThreadedResolver()).resolve(host, url.port or 0, family=socket.AF_UNSPEC)
     except (OSError, UnicodeError):
         if any(settings.environ.get(name) for name in _PROXIES):
             return config  # the proxy resolves it
