@@ -11,12 +11,12 @@ from flowmill.app.feed import feed
 from flowmill.app.mill import Flowmill
 from flowmill.app.operations import Operations
 from flowmill.core.codec import Values
-from flowmill.core.definition import Kind
+from flowmill.core.definition import Definition, Kind
 from flowmill.core.plan import Plan
 from flowmill.core.run import Event
 from flowmill.engine.active import ActiveRun
 
-__all__ = ["Turn", "answer_of", "plan_of", "streamed_turn"]
+__all__ = ["Turn", "answer_of", "chat_models", "plan_of", "streamed_turn"]
 
 _sources: WeakKeyDictionary[Flowmill, dict[tuple[Kind, str], tuple[int, Source | None]]] = WeakKeyDictionary()
 
@@ -50,6 +50,14 @@ class Turn:
             self.diverged = not answer.startswith(sent)
             if not self.diverged and len(answer) > len(sent):
                 yield answer[len(sent) :]
+
+
+async def chat_models(ops: Operations) -> list[Definition]:
+    """The workflows and agents that the actor may run, by name. A workflow hides an agent of its name."""
+    await ops.mill.refresh()
+    current = ops.mill.store.definitions.current
+    found = {each.name: each for each in (*await current("agent"), *await current("workflow"))}
+    return [found[name] for name in sorted(found) if ops.actor.may_run(name)]
 
 
 async def plan_of(ops: Operations, name: str, kind: Kind | None = None) -> Plan:

@@ -9,6 +9,7 @@ from flowmill.formats.workflow.specs import STATUS
 
 ANSWER_KEYS = ("response_text", "content", "message", "result", "answer")
 NEVER_THE_ANSWER = (STATUS, "thread_id", "document_id")
+EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
 def answer_of(run: Run) -> str:
@@ -23,7 +24,8 @@ def answer_of(run: Run) -> str:
 def pick_answer(outputs: Values) -> Any:
     """The first of `ANSWER_KEYS` that is not empty, else the only text, else all of the outputs."""
     for key in ANSWER_KEYS:
-        if outputs.get(key) not in (None, "", [], {}):
+        if outputs.get(key) not in EMPTY:
             return outputs[key]
-    texts = [outputs[key] for key in outputs if key not in NEVER_THE_ANSWER and isinstance(outputs[key], str)]
+    others = [outputs[key] for key in outputs if key not in NEVER_THE_ANSWER and outputs[key] not in EMPTY]
+    texts = [value for value in others if isinstance(value, str)]
     return texts[0] if len(texts) == 1 else {key: outputs[key] for key in outputs if key != STATUS}

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from flowmill.app.catalog import Catalog
 from flowmill.app.chat_answer import pick_answer
+from flowmill.app.chat_text import Field
 from flowmill.app.chat_values import UNKNOWN, Opaque, Partial, Unknowable, View, settled
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
@@ -36,8 +37,8 @@ Found = dict[tuple[Kind, str], Any]
 class Source(NamedTuple):
     task: tuple[str, str]
     """The name of the run, and the prompt task's path in it."""
-    field: tuple[str, ...]
-    """The keys that lead to the answer in a JSON reply. Empty if the whole reply is the answer."""
+    field: Field
+    """Where the answer is in a JSON reply. Empty if the whole reply is the answer."""
     trimmed: bool = False
 
 
@@ -110,13 +111,8 @@ class Rehearsal:
         if isinstance(runnable, Workflow):
             return View(state).evaluate(runnable.outputs, state)
         written = {key for step in runnable.steps() for key in step.outputs}
-        return Partial(
-            {
-                key: value
-                for key, value in state.items()
-                if given is not None or key in written or key not in declared and key != "messages"
-            }
-        )
+        said = {"messages", *declared} - written if given is None else ()
+        return Partial({key: value for key, value in state.items() if key not in said})
 
     def _step(self, plan: Plan, node: Node, state: Partial) -> Partial:
         task: Task = node.task
@@ -162,23 +158,26 @@ class Rehearsal:
             result = view.evaluate(mapping.outputs, state) if mapping else inputs
         elif isinstance(task, ExpressionTask):
             result = {}
-        return result, result.get if isinstance(result, Opaque) else task.getter(result, view)
+        return result, None if isinstance(result, Opaque) else task.getter(result, view)
 
     def _reply(self, where: tuple[str, str], task: PromptTask) -> tuple[Any, Getter | None]:
         prompt = self._found.get(("prompt", (task.prompt or task).name))
         if prompt and prompt.schema is not None:
-            return self._sample(where, (), prompt.schema), None
+            sample = self._sample(where, (), prompt.schema)
+            return Opaque() if sample is UNKNOWN else sample, None
         text = self._mark(Source(where, ()))
         envelope = task.getter(text, View(Partial()))  # type: ignore[arg-type]
         assert envelope
         # Any other key is looked up in the reply, read as JSON.
         return text, lambda key, default=None: envelope(key) or self._mark(Source(where, (key,)))
 
-    def _sample(self, where: tuple[str, str], field: tuple[str, ...], schema: Any) -> Any:
+    def _sample(self, where: tuple[str, str], field: Field, schema: Any) -> Any:
         if not isinstance(schema, dict):
             return UNKNOWN
         if isinstance(properties := schema.get("properties"), dict):
             return Partial({key: self._sample(where, (*field, key), each) for key, each in properties.items()})
+        if field and "items" in schema:
+            return [self._sample(where, (*field, 0), schema["items"]), UNKNOWN]
         is_text = schema.get("type") in ("string", ["string", "null"]) and "enum" not in schema
         return self._mark(Source(where, field)) if field and is_text else UNKNOWN
 
@@ -192,6 +191,6 @@ class Rehearsal:
     def _within(self, value: Any) -> Iterable[Marker]:
         if isinstance(value, str) and value in self._markers:
             yield self._markers[value]
-        elif isinstance(value, dict | list):
+        elif type(value) in (dict, list, Partial):
             for item in value.values() if isinstance(value, dict) else value:
                 yield from self._within(item)

@@ -12,11 +12,14 @@ _MARK = re.compile(r'["{}\[\],]')
 _OPENING = re.compile(r"\s*(?:(`+[a-zA-Z]*)\s*)?")
 _decode = json.JSONDecoder(strict=False).decode
 
+Field = tuple[str | int, ...]
+"""The keys and list positions that lead to a value in JSON."""
+
 
 class AnswerReader:
     """`field` leads to the answer inside a JSON reply, and is empty if the reply itself is the answer."""
 
-    def __init__(self, field: tuple[str, ...], trimmed: bool) -> None:
+    def __init__(self, field: Field, trimmed: bool) -> None:
         self._field = JsonField(field) if field else None
         self._trimmed = trimmed
         self._begun = False
@@ -38,10 +41,10 @@ class AnswerReader:
 class JsonField:
     """Gives the string at `path` in a JSON object, which may stand in a code fence. Other text gives nothing."""
 
-    def __init__(self, path: tuple[str, ...]) -> None:
+    def __init__(self, path: Field) -> None:
         self._path = list(path)
-        self._keys: list[str | None] = []
-        """The way to where we are. None stands for a list."""
+        self._keys: list[str | int] = []
+        """The way to where we are."""
         self._key: list[str] | None = None
         """Set from where a key is due until its end."""
         self._in_string = self._done = False
@@ -76,11 +79,13 @@ class JsonField:
             self._in_string = True
             return
         if mark in "{[":
-            self._keys.append("" if mark == "{" else None)
+            self._keys.append("" if mark == "{" else 0)
         elif mark in "}]":
             self._keys.pop()
             self._done = not self._keys
-        self._key = [] if mark in "{," and self._keys[-1] is not None else None
+        elif isinstance(self._keys[-1], int):
+            self._keys[-1] += 1
+        self._key = [] if mark in "{," and isinstance(self._keys[-1], str) else None
 
     def _read_string(self, text: str, at: int) -> tuple[int, str]:
         characters = _CHARACTERS.match(text, at)

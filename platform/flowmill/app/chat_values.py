@@ -36,7 +36,7 @@ class Opaque(dict[str, Any]):
     def _refuse(self, *_: Any) -> NoReturn:
         raise Unknowable
 
-    get = __getitem__ = __contains__ = __iter__ = __len__ = _refuse
+    get = keys = values = items = __getitem__ = __contains__ = __iter__ = __len__ = __eq__ = __ne__ = _refuse
 
 
 class View:
@@ -49,8 +49,6 @@ class View:
         raise Unknowable
 
     def evaluate(self, expressions: Expressions, value: Any, get: Getter | None = None) -> Partial:
-        if value is UNKNOWN:
-            value = Opaque()
         return Partial({key: settled(each, value, self, get) for key, each in expressions.items()})
 
     def declared(self, inputs: Inputs) -> Partial:
@@ -67,6 +65,7 @@ class View:
 def settled(evaluate: Callable[..., Any], *arguments: Any) -> Any:
     """The result, or `UNKNOWN`."""
     try:
-        return evaluate(*arguments)
+        result = evaluate(*arguments)
     except (Unknowable, FlowmillError):
         return UNKNOWN
+    return UNKNOWN if isinstance(result, Opaque) else result
