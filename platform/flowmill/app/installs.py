@@ -12,10 +12,10 @@ from flowmill.core.codec import encode
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.problem import Conflict, Problem, refuse_errors
 from flowmill.core.settings import Settings
-from flowmill.formats.workflow import references, secret_names
+from flowmill.formats.workflow import secret_names
 from flowmill.gallery.bundle import Bundle, Reader
 from flowmill.gallery.changes import Changes, Removal
-from flowmill.gallery.checks import if_empty, is_host_code, models_of, reference_problems
+from flowmill.gallery.checks import if_empty, is_host_code, models_of, reference_problems, references_in
 from flowmill.gallery.data import DataChanges
 from flowmill.gallery.library import builtin
 from flowmill.gallery.names import Name
@@ -120,7 +120,7 @@ class Install:
             documents=[document.name for document in data.writes],
             warnings=[self.source.told(problem) for problem in (*found, *changes.warnings, *data.warnings)],
             secrets=sorted(set(secret_names([definition.body for definition in definitions]))),
-            models=models_of(definitions),
+            models=await asyncio.to_thread(models_of, definitions),
             host_code=[definition.name for definition in definitions if is_host_code(definition)],
         )
 
@@ -151,8 +151,10 @@ class Install:
         neighbours = Neighbours(Root(gallery, 0, real(self.settings.home), shown_from), folder)
         seen = {(each.kind, each.name) for each in bundle.definitions} | bundle.broken
         brought = []
-        for definition in bundle.definitions:  # grows, as what is brought may use more
-            for kind, name, at, _ in references(definition):
+        unread = 0
+        while fresh := bundle.definitions[unread:]:  # what is brought may use more
+            unread = len(bundle.definitions)
+            for kind, name, at, _ in await asyncio.to_thread(references_in, fresh):
                 if (kind, name) in seen or (kind == "connector" and is_model_connector(name)):
                     continue
                 seen.add((kind, name))

@@ -1,5 +1,6 @@
 """How definitions fit with others: the names that they use, and what they replace."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from flowmill.formats.workflow import references, spec_of
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.gallery.bundle import Bundle
 from flowmill.models import is_model_connector
+from flowmill.tasks.base import Reference
 
 Lookup = Callable[[Kind, str], Awaitable[Definition | None]]
 
@@ -19,7 +21,7 @@ async def reference_problems(bundle: Bundle, elsewhere: Lookup) -> list[Problem]
     definitions = bundle.definitions
     known: dict[tuple[Kind, str], Definition | None] = {(d.kind, d.name): d for d in definitions}
     problems = []
-    for kind, name, at, command in (reference for definition in definitions for reference in references(definition)):
+    for kind, name, at, command in await asyncio.to_thread(references_in, definitions):
         if (kind, name) in bundle.broken or (kind == "connector" and is_model_connector(name)):
             continue
         if (kind, name) not in known:
@@ -28,9 +30,13 @@ async def reference_problems(bundle: Bundle, elsewhere: Lookup) -> list[Problem]
             names = (definition.name for definition in definitions if definition.kind == kind)
             fix = nearest(name, names, "define it, or install the template that does")
             problems.append(Problem("undefined-reference", f"no {kind} is named {name!r}", fix, at, "warning"))
-        elif command and (problem := check_command(target, command)):
+        elif command and (problem := await asyncio.to_thread(check_command, target, command)):
             problems.append(replace(problem, at=at, severity="warning"))
     return problems
+
+
+def references_in(definitions: Iterable[Definition]) -> list[Reference]:
+    return [reference for definition in definitions for reference in references(definition)]
 
 
 def is_host_code(definition: Definition) -> bool:

@@ -3,22 +3,21 @@
 from typing import Annotated, Self
 from urllib.parse import quote
 
-from fastapi import APIRouter, Form, Response, UploadFile
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, model_validator
+from fastapi import Form, Response, UploadFile
+from pydantic import Base64Bytes, Field, Strict, model_validator
 
 from flowmill.app.operations.templates import InstallView, OfferView, RemovalView, TemplateView
 from flowmill.core.problem import FlowmillError
+from flowmill.server.api.routing import Fields, other_than_json, subject
 from flowmill.server.protocol import Ops
 
-router = APIRouter(prefix="/templates", tags=["templates"])
+router = subject("templates")
 
 
-class TemplateSource(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
-
+class TemplateSource(Fields):
     source: str | None = Field(None, max_length=2000)
     """A git URL, or the name of a built-in template."""
-    archive: Base64Bytes | None = Field(None, repr=False)
+    archive: Annotated[Base64Bytes, Strict(False)] | None = Field(None, repr=False)
     """In place of `source`: a zip, in base64."""
     branch: str | None = None
     """A branch or tag."""
@@ -47,13 +46,13 @@ class TemplateRequest(TemplateSource):
     """Change nothing, and say what would happen."""
 
 
-@router.get("", response_model=None)
+@router.get("/templates")
 async def list_templates(ops: Ops) -> list[TemplateView]:
     """The installed templates."""
     return await ops.templates.list()
 
 
-@router.post("", response_model=None)
+@router.post("/templates")
 async def install_template(ops: Ops, body: TemplateRequest) -> InstallView:
     """Install all of a template or nothing, or preview that."""
     if body.given is None:
@@ -61,7 +60,7 @@ async def install_template(ops: Ops, body: TemplateRequest) -> InstallView:
     return await ops.templates.install(body.given, **body.model_dump(exclude={"source", "archive"}))
 
 
-@router.post("/upload", response_model=None)
+@router.post("/templates/upload")
 async def upload_template(
     ops: Ops,
     file: UploadFile,
@@ -77,31 +76,31 @@ async def upload_template(
     )
 
 
-@router.post("/offers", response_model=None)
+@router.post("/templates/offers")
 async def list_offers(ops: Ops, body: TemplateSource) -> list[OfferView]:
     """The templates in a gallery. With no source, the built-in ones."""
     return await ops.templates.offers(body.given, branch=body.branch, token=body.token)
 
 
-@router.get("/{name}", response_model=None)
+@router.get("/templates/{name}")
 async def get_template(ops: Ops, name: str) -> TemplateView:
     """Where an installed template came from, and what it installed."""
     return await ops.templates.get(name)
 
 
-@router.post("/{name}/upgrade", response_model=None)
+@router.post("/templates/{name}/upgrade")
 async def upgrade_template(ops: Ops, name: str, body: TemplateRequest) -> InstallView:
     """Upgrade from the recorded source, or from the one given."""
     return await ops.templates.upgrade(name, body.given, **body.model_dump(exclude={"source", "archive"}))
 
 
-@router.delete("/{name}", response_model=None)
+@router.delete("/templates/{name}")
 async def uninstall_template(ops: Ops, name: str, data: bool = False) -> RemovalView:
     """Archive its definitions, but for those that others need. With `data`, delete its documents too."""
     return await ops.templates.uninstall(name, data=data)
 
 
-@router.get("/{name}/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}})
+@router.get("/templates/{name}/export", **other_than_json("application/zip", {"type": "string", "format": "binary"}))
 async def export_template(ops: Ops, name: str) -> Response:
     """A zip that installs to the same definitions."""
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}.zip"}
