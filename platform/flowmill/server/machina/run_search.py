@@ -54,7 +54,7 @@ def _alternatives(kind: Kind, filters: Values) -> list[RunFilter]:
     names: Collection[str | None] = [None]
     states: Collection[State | None] = [None]
     for field, condition in filters.items():
-        operators = condition if isinstance(condition, dict) else {"$eq": condition}
+        operators = condition if condition and isinstance(condition, dict) else {"$eq": condition}
         for operator, operand in operators.items():
             if field == "name":
                 _check(field, operator, ("$eq", "$in"))

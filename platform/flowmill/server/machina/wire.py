@@ -14,6 +14,8 @@ from flowmill.server.protocol import Json
 
 T = TypeVar("T")
 
+DEEPEST = 100
+
 
 def success(data: Any, **beside: Any) -> Json:
     return Json({"status": True, "data": data, **beside})
@@ -27,9 +29,15 @@ def failure(status: int, problems: Sequence[Problem]) -> Values:
 async def read_json(request: Request) -> Any:
     """Whatever the content type says. No body is an empty object."""
     try:
-        return json.loads(await request.body() or b"{}")
+        value = json.loads(await request.body() or b"{}")
     except (ValueError, RecursionError) as error:
         raise FlowmillError("bad-json", f"the body is not JSON: {error}", "send a JSON object, in UTF-8") from None
+    level = [value]
+    for _ in range(DEEPEST + 1):
+        if not (containers := [each for each in level if isinstance(each, dict | list)]):
+            return value
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+    raise FlowmillError("too-deep", f"the body is nested more than {DEEPEST} deep", "flatten it")
 
 
 async def read_object(request: Request) -> Values:
