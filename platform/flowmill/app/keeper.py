@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from flowmill.app.mill import Flowmill
+from flowmill.app.operations import Operations
 from flowmill.core.problem import Conflict, FlowmillError, Problem, Unavailable
 from flowmill.core.run import LOCAL, Run
 
@@ -66,6 +67,7 @@ class Keeper:
     async def _expire(self) -> None:
         mill, keep = self._mill, self._mill.settings.keep_runs
         await mill.runs.prune(mill.settings.keep_days, keep)
+        await Operations(mill).files.prune()
         if keep:
             await mill.store.commit(mill.store.shelf("replies").trimming(keep))
 

@@ -1,6 +1,7 @@
 """The Python API."""
 
 import gc
+import sys
 import time
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 # Calls in flight hold many objects and few cycles. At Python's default the collector takes a fifth of a loop's time.
 YOUNG_OBJECTS = 50_000
+# Enough to show the most deeply nested value that can be stored.
+DEEPEST_CALLS = 3000
 
 Pathish = str | Path
 
@@ -56,6 +59,7 @@ class Flowmill:
         settings = self.settings
         if 0 < gc.get_threshold()[0] < YOUNG_OBJECTS:
             gc.set_threshold(YOUNG_OBJECTS)
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), DEEPEST_CALLS))
         self.store: Store = SqliteStore(settings.home, settings.store_patience)
         self.secrets = Secrets(self.store, settings)
         self.users = Users(self.store, settings)

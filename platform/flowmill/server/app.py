@@ -25,7 +25,14 @@ def protocols() -> list[Protocol]:
 
 def create_app(mill: Flowmill) -> FastAPI:
     """`mill` must be open for as long as the application serves."""
-    app = FastAPI(title="Flowmill", version=version("flowmill"), openapi_url=None, default_response_class=Json)
+    app = FastAPI(
+        title="Flowmill",
+        version=version("flowmill"),
+        openapi_url=None,
+        default_response_class=Json,
+        redirect_slashes=False,  # the redirect would be built from the caller's Host header
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.state.mill = mill
     spoken = protocols()
     for protocol in spoken:

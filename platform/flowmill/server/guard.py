@@ -37,6 +37,8 @@ class Guard:
 
         async def watched(message: Message) -> None:
             nonlocal started
+            if not started:
+                message["headers"] = [*message.get("headers", ()), (b"x-content-type-options", b"nosniff")]
             started = True
             await send(message)
 
@@ -51,7 +53,7 @@ class Guard:
         except Exception as error:
             if started:
                 raise
-            await error_response(protocol_of(scope["path"], self._protocols), error)(scope, receive, send)
+            await error_response(protocol_of(scope["path"], self._protocols), error)(scope, receive, watched)
 
     def _check_size(self, size: int) -> None:
         if size > self._most:

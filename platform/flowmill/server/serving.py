@@ -60,10 +60,13 @@ async def serving(mill: Flowmill, host: str = "127.0.0.1", port: int = 8080) -> 
 def _bind(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=4096)
+        listening = socket.create_server((host, port), family=family, backlog=4096)
     except (OSError, OverflowError) as error:
         cause = f"cannot listen on {host}:{port}: {error}"
         raise FlowmillError("cannot-listen", cause, "choose another with --port or --host") from None
+    # Connections inherit this. Without it, a body that follows its headers waits 40 ms for an acknowledgement.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
 
 
 def _check_key(mill: Flowmill, address: str) -> None:
