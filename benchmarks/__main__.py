@@ -16,6 +16,8 @@ from types import ModuleType
 from benchmarks import report, workloads
 from benchmarks.harness import Bench, Failed
 
+ON_REQUEST = ("soak",)
+
 
 def main() -> int:
     names = [module.name for module in pkgutil.iter_modules(workloads.__path__)]
@@ -24,7 +26,7 @@ def main() -> int:
     bench = Bench(options.repeat, options.scale, peers=not options.no_peers)
     rows: list[report.Row] = []
     failures = {}
-    for name in options.workloads or known:
+    for name in options.workloads or [name for name in known if name not in ON_REQUEST]:
         print(name, file=sys.stderr)
         try:
             rows.extend(known[name].measure(bench))
@@ -43,7 +45,9 @@ def _options(known: dict[str, ModuleType]) -> argparse.Namespace:
         epilog="\n\n".join(methods),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("workloads", nargs="*", type=str.lower, metavar="WORKLOAD", help="see below (default: all)")
+    parser.add_argument(
+        "workloads", nargs="*", type=str.lower, metavar="WORKLOAD", help="see below (default: all but soak)"
+    )
     parser.add_argument("--repeat", type=int, default=3, metavar="N", help="turns for each contender (default: 3)")
     parser.add_argument("--scale", type=float, default=1, metavar="X", help="multiply sizes; targets hold for 1")
     parser.add_argument("--no-peers", action="store_true", help="measure Flowmill alone")

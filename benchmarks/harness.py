@@ -89,9 +89,12 @@ class Process:
             raise self.failure(f"exited with {self.child.returncode}")
         return json.loads(start + output)
 
+    def said(self) -> str:
+        """Its standard error so far."""
+        return os.pread(self.stderr.fileno(), 2**24, 0).decode(errors="replace")
+
     def failure(self, what: str) -> Failed:
-        self.stderr.seek(0)
-        return Failed(f"{self.child.args!r} {what}\n{self.stderr.read()[-3000:].decode(errors='replace')}")
+        return Failed(f"{self.child.args!r} {what}\n{self.said()[-3000:]}")
 
 
 @contextmanager

@@ -18,9 +18,9 @@ import uvloop
 LENGTH = re.compile(rb"\ncontent-length: *(\d+)", re.IGNORECASE)
 
 
-def response(status: int, body: object, headers: str = "") -> bytes:
-    data = orjson.dumps(body)
-    head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: application/json\r\n{headers}"
+def response(status: int, body: object, kind: str = "application/json") -> bytes:
+    data = body if isinstance(body, bytes) else orjson.dumps(body)
+    head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: {kind}\r\n"
     return f"{head}content-length: {len(data)}\r\n\r\n".encode() + data
 
 
@@ -35,6 +35,14 @@ def completion(model: str, prompt: str) -> dict[str, Any]:
         "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
         "usage": {"prompt_tokens": tokens, "completion_tokens": tokens, "total_tokens": 2 * tokens},
     }
+
+
+def events(whole: dict[str, Any]) -> bytes:
+    """The same completion as a stream, a word to a chunk."""
+    words = re.findall(r"\S+\s*", whole["choices"][0]["message"]["content"])
+    chunks: list[object] = [{"choices": [{"index": 0, "delta": {"content": word}}]} for word in words]
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": whole["usage"]})
+    return b"".join(b"data: %b\n\n" % orjson.dumps(chunk) for chunk in chunks) + b"data: [DONE]\n\n"
 
 
 class Mock:
@@ -57,7 +65,8 @@ class Mock:
         self.prompts[prompt] += 1
         self.in_flight += 1
         self.peak = max(self.peak, self.in_flight)
-        reply = response(200, completion(request["model"], prompt))
+        whole = completion(request["model"], prompt)
+        reply = response(200, events(whole), "text/event-stream") if request.get("stream") else response(200, whole)
         asyncio.get_running_loop().call_later(self.latency, self._answer, reply, transport)
 
     def _answer(self, reply: bytes, transport: asyncio.Transport) -> None:

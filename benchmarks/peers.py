@@ -11,8 +11,17 @@ REQUIREMENTS = {
     "DBOS": ("dbos==3.9.0", *CLIENT),
     "LangGraph": ("langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.2.0", *CLIENT),
     "qdrant-client": ("qdrant-client==1.21.0",),
+    "LiteLLM": ("litellm[proxy]==1.108.22", "uvicorn==0.58.0", *CLIENT),
+    "FastAPI": ("fastapi==0.170.9", "uvicorn==0.58.0", "httptools==0.9.0", *CLIENT),
 }
-NO_TELEMETRY = {"DO_NOT_TRACK": "1", "LANGSMITH_TRACING": "false"}
+LITELLM_DOWNLOADS = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "LANGSMITH_TRACING": "false",
+    "HF_HUB_OFFLINE": "1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    **{f"LITELLM_LOCAL_{name}": "True" for name in LITELLM_DOWNLOADS},
+}
 
 
 def python(peer: str) -> Path:

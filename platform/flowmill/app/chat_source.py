@@ -99,7 +99,7 @@ class Rehearsal:
         runnable = plan.root.task
         declared = runnable.inputs if isinstance(runnable, Workflow) else runnable.context_agent
         if given is None:
-            state = Partial.fromkeys(("messages", *declared), UNKNOWN)
+            state = Partial(dict.fromkeys(("messages", *declared), UNKNOWN))
         else:
             state = Partial(given).plus(View(Partial(given)).declared(declared))
         if isinstance(runnable, Agent):
