@@ -164,6 +164,15 @@ async def test_an_uninstall_deletes_documents_only_when_asked_and_only_its_own(m
     assert await values(mill) == {"both.txt": "1", "a.txt": "from a run"}
 
 
+async def test_many_documents_of_one_name_are_told_from_a_runs(mill, templates, install):
+    entries = "".join(f"  - {{name: page, filename: a.txt, metadata: {{n: {n}}}}}\n" for n in range(30))
+    await install("kit", {"i.yml": f"documents:\n{entries}", "a.txt": "1"})
+    await mill.documents.save("page", "from a run", {"n": 30})
+
+    assert len((await templates.uninstall("kit", data=True))["deleted_documents"]) == 30
+    assert await values(mill) == {"page": "from a run"}
+
+
 async def test_an_export_installs_to_the_same_definitions_with_edits_and_no_secrets(mill, templates, install, tmp_path):
     prompts = "prompts:\n  - {name: p, instruction: '1e3'}\n  - {name: q, instruction: first}\n"
     files = {"t/t.yml": connector("tool", "../lib/t.py"), "lib/t.py": SCRIPT, "p.yml": prompts, "a.csv": "x\n1\n"}

@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowmill.access.rights import Actor
 from flowmill.core.codec import encode
@@ -19,7 +19,6 @@ from flowmill.gallery.checks import if_empty, is_host_code, models_of, reference
 from flowmill.gallery.data import DataChanges
 from flowmill.gallery.library import builtin
 from flowmill.gallery.names import Name
-from flowmill.gallery.neighbours import Found, Neighbours
 from flowmill.gallery.offers import Offer, offer_of
 from flowmill.gallery.records import Record, content_digest, free_name
 from flowmill.gallery.root import Root, manifest_in, real
@@ -37,8 +36,7 @@ DATA_FILES = "template data"
 """Shelves, by a template's name: its record, and the files that its documents were read from."""
 
 
-@dataclass(frozen=True, slots=True)
-class Installed:
+class Installed(NamedTuple):
     template: str
     """The name that it is installed under. Empty for a single file."""
     version: str
@@ -61,16 +59,14 @@ class Installed:
     """The connectors that are Python scripts, which run with this machine's rights."""
 
 
-@dataclass(frozen=True, slots=True)
-class Choices:
+class Choices(NamedTuple):
     replace: bool
     overwrite: bool
     preview: bool
     actor: Actor
 
 
-@dataclass(frozen=True, slots=True)
-class Install:
+class Install(NamedTuple):
     settings: Settings
     store: Store
     documents: "Callable[[], Documents]"
@@ -106,8 +102,8 @@ class Install:
             if data.writes:
                 writes.append(self.documents().upserting((d.name, d.value, d.metadata) for d in data.writes))
             if offer:
-                record = replace(self._new_record(before.name, offer), definitions=digests)
-                writes += self._recording(replace(record, displaced=changes.displaced, documents=data.shipped), bundle)
+                record = self._new_record(before.name, offer)._replace(definitions=digests)
+                writes += self._recording(record._replace(displaced=changes.displaced, documents=data.shipped), bundle)
             await self.store.commit(self.store.together(*writes))
         return Installed(
             template=before.name,
@@ -135,7 +131,7 @@ class Install:
         offer = offer_of(self.source, path)
         names = sorted(f"{each.kind} {each.name}" for each in bundle.definitions)
         names += sorted({each.name for each in bundle.documents})
-        return path, bundle, replace(offer, origin=offer.origin or "\n".join(["", *names]))
+        return path, bundle, offer._replace(origin=offer.origin or "\n".join(["", *names]))
 
     def _record_of(self, offer: Offer | None) -> Record:
         """Of an earlier install of the same template, or else an empty one with the name that this will get."""
@@ -146,6 +142,8 @@ class Install:
 
     async def _bring_along(self, bundle: Bundle, folder: Path, before: Record, others: list[Record]) -> list[Name]:
         """Adds to `bundle` what it uses and nothing else provides. What it brought before is brought up to date."""
+        from flowmill.gallery.neighbours import Found, Neighbours
+
         shown_from = self.source.top if self.source.scratch else Path.cwd()
         gallery = await asyncio.to_thread(self.source.gallery, folder)
         neighbours = Neighbours(Root(gallery, 0, real(self.settings.home), shown_from), folder)

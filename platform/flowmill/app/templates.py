@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace as changed
 from typing import TYPE_CHECKING
 
 from flowmill.access.rights import OPERATOR, Actor
@@ -131,7 +130,7 @@ class Templates:
         for each in waiting:
             if each not in definitions and (found := await self._as_exported(each, record, records)):
                 definitions[each] = found
-                waiting += uses(found)
+                waiting += await asyncio.to_thread(uses, found)
         data = decode(await self._store.shelf(DATA_FILES).get(name) or b"")
         return await asyncio.to_thread(export, record, list(definitions.values()), data, secrets)
 
@@ -175,4 +174,4 @@ def _is_local(actor: Actor) -> bool:
 
 def _builtin_offers() -> list[Offer]:
     folders = builtin_templates()
-    return [changed(offer_of(Opened(folder, name, name), folder), path=name) for name, folder in folders.items()]
+    return [offer_of(Opened(folder, name, name), folder)._replace(path=name) for name, folder in folders.items()]

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from flowmill.core.definition import Definition
 from flowmill.core.problem import Invalid, Problem
@@ -13,14 +14,13 @@ from flowmill.gallery.records import Record, content_digest, revision_with
 from flowmill.stores.definitions import DefinitionStore, Saved
 
 
-@dataclass(slots=True)
-class Removal:
-    archived: list[Name] = field(default_factory=list)
-    restored: list[Name] = field(default_factory=list)
+class Removal(NamedTuple):
+    archived: list[Name]
+    restored: list[Name]
     """Put back to what they were before the template replaced them."""
-    kept: list[tuple[str, str, str]] = field(default_factory=list)
+    kept: list[tuple[str, str, str]]
     """The kind (or `document`) and name of each thing that was left as it is, and why."""
-    deleted_documents: list[str] = field(default_factory=list)
+    deleted_documents: list[str]
 
 
 class Changes:
@@ -38,7 +38,7 @@ class Changes:
         self.displaced = dict(before.displaced)
         self.heirs: dict[str, Record] = {}
         """The records of templates that take over a definition, because they use it."""
-        self.removal = Removal()
+        self.removal = Removal([], [], [], [])
         self.warnings: list[Problem] = []
         self.changes_host_code = False
 
@@ -79,7 +79,7 @@ class Changes:
             users = [each for name, each in staying.items() if name not in leaving]
             for name, user in (await asyncio.to_thread(_used, leaving, users)).items():
                 self._hand_over(leaving.pop(name), user)
-        self.removal.archived += leaving
+        self.removal.archived.extend(leaving)
 
     async def _outlives(self, old: Definition, displaced: bytes | None) -> bool:
         """Whether the name is someone else's too. If so, leaves it as they had it."""
@@ -140,7 +140,7 @@ class Changes:
     def _hand_over(self, old: Definition, user: Definition) -> None:
         """The user's template takes it on, so that it goes when that one does."""
         if heir := self._others.get(user.template):
-            heir = replace(heir, definitions=heir.definitions | {(old.kind, old.name): content_digest(old)})
+            heir = heir._replace(definitions={**heir.definitions, (old.kind, old.name): content_digest(old)})
             self.heirs[heir.name] = self._others[heir.name] = heir
         self._keep(old, heir.name if heir else "", f"the {user.kind} {user.name!r} uses it")
 

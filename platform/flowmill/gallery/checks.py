@@ -11,7 +11,7 @@ from flowmill.formats.workflow import references, spec_of
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.gallery.bundle import Bundle
 from flowmill.models import is_model_connector
-from flowmill.tasks.base import Reference
+from flowmill.tasks.spec import Reference
 
 Lookup = Callable[[Kind, str], Awaitable[Definition | None]]
 

@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.formats.yaml import Yaml, load_yaml, read_text
@@ -13,8 +14,7 @@ from flowmill.gallery.scan import scan
 from flowmill.gallery.sources import Opened
 
 
-@dataclass(frozen=True, slots=True)
-class Offer:
+class Offer(NamedTuple):
     path: str
     """Of its folder in the source. Empty at the top."""
     origin: str = ""
@@ -26,9 +26,9 @@ class Offer:
     version: str = ""
     value: str = ""
     """The manifest's `setup.value`: by custom, its path in its gallery."""
-    datasets: list[tuple[str, str]] = field(default_factory=list)
+    datasets: Sequence[tuple[str, str]] = ()
     """The type and path of each."""
-    problems: list[Problem] = field(default_factory=list)
+    problems: Sequence[Problem] = ()
 
 
 def offers_in(source: Opened) -> list[Offer]:
@@ -45,7 +45,7 @@ def offer_of(source: Opened, folder: Path) -> Offer:
             text = read_text(root.find(manifest.name, manifest, Position(root.shown(manifest))))
             offer = _described(offer, load_yaml(text, root.shown(manifest)))
         except FlowmillError as error:
-            offer = replace(offer, problems=[source.told(problem) for problem in problems_in(error)])
+            offer = offer._replace(problems=[source.told(problem) for problem in problems_in(error)])
     if not source.scratch:
         origin, parts = str(folder) if os.path.isabs(source.location) else source.location, folder.parts
     elif source.location:
@@ -56,7 +56,7 @@ def offer_of(source: Opened, folder: Path) -> Offer:
         parts = Path(offer.path or source.name or offer.value or offer.title.lower()).parts
         origin = "\n".join(["", offer.path or source.name, offer.value, offer.title]) if parts else ""
     names = (re.sub(r"[^\w.-]+", "-", "-".join(parts[-count:])).strip("-.")[:100] or "template" for count in (1, 2))
-    return replace(offer, origin=origin, names=tuple(names))
+    return offer._replace(origin=origin, names=tuple(names))
 
 
 def _described(offer: Offer, yaml: Yaml) -> Offer:
@@ -68,4 +68,4 @@ def _described(offer: Offer, yaml: Yaml) -> Offer:
     entries = top.get("datasets") or setup.get("datasets")
     sound = [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
     datasets = [(yaml.text(entry, "type"), yaml.text(entry, "path")) for entry in sound]
-    return replace(offer, title=title, description=description, version=version, value=value, datasets=datasets)
+    return offer._replace(title=title, description=description, version=version, value=value, datasets=datasets)

@@ -1,7 +1,6 @@
 """What is kept of each installed template."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -30,8 +29,7 @@ class Shipped(NamedTuple):
     digest: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(NamedTuple):
     name: str
     origin: str = ""
     location: str = ""
@@ -43,15 +41,15 @@ class Record:
     version: str = ""
     value: str = ""
     installed: float = 0.0
-    definitions: dict[Name, bytes] = field(default_factory=dict)
+    definitions: Mapping[Name, bytes] = {}
     """The digest of each as the template has it, whatever the store holds now."""
-    displaced: dict[Name, bytes] = field(default_factory=dict)
+    displaced: Mapping[Name, bytes] = {}
     """The digests of definitions that it replaced and that were no template's."""
-    documents: dict[bytes, Shipped] = field(default_factory=dict)
+    documents: Mapping[bytes, Shipped] = {}
     """By the digest of name and metadata."""
 
     def encoded(self) -> bytes:
-        plain = {each.name: getattr(self, each.name) for each in fields(self)}
+        plain = self._asdict()
         return encode(
             plain
             | {table: [[*name, content] for name, content in plain[table].items()] for table in _BY_NAME}

@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from flowmill.core.problem import Denied, FlowmillError, Invalid, NotFound, Problem, nearest
 from flowmill.core.settings import Settings
@@ -21,8 +22,7 @@ Source = str | os.PathLike[str] | bytes
 _URL = re.compile(r"[A-Za-z][\w+.-]*(://|::)|[\w.-]+@[\w.-]+:")
 
 
-@dataclass(frozen=True, slots=True)
-class Opened:
+class Opened(NamedTuple):
     """A source, as files on this machine."""
 
     top: Path
