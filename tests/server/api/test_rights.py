@@ -1,0 +1,178 @@
+"""Walks the route table of every protocol. A new route fails here until it is given a line in `NEEDS`."""
+
+import io
+import re
+import zipfile
+
+import pytest
+import yaml
+from fastapi.routing import iter_route_contexts
+
+from flowmill.server.app import create_app, protocols
+from tests.support.definitions import agent, compute, install, workflow
+from tests.support.server import bearer
+
+SCRIPT = {"name": "script", "filetype": "pyscript", "filename": "script.py"}
+CODE = "def go(request): return {}"
+SOURCE = {"source": yaml.dump(workflow("other", compute("one", {"n": "1"})))}
+REPOSITORY = {"repo_url": "not-a-url"}
+CHAT = {"messages": [{"role": "user", "content": "hi"}]}
+KINDS = ("workflow", "agent", "connector", "mapping", "prompt")
+
+# "token": any token will do. "own": a limited token sees only what is its own. "run": a token that may run the name.
+# "steer": both of those. A role: that role, on a token that is not limited. Then a body that is valid.
+NEEDS = {
+    **dict.fromkeys(["GET /api/health", "GET /api/ready", "GET /api/openapi.json", "GET /api/docs"], ("nothing",)),
+    "GET /api/docs/{asset}": ("nothing",),
+    "GET /api/me": ("token",),
+    "GET /api/metrics": ("viewer",),
+    "POST /api/runs": ("run", {"name": "double"}),
+    "GET /api/runs": ("own",),
+    "POST /api/runs/prune": ("admin", {"days": 0}),
+    **{
+        f"GET /api/runs/{{run_id}}{part}": ("own",)
+        for part in ("", "/result", "/events", "/tasks", "/logs", "/files", "/files/{path}")
+    },
+    **{f"POST /api/runs/{{run_id}}/{verb}": ("steer",) for verb in ("cancel", "resume", "replay")},
+    **{
+        f"GET /api/{path}": ("viewer",)
+        for path in (
+            *("logs", "definitions", "definitions/{name}", "revisions/{name}", "diff/{name}", "problems", "secrets"),
+            *("collections", "documents/{document_id}", "templates", "templates/{name}", "templates/{name}/export"),
+        )
+    },
+    "POST /api/definitions": ("editor", SOURCE),
+    "POST /api/definitions/validate": ("viewer", SOURCE),
+    "DELETE /api/definitions/{name}": ("editor",),
+    "POST /api/definitions/{name}/rollback": ("editor", {"revision": 1}),
+    "POST /api/definitions/{name}/copy": ("editor", {"to": "copied"}),
+    "POST /api/templates": ("editor", {"source": "no-such-template"}),
+    "POST /api/templates/upload": ("editor", "zip"),
+    "POST /api/templates/offers": ("viewer", {}),
+    "POST /api/templates/{name}/upgrade": ("editor", {}),
+    "DELETE /api/templates/{name}": ("editor",),
+    "POST /api/collections/{name}/reindex": ("editor", {"model": "none"}),
+    "POST /api/documents/search": ("viewer", {}),
+    "POST /api/documents/count": ("viewer", {}),
+    "POST /api/documents/delete": ("editor", {"name": "none"}),
+    "POST /api/documents": ("editor", {"name": "note", "value": 1}),
+    "PUT /api/documents/{document_id}": ("editor", {"value": 1}),
+    "DELETE /api/documents/{document_id}": ("editor",),
+    "POST /api/files": ("any run",),
+    "PUT /api/secrets/{name}": ("editor", {"value": "a secret"}),
+    "DELETE /api/secrets/{name}": ("editor",),
+    "GET /api/users": ("admin",),
+    "PUT /api/users/{name}": ("admin", {"role": "viewer"}),
+    "DELETE /api/users/{name}": ("admin",),
+    "GET /api/tokens": ("viewer",),
+    "POST /api/tokens": ("viewer", {}),
+    "DELETE /api/tokens/{token_id}": ("viewer",),
+    # OpenAI's
+    "GET /v1/models": ("own",),
+    "GET /v1/models/{name}": ("run",),
+    "POST /v1/chat/completions": ("run", {"model": "double", **CHAT}),
+    # Machina's
+    "GET /system/client-health-check": ("nothing",),
+    **{f"POST /workflow/{verb}/{{name}}": ("run", {}) for verb in ("execute", "executor", "schedule", "stream")},
+    **{f"POST /agent/{verb}/{{name}}": ("run", CHAT) for verb in ("executor", "stream")},
+    **{f"GET /{path}/{{run_id}}": ("own",) for path in ("workflow/schedule", "execution/agent-run")},
+    **{f"POST /execution/{kind}-search": ("own", {}) for kind in ("workflow", "agent")},
+    **{f"POST /{kind}/search": ("viewer", {}) for kind in (*KINDS, "document")},
+    **{f"GET /{kind}/{{name}}": ("viewer",) for kind in (*KINDS, "document")},
+    **{f"GET /{kind}/id/{{name}}": ("viewer",) for kind in KINDS},
+    **{f"POST /{kind}": ("editor", {"name": "new"}) for kind in (*KINDS, "document")},
+    **{f"PUT /{kind}/{{name}}": ("editor", {}) for kind in KINDS},
+    **{f"DELETE /{kind}/{{name}}": ("editor",) for kind in (*KINDS, "document")},
+    "POST /templates/upload": ("editor", "zip"),
+    "POST /templates/git": ("editor", [REPOSITORY]),
+    "POST /templates/directories/git": ("editor", REPOSITORY),
+}
+REFUSED = {
+    "viewer": {"limited"},
+    "run": {"limited", "viewer"},
+    "any run": {"viewer"},
+    "steer": {"viewer"},
+    "editor": {"limited", "viewer", "runner"},
+    "admin": {"limited", "viewer", "runner", "editor"},
+}
+
+
+def zipped(files):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return data.getvalue()
+
+
+async def call(server, route, token, run_id="0" * 24):
+    method, path = route.split()
+    path = re.sub(r"{\w+}", "double", path.replace("{run_id}", run_id).replace("{asset}", "start.js"))
+    _, body = (*NEEDS[route], None)[:2]
+    sent = {"files": {"file": ("a.zip", zipped({}))}} if body == "zip" else {"json": body}
+    request = server.http.build_request(method, path + "?name=double" * (path == "/api/files"), **sent)
+    del request.headers["authorization"]
+    request.headers.update(bearer(token) if token else {})
+    return await server.http.send(request)
+
+
+async def test_every_route_is_known_here(mill):
+    routes = iter_route_contexts(create_app(mill).routes)
+    found = {f"{method} {route.path_format}" for route in routes for method in route.methods}
+    assert {route.replace("HEAD", "GET") for route in found} == NEEDS.keys()
+
+
+async def test_only_the_public_routes_answer_without_a_valid_token(server):
+    revoked = await server.token("editor")
+    await server.mill.users.remove("a-editor")
+    for route, (needs, *_) in NEEDS.items():
+        for token in (None, "fm_unknown", revoked):
+            assert (await call(server, route, token)).status_code == (200 if needs == "nothing" else 401), route
+    public = {path for protocol in protocols() for path in protocol.public}
+    assert public == {re.sub("{.*", "", route.split()[1]) for route, (needs, *_) in NEEDS.items() if needs == "nothing"}
+
+
+@pytest.mark.parametrize("who", ["limited", "viewer", "runner", "editor"])
+async def test_each_route_refuses_exactly_the_tokens_that_are_too_weak(server, who):
+    await install(server.mill, agent("double", {"name": "double"}))
+    run = (await server.http.post("/api/runs", json={"name": "double", "inputs": {"n": 1}})).json()["id"]
+    token = await (server.token("admin", workflows=["another"]) if who == "limited" else server.token(who))
+    wrong = []
+    for route, (needs, *_) in NEEDS.items():
+        answer = await call(server, route, token, run)
+        if who == "limited" and needs in ("own", "steer"):
+            right = answer.status_code == 404 if "{" in route else "double" not in answer.text
+        else:
+            right = (answer.status_code == 403) == (who in REFUSED.get(needs, ()))
+        if not right:
+            wrong.append((route, answer.status_code, answer.text[:200]))
+    assert wrong == []
+
+
+async def test_no_way_of_storing_a_script_is_open_to_an_editor_without_run_code(server):
+    source = yaml.dump({"connector": SCRIPT})
+    await server.http.post("/api/definitions", json={"source": source, "attachment": CODE})
+    manifest = "setup: {title: A, value: a}\ndatasets: [{type: connector, path: script.yml}]"
+    archive = zipped({"a/_install.yml": manifest, "a/script.yml": source, "a/script.py": CODE + "  # new"})
+    upload = {"files": {"file": ("a.zip", archive)}}
+    with_packages = yaml.dump({"connector": SCRIPT | {"packages": ["some-package"]}})
+    ways = [
+        ("POST", "/api/definitions", {"json": {"source": source, "attachment": "x = 1"}}),
+        ("POST", "/api/definitions", {"json": {"source": with_packages}}),
+        ("POST", "/api/definitions/script/rollback", {"json": {"revision": 1}}),
+        ("POST", "/api/definitions/script/copy", {"json": {"to": "second"}}),
+        ("POST", "/connector", {"json": SCRIPT | {"name": "third", "filecontent": CODE}}),
+        ("PUT", "/connector/script", {"json": SCRIPT | {"filecontent": "x = 2"}}),
+        ("POST", "/api/templates/upload", upload),
+        ("POST", "/templates/upload", upload),
+    ]
+    before = await server.mill.store.definitions.version()
+    token = await server.token("editor")
+    for method, path, sent in ways:
+        answer = await server.http.request(method, path, headers=bearer(token), **sent)
+        assert (answer.status_code, "run-code" in answer.text) == (403, True), path
+    assert await server.mill.store.definitions.version() == before
+
+    token = await server.token("editor", run_code=True)
+    for method, path, sent in ways:
+        assert (await server.http.request(method, path, headers=bearer(token), **sent)).status_code == 200, path
