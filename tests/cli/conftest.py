@@ -7,6 +7,7 @@ from textwrap import dedent
 import pytest
 
 from tests.support.provider import Provider, Say
+from tests.support.server import ADMIN_KEY, serve_command
 
 ECHO = """\
 workflow:
@@ -91,13 +92,29 @@ def provider(flowmill):
 
 
 @pytest.fixture
+def server(flowmill, provider, tmp_path):
+    """Aims `flowmill` at a server with a project of its own."""
+    (tmp_path / "there").mkdir()
+    with serve_command(tmp_path / "there", provider.environ) as process:
+        flowmill.environ |= {"FLOWMILL_URL": process.url, "FLOWMILL_API_KEY": ADMIN_KEY}
+        yield process
+    assert not (flowmill.folder / ".flowmill").exists()
+
+
+@pytest.fixture(params=["here", "on a server"])
+def anywhere(request):
+    if request.param != "here":
+        request.getfixturevalue("server")
+
+
+@pytest.fixture
 def stuck(flowmill, provider):
     """Starts a run of three prompts, and returns its process once the second is waiting for a reply."""
 
     def start():
         flowmill.write("ask-each.yml", ASK_EACH)
         provider.script("one", Say(delay=100), "two", "three")
-        process = flowmill.start("run", "ask-each", 'words=["a", "b", "c"]')
+        process = flowmill.start("run", "ask-each.yml", 'words=["a", "b", "c"]')
         provider.wait_for(lambda: len(provider.chats) == 2)
         return process
 

@@ -31,7 +31,7 @@ def test_a_crashed_run_is_mentioned_until_it_is_finished(flowmill, stuck, echo):
     assert run["id"] not in flowmill("run", "echo").stderr
 
 
-def test_another_process_can_cancel_a_run(flowmill, stuck):
+def test_another_process_can_cancel_a_run(flowmill, stuck, anywhere):
     process = stuck()
     [run] = flowmill.json("runs", "list", "--state", "running", "--json")
     flowmill("runs", "cancel", run["id"])

@@ -38,7 +38,7 @@ def test_a_value_in_plain_json_has_its_type(value):
     assert repr(typed(json.dumps(value))) == repr(value)
 
 
-def test_inputs_come_from_words_json_and_files(flowmill, echo):
+def test_inputs_come_from_words_json_and_files(flowmill, echo, anywhere):
     (flowmill.folder / "in.json").write_bytes(b'\xef\xbb\xbf{"id": "12",\r\n"n": 1}')
     words = ["n=2", "--input", "@in.json", "code=34", "--file", "text=-", "sum=a=b"]
     outputs = flowmill.json("run", "echo.yml", *words, stdin="one\r\ntwo")
@@ -90,7 +90,7 @@ def test_a_failed_run_says_where_why_and_how_to_go_on(flowmill):
     assert flowmill("definitions", "show", "divide", "--revision", 1).stdout == DIVIDE % 0
 
 
-def test_a_file_of_a_template_runs_with_the_rest_of_it(flowmill):
+def test_a_file_of_a_template_runs_with_the_rest_of_it(flowmill, anywhere):
     flowmill.write("../sums/_install.yml", "datasets: [{path: flows/halve.yml}, {path: divide.yml}]")
     flowmill.write("../sums/flows/halve.yml", HALVE)
     for divisor in (2, 4):
@@ -128,7 +128,7 @@ def test_closed_streams_do_not_stop_a_run(flowmill, echo):
     assert [run["state"] for run in flowmill.json("runs", "--json")] == ["success"]
 
 
-def test_a_missing_input_is_named_and_no_resume_is_offered(flowmill):
+def test_a_missing_input_is_named_and_no_resume_is_offered(flowmill, anywhere):
     flowmill("install", "knowledge-base")
     stderr = flowmill("run", "ask", status=1).stderr
     assert "no key 'question'" in stderr and "key=value" in stderr and "resume" not in stderr

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from flowmill.app.catalog import RUNNABLE
 from flowmill.app.mill import Flowmill
@@ -12,6 +12,9 @@ from flowmill.core.problem import Conflict, FlowmillError, Position, Problem, re
 from flowmill.formats.workflow.files import read_definitions
 from flowmill.formats.yaml import read_text
 from flowmill.gallery.root import GALLERY_REACH, YAML_SUFFIXES, manifest_in, real
+
+if TYPE_CHECKING:
+    from flowmill.gallery.bundle import Bundle
 
 
 class Target(NamedTuple):
@@ -30,50 +33,62 @@ async def find_target(mill: Flowmill, typed: str, kind: Kind | None = None) -> T
     for each in (kind,) if kind else RUNNABLE:
         if found := await mill.catalog.find(each, typed):
             near = (found.at.file, str(mill.settings.project))
-            return _target(found, [problem for problem in problems if problem.at and problem.at.file in near])
+            return target_of(found, [problem for problem in problems if problem.at and problem.at.file in near])
     if os.path.isdir(typed):
         fix = "name a YAML file in it; or `flowmill install` it, and name a workflow"
         raise FlowmillError("not-runnable", f"{typed} is a folder", fix)
     # Starting it says what is wrong. Its file may be one that the search did not reach.
-    return Target(kind, typed, set(), [problem_view(problem) for problem in problems if problem.code == "folder-too-large"])
+    return Target(
+        kind, typed, set(), [problem_view(problem) for problem in problems if problem.code == "folder-too-large"]
+    )
 
 
 async def _from_file(mill: Flowmill, path: Path, kind: Kind | None) -> Target:
-    definitions, problems = read_definitions(read_text(path), str(path))
-    refuse_errors(problems)
-    wanted = _main_one(definitions, kind, path)
+    wanted, problems = main_one(path, kind)
     stored = await mill.store.definitions.get(wanted.kind, wanted.name)
     if stored and stored.project_file and mill.settings.project:
         rival = real(mill.settings.project / stored.project_file)
         if rival == real(path):
-            return _target(wanted, problems)
+            return target_of(wanted, problems)
         if rival.is_file():
             cause = f"the project's {stored.project_file} also defines the {wanted.kind} {wanted.name!r}"
             raise Conflict("defined-twice", cause, "rename one of them", wanted.at)
-    return _target(wanted, await _install(mill, real(path), wanted, stored))
+    return target_of(wanted, await _install(mill, real(path), wanted, stored))
 
 
 async def _install(mill: Flowmill, path: Path, wanted: Definition, stored: Definition | None) -> list[Problem]:
+    if (listing := template_listing(path, wanted, mill.settings.project, real(mill.settings.home))) is None:
+        return (await mill.install(path)).warnings
+    folder, bundle = listing
+    if not (stored and stored.template == bundle.template):
+        return (await mill.install(folder)).warnings
+    # Runs may have changed the template's documents since, so those are written only the first time.
+    refuse_errors(bundle.problems)
+    await mill.store.commit(mill.store.definitions.saving(bundle.definitions))
+    return []
+
+
+def template_listing(
+    path: Path, wanted: Definition, project: Path | None, state: Path | None
+) -> "tuple[Path, Bundle] | None":
+    """The folder and contents of the template that lists the file at `path`, if one does."""
     if folder := next((folder for folder in path.parents[:GALLERY_REACH] if manifest_in(folder)), None):
         from flowmill.gallery.bundle import Reader
 
-        bundle = Reader(None, mill.settings.project, real(mill.settings.home)).one(folder)
+        bundle = Reader(None, project, state).one(folder)
         if any(listed.source == wanted.source for listed in bundle.definitions):
-            if not (stored and stored.template == bundle.template):
-                return (await mill.install(folder)).warnings
-            # Runs may have changed the template's documents since, so those are written only the first time.
-            refuse_errors(bundle.problems)
-            await mill.store.commit(mill.store.definitions.saving(bundle.definitions))
-            return []
-    return (await mill.install(path)).warnings
+            return folder, bundle
+    return None
 
 
-def _main_one(definitions: list[Definition], kind: Kind | None, path: Path) -> Definition:
-    """An agent comes before the workflows beside it, which are its steps."""
+def main_one(path: Path, kind: Kind | None) -> tuple[Definition, list[Problem]]:
+    """What a file runs, and its warnings. An agent comes before the workflows beside it, which are its steps."""
+    definitions, problems = read_definitions(read_text(path), str(path))
+    refuse_errors(problems)
     runnable = [found for found in definitions if found.kind in ((kind,) if kind else RUNNABLE)]
     match [found for found in runnable if found.kind != "workflow"] or runnable:
         case [only]:
-            return only
+            return only, problems
         case []:
             cause, fix = f"this file has no {kind or 'workflow or agent'}", "name a file that has one"
         case several:
@@ -82,7 +97,7 @@ def _main_one(definitions: list[Definition], kind: Kind | None, path: Path) -> D
     raise FlowmillError("not-runnable", cause, fix, Position(str(path)))
 
 
-def _target(definition: Definition, problems: list[Problem]) -> Target:
+def target_of(definition: Definition, problems: list[Problem]) -> Target:
     declared = definition.body.get("inputs") or definition.body.get("context-agent") or {}
     texts = {key for key, one in declared.items() if isinstance(one, dict) and one.get("type") in ("string", "str")}
     warnings = [problem_view(problem) for problem in problems if problem.severity == "warning"]

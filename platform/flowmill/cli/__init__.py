@@ -18,6 +18,7 @@ COMMANDS = {
     "init": "Make a project folder from a template",
     "validate": "Check files without running them",
     "install": "Store a template from a folder, a zip or a git URL, or one file",
+    "templates": "Browse a gallery; list, upgrade, uninstall and export templates",
     "run": "Run a workflow or an agent",
     "runs": "List, inspect, cancel, resume and replay runs",
     "serve": "Serve the HTTP API",

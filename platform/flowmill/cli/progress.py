@@ -99,8 +99,9 @@ class Display:
                     activity.label = f"{run['name']}: {'' if state == State.RUNNING else 'after '}{path}"
                     if state != State.RUNNING:
                         activity.text, activity.progress = "", None
-            case {"progress": {"label": str(label), "done": int(done), "total": int() | None as total, "unit": unit}}:
-                activity.label, activity.progress = f"{run['name']}: {label}", Progress(label, done, total, str(unit))
+            case {"type": "progress"}:
+                activity.progress = progress = Progress(**event["progress"])
+                activity.label = f"{run['name']}: {progress.label}"
             case {"text": str(text)}:
                 activity.text = (activity.text + text)[-TEXT_KEPT:]
             case {"log": {"level": "warning", "message": str(message)}}:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from flowmill.app.views import ProblemView, RunView, UsageView
+from flowmill.app.views import ProblemView, RunView, SavedView, UsageView
 from flowmill.core.problem import Position, Problem
 
 
@@ -40,6 +40,10 @@ def spending(usage: Iterable[UsageView]) -> str:
 def problem_text(view: ProblemView) -> str:
     at = Position(view["file"], view["line"] or 0, view["column"] or 0) if view["file"] else None
     return str(Problem(view["code"], view["cause"], view["fix"], at, view["severity"]))
+
+
+def saved_row(saved: SavedView) -> tuple[str, str, str, str]:
+    return saved["change"], saved["kind"], saved["name"], f"revision {saved['revision']}"
 
 
 def state_of(run: RunView) -> str:

@@ -3,17 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from flowmill.app.views import DocumentView, collection_view, document_view
+from flowmill.app.views import DocumentView
 from flowmill.cli.arguments import Actions, count, json_object
 from flowmill.cli.output import as_json, note, one_line, show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.progress import Display
-from flowmill.cli.session import opened
+from flowmill.cli.session import connected
 from flowmill.cli.wording import counted
-from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError
-from flowmill.documents import Embed
-from flowmill.models import ModelChoice
 
 FILTER = """a MongoDB filter, such as '{"metadata.source": "faq"}'"""
 
@@ -44,9 +41,8 @@ def define(parser: ArgumentParser) -> None:
 
 
 async def list_(args: Namespace) -> int:
-    async with opened() as mill:
-        await mill.sync()
-        collections = [collection_view(collection) for collection in await mill.documents.names()]
+    async with connected(args) as ops:
+        collections = await ops.documents.collections()
     if args.json:
         show_json(collections)
     else:
@@ -56,16 +52,13 @@ async def list_(args: Namespace) -> int:
 
 
 async def search(args: Namespace) -> int:
-    filters = _filters(args)
-    async with opened() as mill:
-        await mill.sync()
-        if args.query is None:
-            found = await mill.documents.search(filters, sort=list(map(_order, args.sort or ())), limit=args.limit)
-        else:
-            with Display() as display:
-                embed = Embed(caller=Caller(display.progress))
-                found = await mill.documents.similar(args.query, filters, limit=args.limit, embed=embed)
-    documents = [document_view(document) for document in found]
+    where, order = _filter(args), args.sort or ()
+    async with connected(args) as ops:
+        with Display() as display:
+            page = await ops.documents.search(
+                args.name, filter=where, sort=order, query=args.query, limit=args.limit, on_progress=display.progress
+            )
+    documents = page["documents"]
     if args.json:
         show_json(documents)
     else:
@@ -75,44 +68,34 @@ async def search(args: Namespace) -> int:
 
 
 async def show_document(args: Namespace) -> int:
-    async with opened() as mill:
-        show_json(document_view(await mill.documents.get(args.id)))
+    async with connected(args) as ops:
+        show_json(await ops.documents.get(args.id))
     return OK
 
 
 async def delete(args: Namespace) -> int:
-    filters = _filters(args)
-    if not (args.ids or filters):
+    where = _filter(args)
+    if not (args.ids or where or args.name is not None):
         raise FlowmillError("empty-filter", "nothing says which documents to delete", "give ids, --name or --filter")
-    async with opened() as mill:
-        if args.ids:
-            ids = [(await mill.documents.get(document_id))["_id"] for document_id in args.ids]
-            filters = {"_id": {"$in": ids}} | ({"$and": [filters]} if filters else {})
-        elif not args.yes and (matches := await mill.documents.count(filters)):
-            raise FlowmillError("not-confirmed", f"this would delete {counted(matches, 'document')}", "add --yes")
-        note(f"Deleted {counted(len(await mill.documents.delete(filters)), 'document')}.")
+    async with connected(args) as ops:
+        if args.ids or args.yes:
+            deleted = await ops.documents.delete(args.ids, name=args.name, filter=where)
+        elif deleted := await ops.documents.count(args.name, filter=where):
+            raise FlowmillError("not-confirmed", f"this would delete {counted(deleted, 'document')}", "add --yes")
+    note(f"Deleted {counted(deleted, 'document')}.")
     return OK
 
 
 async def reindex(args: Namespace) -> int:
-    async with opened() as mill:
+    async with connected(args) as ops:
         with Display() as display:
-            moved = await mill.documents.reindex(args.name, ModelChoice(model=args.model), Caller(display.progress))
-    collection = collection_view(moved)
+            collection = await ops.documents.reindex(args.name, args.model, on_progress=display.progress)
     note(f"{collection['name']}: {counted(collection['embedded'], 'document')} embedded with {collection['model']}.")
     return OK
 
 
-def _filters(args: Namespace) -> dict[str, Any]:
-    filters = {} if args.filter is None else json_object(args.filter, "--filter")
-    if args.name is None:
-        return filters
-    return {"name": args.name} | ({"$and": [filters]} if "name" in filters else filters)
-
-
-def _order(word: str) -> list[str]:
-    field, _, direction = word.rpartition(":")
-    return [field, direction] if direction in ("asc", "desc") else [word, "asc"]
+def _filter(args: Namespace) -> dict[str, Any] | None:
+    return None if args.filter is None else json_object(args.filter, "--filter")
 
 
 def _row(document: DocumentView) -> list[str]:

@@ -60,11 +60,14 @@ async def _run(args: Namespace, exact: dict[str, Any], words: dict[str, str]) ->
         else:
             from flowmill.cli.uploads import target_at
 
-            target = await target_at(ops, args.target, args.kind, typed_inputs=any(typed(w) != w for w in words.values()))
+            needs_types = any(typed(word) != word for word in words.values())
+            target = await target_at(ops, args.target, args.kind, needs_types=needs_types)
         for warning in target.warnings:
             note(problem_text(warning))
         inputs = exact | {key: word if key in target.text_inputs else typed(word) for key, word in words.items()}
-        return await see_through(args, carrier, partial(carrier.start, target.name, inputs, target.kind), if_no_task=NO_TASK)
+        return await see_through(
+            args, carrier, partial(carrier.start, target.name, inputs, target.kind), if_no_task=NO_TASK
+        )
 
 
 def _mention(unfinished: list[RunView]) -> None:

@@ -64,7 +64,9 @@ async def list_(args: Namespace) -> int:
     state = args.state and State(args.state)
     async with connected(args) as ops:
         runs = await _paged(
-            "runs", partial(ops.runs.list, name=args.name, state=state, user=args.user, children=args.children), args.limit
+            "runs",
+            partial(ops.runs.list, name=args.name, state=state, user=args.user, children=args.children),
+            args.limit,
         )
     if args.json:
         show_json(runs)
@@ -97,7 +99,9 @@ async def follow(args: Namespace) -> int:
     async with connected(args) as ops:
         run = await ops.runs.get(args.id)
         if run["interrupted"] and not args.url:  # a server takes such runs up by itself
-            raise FlowmillError("run-interrupted", "nobody is carrying this run on", f"flowmill runs resume {run['id']}")
+            raise FlowmillError(
+                "run-interrupted", "nobody is carrying this run on", f"flowmill runs resume {run['id']}"
+            )
         with resumable(args, [run["id"]]) if args.url else nullcontext(), Display() as display:
             run = await Watcher(ops, display).finish(run)
     return report(args, run)

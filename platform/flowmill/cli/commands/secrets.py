@@ -4,11 +4,10 @@ import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from getpass import getpass
 
-from flowmill.app.views import secret_view
 from flowmill.cli.arguments import Actions, read
 from flowmill.cli.output import note, one_line, show_json, show_table
 from flowmill.cli.process import OK, Work
-from flowmill.cli.session import opened
+from flowmill.cli.session import connected
 from flowmill.core.problem import FlowmillError
 
 
@@ -31,19 +30,19 @@ def set_(args: Namespace) -> Work:
         value = getpass(f"Value of {one_line(args.name, 200)}: ") if sys.stdin.isatty() else read("-").rstrip("\n")
     except EOFError:
         value = ""
-    return _store(args.name, value)
+    return _store(args, value)
 
 
-async def _store(name: str, value: str) -> int:
-    async with opened(keeps=True) as mill:
-        await mill.secrets.set(name, value)
-    note(f"Stored. Definitions read it as ${name}.")
+async def _store(args: Namespace, value: str) -> int:
+    async with connected(args, keeps=True) as ops:
+        await ops.secrets.set(args.name, value)
+    note(f"Stored. Definitions read it as ${args.name}.")
     return OK
 
 
 async def list_(args: Namespace) -> int:
-    async with opened() as mill:
-        secrets = [secret_view(secret) for secret in await mill.secrets.names()]
+    async with connected(args) as ops:
+        secrets = await ops.secrets.list()
     if args.json:
         show_json(secrets)
     else:
@@ -53,7 +52,7 @@ async def list_(args: Namespace) -> int:
 
 
 async def delete(args: Namespace) -> int:
-    async with opened() as mill:
-        await mill.secrets.delete(args.name)
+    async with connected(args) as ops:
+        await ops.secrets.delete(args.name)
     note(f"Deleted {args.name}.")
     return OK

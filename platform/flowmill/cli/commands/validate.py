@@ -6,8 +6,9 @@ from flowmill.app.views import problem_view
 from flowmill.cli.arguments import add_json
 from flowmill.cli.output import note, show, show_json
 from flowmill.cli.process import BAD_CALL, OK
-from flowmill.cli.session import opened
+from flowmill.cli.session import connected, opened
 from flowmill.cli.wording import counted, problem_text
+from flowmill.core.problem import FlowmillError
 
 
 def define(parser: ArgumentParser) -> None:
@@ -18,9 +19,16 @@ def define(parser: ArgumentParser) -> None:
 
 
 async def validate(args: Namespace) -> int:
-    async with opened() as mill:
-        found = await mill.validate(args.paths or [mill.settings.project or "."], strict=args.strict)
-    problems = [problem_view(problem) for problem in found]
+    if args.url and not args.paths:
+        if args.strict:
+            raise FlowmillError("only-here", "--strict checks files on this machine", "name them, such as `.`")
+        async with connected(args) as ops:
+            problems = await ops.definitions.problems()
+        note(f"Checked the project of {args.url}. To check files here, name them.")
+    else:
+        async with opened() as mill:
+            found = await mill.validate(args.paths or [mill.settings.project or "."], strict=args.strict)
+        problems = [problem_view(problem) for problem in found]
     errors = sum(problem["severity"] == "error" for problem in problems)
     if args.json:
         show_json(problems)

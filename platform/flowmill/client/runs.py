@@ -1,0 +1,144 @@
+"""Runs and their logs."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from flowmill.client.calls import (
+    Call,
+    Calls,
+    Flavour,
+    Stream,
+    Subject,
+    answer,
+    endpoint,
+    get,
+    path,
+    post,
+    streaming,
+)
+from flowmill.client.events import Events
+from flowmill.core.problem import FlowmillError
+
+if TYPE_CHECKING:
+    from flowmill.app.operations.runs import EventView, LogPage, RunPage
+    from flowmill.app.views import Json, LogView, RunDetail, TaskView
+    from flowmill.core.caller import Level
+    from flowmill.core.definition import Kind
+    from flowmill.core.run import State
+
+
+class Runs(Subject[Flavour]):
+    """A run that fails is returned, with its `error`. Waiting goes on through a restart of the server."""
+
+    @endpoint
+    def start(
+        self,
+        name: str,
+        inputs: Json | None = None,
+        *,
+        kind: Kind | None = None,
+        wait: bool = True,
+        idempotency_key: str | None = None,
+    ) -> Calls[RunDetail]:
+        """With an `idempotency_key` that this user has sent before, gives the run that it started then."""
+        return answer(starting(name, inputs, kind, wait, idempotency_key))
+
+    @endpoint
+    def result(self, run_id: str) -> Calls[RunDetail]:
+        """Wait for the run's end."""
+        return _result(run_id)
+
+    @endpoint
+    def get(self, run_id: str, *, whole: bool = False) -> Calls[RunDetail]:
+        """Unless `whole`, a value of 32 KB or more is shown as a note of its size."""
+        return answer(get(path("runs", run_id), {"whole": whole}))
+
+    @endpoint
+    def list(
+        self,
+        *,
+        name: str | None = None,
+        kind: Kind | None = None,
+        state: State | None = None,
+        user: str | None = None,
+        parent: str | None = None,
+        children: bool = False,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        before: str | None = None,
+        limit: int = 50,
+    ) -> Calls[RunPage]:
+        """Newest first. For the next page, pass `next` as `before`."""
+        which = {"name": name, "kind": kind, "state": state, "user": user, "parent": parent, "children": children}
+        return answer(get(path("runs"), {**which, "since": since, "until": until, "before": before, "limit": limit}))
+
+    @endpoint
+    def tasks(self, run_id: str, *, whole: bool = False) -> Calls[builtins.list[TaskView]]:
+        return answer(get(path("runs", run_id, "tasks"), {"whole": whole}))
+
+    @endpoint
+    def logs(self, run_id: str) -> Calls[builtins.list[LogView]]:
+        return answer(get(path("runs", run_id, "logs")))
+
+    @endpoint
+    def search_logs(
+        self,
+        words: str = "",
+        *,
+        level: Level | None = None,
+        name: str | None = None,
+        before: int | None = None,
+        limit: int = 100,
+    ) -> Calls[LogPage]:
+        """Lines of any run that hold all of `words`, newest first."""
+        query = {"words": words, "level": level, "name": name, "before": before, "limit": limit}
+        return answer(get(path("logs"), query))
+
+    @streaming
+    def follow(self, run_id: str) -> Stream[EventView]:
+        """The run's tasks and log from its start, its text and progress from now on, and last the run itself."""
+        return Events(run_id)
+
+    @endpoint
+    def cancel(self, run_id: str) -> Calls[RunDetail]:
+        return answer(post(path("runs", run_id, "cancel")))
+
+    @endpoint
+    def resume(self, run_id: str, *, latest: bool = False, fresh: bool = False, wait: bool = True) -> Calls[RunDetail]:
+        return _steer(run_id, "resume", {"latest": latest, "fresh": fresh}, wait)
+
+    @endpoint
+    def replay(
+        self, run_id: str, *, task: str | None = None, latest: bool = False, wait: bool = True
+    ) -> Calls[RunDetail]:
+        """A new run on the same inputs. With `task`, what came before that task is taken over and not run again."""
+        return _steer(run_id, "replay", {"task": task, "latest": latest}, wait)
+
+    @endpoint
+    def prune(self, *, days: float, keep: int = 0) -> Calls[int]:
+        """Delete finished runs older than `days`, or not among the last `keep`; 0 sets no limit. Gives how many."""
+        return answer(post(path("runs", "prune"), body={"days": days, "keep": keep}, waits=True), "deleted")
+
+
+def starting(name: str, inputs: Json | None, kind: Kind | None, wait: bool, key: str | None) -> Call:
+    """It always has a key, so making it again can only find the run that it started."""
+    if key is None:
+        key = os.urandom(16).hex()
+    elif not (key and key.isascii() and key.isprintable() and key == key.strip()):
+        raise FlowmillError("bad-idempotency-key", f"{key[:60]!r} cannot be sent as a key", "use letters and digits")
+    body = {"name": name, "inputs": inputs or {}, "kind": kind, "wait": wait}
+    return post(path("runs"), body=body, headers={"Idempotency-Key": key}, repeatable=True, waits=wait)
+
+
+def _steer(run_id: str, action: str, body: Json, wait: bool) -> Calls[RunDetail]:
+    # The action cannot be repeated safely, but the wait can, so they are two calls.
+    run: RunDetail = yield post(path("runs", run_id, action), body={**body, "wait": False})
+    return (yield from _result(run["id"])) if wait else run
+
+
+def _result(run_id: str) -> Calls[RunDetail]:
+    return answer(get(path("runs", run_id, "result"), waits=True))
