@@ -60,7 +60,7 @@ class Catalog:
         return compiled.plan
 
     async def _compile(self, kind: Kind | None, name: str, version: int) -> Compiled:
-        definition = await self._runnable(kind, name, version)
+        definition = await self.require((kind,) if kind else RUNNABLE, name, version)
         runnable = spec_of(definition)
         assert isinstance(runnable, Runnable)
         if not runnable.steps():
@@ -76,8 +76,8 @@ class Catalog:
         plan = Plan(definition.kind, name, definition.revision, version, root, opener, thread_lane)
         return Compiled(plan, [(definition.kind, name), *used], secrets)
 
-    async def _runnable(self, kind: Kind | None, name: str, version: int) -> Definition:
-        kinds = (kind,) if kind else RUNNABLE
+    async def require(self, kinds: tuple[Kind, ...], name: str, version: int | None = None) -> Definition:
+        """`find`, for the first of these kinds that has the name."""
         for each in kinds:
             if found := await self.find(each, name, version):
                 return found
@@ -85,6 +85,4 @@ class Catalog:
             refuse_errors([problem for each in kinds for problem in self.problems_of(each, name)])
         names = [found.name for each in kinds for found in await self._definitions.current(each)]
         fix = nearest(name, names, "" if 0 < len(names) <= 20 else "`flowmill install` the template that defines it")
-        raise NotFound(
-            f"unknown-{kind or 'workflow'}", f"there is no {kind or 'workflow or agent'} {name[:200]!r}", fix
-        )
+        raise NotFound(f"unknown-{kinds[0]}", f"there is no {' or '.join(kinds[:2])} {name[:200]!r}", fix)

@@ -64,7 +64,7 @@ class Flowmill:
         self.secrets = Secrets(self.store, settings)
         self.users = Users(self.store, settings)
         self.services = Services(settings, self.store, self.secrets)
-        self.catalog = Catalog(self.store, self.services, self.secrets, settings)
+        self.catalog = self.services.catalog = Catalog(self.store, self.services, self.secrets, settings)
         self.engine = Engine(self.store, self.catalog, self.secrets.redactor, settings)
         self.runs = Runs(self.store, self.engine, self.secrets.redactor, settings.home, self.refresh)
         return self

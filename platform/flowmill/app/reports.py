@@ -17,7 +17,7 @@ async def list_runs(mill: Flowmill, where: RunFilter, limit: int) -> list[RunVie
 
 
 async def describe_run(mill: Flowmill, run: Run) -> RunDetail:
-    if run.state.ok:
+    if run.is_settled:
         return run_detail(run)
     interrupted = any(other.id == run.id for other in await mill.runs.unfinished())
     return run_detail(run, interrupted=interrupted, edited=await _edited_since(mill, run))

@@ -1,50 +1,64 @@
 """What tasks use, each built on first use: most commands need few of them, and some are slow to import."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flowmill.access.secrets import Secrets
+from flowmill.app.catalog import Catalog
+from flowmill.core.definition import Kind
 from flowmill.core.settings import Settings
+from flowmill.formats.workflow import spec_of
 from flowmill.stores.store import Store
 
 if TYPE_CHECKING:
     from flowmill.access.network import Network
     from flowmill.connectors import Connectors
     from flowmill.documents import Documents
+    from flowmill.files import Files
     from flowmill.models import Models
 
 
 class Services:
     def __init__(self, settings: Settings, store: Store, secrets: Secrets) -> None:
-        self._settings = settings
-        self._store = store
+        self.settings = settings
+        self.store = store
         self._secrets = secrets
+        self.catalog: Catalog
+
+    async def look_up(self, kind: Kind, name: str, version: int) -> Any:
+        return spec_of(await self.catalog.require((kind,), name, version))
+
+    @cached_property
+    def files(self) -> "Files":
+        from flowmill.files import Files
+
+        return Files(self.settings, self.network, self._secrets.redactor.guard)
 
     @cached_property
     def network(self) -> "Network":
         from flowmill.access.network import Network
 
-        return Network(self._settings)
+        return Network(self.settings)
 
     @cached_property
     def models(self) -> "Models":
         from flowmill.models import Models
 
-        return Models(self._settings, self.network, self._store.shelf("replies"), self._secrets.redactor.guard)
+        return Models(self.settings, self.network, self.store.shelf("replies"), self._secrets.redactor.guard)
 
     @cached_property
     def documents(self) -> "Documents":
         from flowmill.documents import Documents
 
-        return Documents(self._store, self._settings.home, lambda: self.models)
+        return Documents(self.store, self.settings.home, lambda: self.models)
 
     @cached_property
     def connectors(self) -> "Connectors":
         from flowmill.connectors import Connectors
 
-        return Connectors(self._settings, self.network)
+        return Connectors(self.settings, self.network)
 
     async def close(self) -> None:
-        for name in ("connectors", "documents", "models", "network"):
+        for name in ("connectors", "documents", "files", "models", "network"):
             if service := vars(self).get(name):
                 await service.close()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from flowmill.core.budget import Budget
 from flowmill.core.ids import new_id
 from flowmill.core.problem import FlowmillError
 from flowmill.core.usage import Usage
@@ -17,11 +18,17 @@ class Progress(NamedTuple):
     label: str
     done: int
     total: int | None = None
-    unit: Literal["items", "bytes"] = "items"
+    unit: Literal["items", "bytes", "rows"] = "items"
+    failed: int = 0
+    """How many of those done."""
+    cost: float | None = None
 
 
 class Caller:
     """A caller outside any run, such as a command. Inside a run, the task's context is the caller."""
+
+    budget: Budget | None = None
+    """What its model calls may cost in all."""
 
     def __init__(self, on_progress: Callable[[Progress], None] | None = None) -> None:
         self.usage: list[Usage] = []

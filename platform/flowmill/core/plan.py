@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.problem import Position, Problem
+from flowmill.core.run import Run
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,7 +80,7 @@ class Plan:
     revision: int
     version: int
     root: Sequence
-    open: Callable[[Values, Values], Scope]
-    """A new scope, from the caller's inputs and whatever a parent run hands down."""
+    open: Callable[[Run, Values, Values], Scope]
+    """A new scope, from the caller's inputs and whatever a parent run or a door hands down."""
     lane: Callable[[Values], str | None]
     """From the caller's inputs, the lane in which the run must wait its turn, if any."""

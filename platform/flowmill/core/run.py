@@ -15,6 +15,8 @@ from flowmill.core.usage import Usage
 class State(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
+    PAUSED = "paused"
+    """Waiting for something outside, and holding no place meanwhile."""
     SUCCESS = "success"
     WARNING = "warning"
     """Finished, though something failed that was allowed to."""
@@ -31,7 +33,14 @@ class State(StrEnum):
         return self in (State.SUCCESS, State.WARNING, State.SKIPPED)
 
 
-UNFINISHED = (State.QUEUED, State.RUNNING)
+UNFINISHED = (State.QUEUED, State.RUNNING, State.PAUSED)
+ROWS_FAILED = "rows-failed"
+"""The code of the one warning that a resume tries to put right."""
+
+
+def can_retry(state: State, error: Problem | None) -> bool:
+    """Whether a restart runs again what ended like this."""
+    return state is State.FAILED or (state is State.WARNING and error is not None and error.code == ROWS_FAILED)
 
 
 class Origin(NamedTuple):
@@ -73,6 +82,11 @@ class Run:
     inputs: Values = field(default_factory=dict)
     """With `outputs`, kept in the journal and so left empty in listings."""
     outputs: Values = field(default_factory=dict)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it has ended with nothing that a resume would do."""
+        return self.state.ok and not can_retry(self.state, self.error)
 
 
 def run_folder(home: Path, run_id: str) -> Path:

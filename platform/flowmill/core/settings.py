@@ -31,6 +31,15 @@ class Settings:
     max_output_tokens: int = 0
     """Most tokens in a reply, unless a task's `connector.max_tokens` says otherwise. 0 leaves it to the model."""
 
+    daily_budget: float = 0.0
+    """USD that all model calls together may cost in a day, counted in UTC. 0 sets no limit."""
+    batch_concurrency: int = 64
+    """Rows of a batch at once, unless it says otherwise."""
+    batch_poll_seconds: float = 60.0
+    """The longest wait between two looks at a provider's batch."""
+    instance_credentials: bool = False
+    """Let object storage be reached with the cloud role of this machine."""
+
     connector_timeout: float = 300.0
     """Seconds for one connector call."""
     script_processes: int = 8

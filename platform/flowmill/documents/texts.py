@@ -39,6 +39,10 @@ class NoRun:
     def state(self) -> dict[str, Any]:
         return {}
 
+    @property
+    def run(self) -> dict[str, Any]:
+        return {}
+
     def secret(self, name: str) -> None:
         return None
 

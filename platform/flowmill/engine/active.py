@@ -6,20 +6,22 @@ import time
 from flowmill.core.problem import Unavailable
 from flowmill.core.run import Run, State
 from flowmill.core.usage import by_model
+from flowmill.engine.journal import Journal
 from flowmill.engine.walk import Listener, Walk
 
 
 class ActiveRun:
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: Walk, journal: Journal) -> None:
         self.walk = walk
+        self._journal = journal
         self.run = walk.run
         self._walking = False
-        walk.gate.join(self.run)
+        walk.ports.gate.join(self.run)
         self.task = asyncio.create_task(self._carry_out())
 
     async def saved(self) -> Run:
         """Wait until the run exists on disk, so that its id may be handed out."""
-        await self.walk.journal.committed(1)
+        await self._journal.committed(1)
         return self.run
 
     async def result(self) -> Run:
@@ -37,7 +39,7 @@ class ActiveRun:
         try:
             return await self.result()
         except asyncio.CancelledError:
-            if not parent.cancelled:
+            if not parent.is_cancelled:
                 raise
             self.cancel()
             return await self.result()
@@ -58,19 +60,19 @@ class ActiveRun:
         try:
             if walk.cancelled:
                 raise asyncio.CancelledError
-            await walk.gate.enter(run, walk.journal)
+            await walk.ports.gate.enter(run, self._journal)
             run.state, run.started = State.RUNNING, run.started or time.time()
-            walk.journal.run_changed()
+            self._journal.run_changed()
             (run.state, run.error), run.outputs = await walk.to_end()
         except asyncio.CancelledError:
             if not walk.cancelled:
-                await walk.journal.flush()
+                await self._journal.flush()
                 raise
             self.task.uncancel()
             run.state = State.CANCELLED
         finally:
             self._walking = False
         run.finished, run.usage = time.time(), by_model(walk.spent)
-        walk.journal.run_changed()
-        await walk.journal.flush()
+        self._journal.run_changed()
+        await self._journal.flush()
         return run

@@ -2,7 +2,8 @@
 
 import time
 from asyncio import CancelledError, Future
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -45,8 +46,10 @@ class Attempt(Caller):
         self.number = past.record.attempt + 1 if past else 1
         self.started = time.time()
         self.inputs: Values | None = None
-        self.announced = False
-        self._walk = walk
+        self.announced = self.warned = False
+        self.warning: Problem | None = None
+        self.budget = walk.budget
+        self.walk = walk
         self._branch = branch
         self._past = past
         self._renewed = False
@@ -55,7 +58,7 @@ class Attempt(Caller):
 
     @property
     def run(self) -> Run:
-        return self._walk.run
+        return self.walk.run
 
     async def settle(self) -> None:
         """Wait until all that this task depends on is committed. Call it before anything leaves the process."""
@@ -63,8 +66,8 @@ class Attempt(Caller):
         if self._results or not (self.announced or (self._branch.is_item and not self._renewed)):
             self.announce()
         self._branch.called_out = True
-        await self._walk.journal.committed(self._branch.ticket)
-        if self._walk.gate.holding:
+        await self.walk.journal.committed(self._branch.ticket)
+        if self.walk.ports.gate.holding:
             await Future()  # until the shutdown cancels us
 
     async def once(self, request: Any, call: Callable[[], Awaitable[T]]) -> T:
@@ -78,13 +81,36 @@ class Attempt(Caller):
             result: T = self._past.results[key].value
             return result
         await self.settle()
-        self._walk.gate.calls += 1
-        try:
-            result = await call()
-        finally:
-            self._walk.gate.calls -= 1
+        result = await self.in_flight(call())
         self._results = {**(self._results or {}), key: result}
         return result
+
+    async def in_flight(self, call: Awaitable[T]) -> T:
+        """Await a call whose result will be kept, and which a shutdown should therefore wait for."""
+        gate = self.walk.ports.gate
+        gate.calls += 1
+        try:
+            return await call
+        finally:
+            gate.calls -= 1
+
+    async def commit(self, write: Write[T]) -> T:
+        """Commit a write that needs no record, because the task finds it in the store when it runs again."""
+        return await self.walk.journal.commit(write)
+
+    @asynccontextmanager
+    async def waiting(self) -> AsyncIterator[None]:
+        """For a long wait. If nothing else of the run is at work, the run is paused and gives up its place."""
+        await self.settle()
+        lines, leaving = self.walk.family.lines, False
+        lines.rest()
+        try:
+            yield
+        except CancelledError:
+            leaving = True
+            raise
+        finally:
+            await lines.wake(wait=not leaving)
 
     async def write(self, request: Any, prepare: Callable[[], Awaitable[Write[T]]]) -> T:
         """Commit a change to the store together with its record, so that it happens once. One write per task.
@@ -98,7 +124,7 @@ class Attempt(Caller):
         write = await prepare()
         self.save()
         path, number, started, inputs = self.path, self.number, self.started, self.inputs
-        result, ticket = await self._walk.journal.commit_with(
+        result, ticket = await self.walk.journal.commit_with(
             write, lambda value: Record(path, State.RUNNING, number, started, inputs=inputs, results={key: value})
         )
         self._branch.ticket = max(self._branch.ticket, ticket)
@@ -107,55 +133,62 @@ class Attempt(Caller):
 
     async def see_own_writes(self) -> None:
         """Call it before reading the store: the run's last writes may still be on their way to it."""
-        await self._walk.journal.writes_committed()
+        await self.walk.journal.writes_committed()
 
     async def run_child(self, kind: Kind, name: str, inputs: Values, inherited: Values) -> Run:
         """Run a definition to its end as this task's child, going on with the one that an earlier attempt began."""
-        child_id = derived_id(self.run.id, self.path, kind, name)
+        child_id = derived_id(self.run.id, self.walk.name, self.path, kind, name)
         self.note(CHILD, child_id)
         self.announce(shared=inputs)
-        encoder = self._walk.journal.encoder.for_child(inputs)
+        encoder = self.walk.journal.encoder.for_child(inputs)
         await self.settle()
         past = self._past
-        renewed = self._renewed or (past is not None and past.renewed > self._walk.history.restarted)
+        renewed = self._renewed or (past is not None and past.renewed > self.walk.history.restarted)
         call = ChildCall(child_id, kind, name, inputs, inherited, encoder, past is not None, renewed)
-        child = await self._walk.run_child(self._walk, call)
-        counted = past.usage if past else []
-        for usage in child.usage:
-            earlier = total(u for u in counted if u.model == usage.model)
-            if usage.calls > earlier.calls:
-                self.spend(usage.less(earlier))
-        if self._walk.cancelled:
+        child = await self.walk.ports.run_child(self.walk, call)
+        self.spend_up_to(child.usage)
+        if self.walk.is_cancelled:
             raise CancelledError
         return child
+
+    def spend_up_to(self, totals: Iterable[Usage]) -> None:
+        """Count what earlier attempts have not of `totals`, which cover them all. Call it once."""
+        for usage in totals:
+            earlier = total(u for u in (self._past.usage if self._past else ()) if u.model == usage.model)
+            if usage.calls > earlier.calls:
+                self.spend(usage.less(earlier))
 
     @property
     def is_streamed(self) -> bool:
         """Whether whoever started the run asked for this task's text as it comes."""
-        return (self.run.name, self.path) in self._walk.family.streamed
+        return (self.run.name, self.path) in self.walk.family.streamed
 
     def stream(self, text: str) -> None:
         """Pass a piece of an answer to whoever follows the run."""
-        self._walk.emit("text", self.path, text)
+        self.walk.emit("text", self.path, text)
 
     @property
     def idempotency_key(self) -> str:
         renewals = self._renewed + (self._past.renewals if self._past else 0)
-        return derived_id(self.run.id, self.path, str(renewals))
+        return derived_id(self.run.id, self.walk.name, self.path, str(renewals))
 
     def folder(self) -> Path:
-        folder = run_folder(self._walk.family.home, self._walk.family.root)
+        folder = run_folder(self.walk.ports.home, self.walk.family.root)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     def progress(self, progress: Progress) -> None:
-        self._walk.emit("progress", self.path, progress)
+        self.walk.emit("progress", self.path, progress)
 
     def log(self, level: Level, message: str) -> None:
-        self._walk.log(level, self.path, message)
+        self.walk.log(level, self.path, message)
 
     def note(self, name: str, value: Any) -> None:
         self._details = {**(self._details or {}), name: value}
+
+    def warn(self, problem: Problem | None = None) -> None:
+        """End as a warning, with the outputs published all the same."""
+        self.warned, self.warning = True, problem
 
     def renew(self) -> None:
         self._renewed = True
@@ -192,10 +225,10 @@ class Attempt(Caller):
             self._details,
             usage,
         )
-        self._branch.ticket = self._walk.journal.append(record, shared)
+        self._branch.ticket = self.walk.journal.append(record, shared)
         self.inputs = self._results = self._details = None
         if usage:
-            self._walk.spent += usage
+            self.walk.spent += usage
             self.usage = []
         return record
 

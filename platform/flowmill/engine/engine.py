@@ -11,17 +11,17 @@ from flowmill.core.definition import Kind
 from flowmill.core.ids import new_id
 from flowmill.core.plan import Plan
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, Unavailable
-from flowmill.core.run import LOCAL, ROOT, Origin, Record, Run, State
+from flowmill.core.run import LOCAL, ROOT, UNFINISHED, Origin, Record, Run, State
 from flowmill.core.settings import Settings
 from flowmill.core.usage import by_model
 from flowmill.engine import records
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.attempt import ChildCall
-from flowmill.engine.gate import Gate
+from flowmill.engine.gate import Gate, Lines
 from flowmill.engine.history import FRESH, INHERITED, History
 from flowmill.engine.journal import Journal
 from flowmill.engine.replay import records_before
-from flowmill.engine.walk import Family, Walk
+from flowmill.engine.walk import Family, Ports, Walk
 from flowmill.stores.runs import LostRun, RunFilter
 from flowmill.stores.store import Store
 
@@ -41,6 +41,7 @@ class Engine:
         self.gate = Gate(store.runs, settings.max_runs)
         self.observers: list[Callable[[Run], None]] = []
         """Each is called when a run's end has been committed, and must not raise or block."""
+        self._ports = Ports(settings.home, self.gate, sealer, plans.plan, self._run_child)
         self._store = store
         self._plans = plans
         self._sealer = sealer
@@ -50,11 +51,24 @@ class Engine:
         self._closed = False
 
     async def start(
-        self, kind: Kind | None, name: str, inputs: Values, origin: Origin = LOCAL, run_id: str | None = None
+        self,
+        kind: Kind | None,
+        name: str,
+        inputs: Values,
+        origin: Origin = LOCAL,
+        run_id: str | None = None,
+        inherited: Values | None = None,
     ) -> ActiveRun:
-        """If `run_id` is taken, nothing happens, and waiting for the run raises a `Conflict` coded `run-exists`."""
+        """If `run_id` is taken, nothing happens: this or the wait for the run raises a `Conflict` coded `run-exists`."""
         plan = await self._plans.plan(kind, name)
-        return self._begin(self._new_run(plan, inputs, origin, run_id), plan, inputs)
+        return self._begin(self._new_run(plan, inputs, origin, run_id), plan, inputs, inherited)
+
+    async def start_over(self, run_id: str, inputs: Values, inherited: Values | None = None) -> ActiveRun:
+        """Walk a run again, in whatever state, on new inputs and today's definitions. Equal calls are not repeated."""
+        run = await self._stored(run_id)
+        plan = await self._plans.plan(run.kind, run.name)
+        run.restarts += 1
+        return await self._take_over(run, plan, {INHERITED: inherited or {}}, inputs=inputs)
 
     async def replay(self, run_id: str, task: str | None, origin: Origin = LOCAL, *, latest: bool = False) -> ActiveRun:
         """A new run on the same inputs. With `task`, it takes over what the old one did before that task."""
@@ -77,7 +91,7 @@ class Engine:
         run = await self._stored(run_id)
         if run.parent:
             raise Conflict("run-is-child", f"run {run.id} is part of another run", f"flowmill runs resume {run.parent}")
-        if run.state.ok or (only_unfinished and run.state.finished):
+        if run.is_settled or (only_unfinished and run.state.finished):
             raise _already_finished(run)
         plan = await self._plans.plan(run.kind, run.name, None if latest else run.version)
         restart = {FRESH: fresh} if run.state.finished or latest else None
@@ -177,9 +191,11 @@ class Engine:
 
     def _activate(self, run: Run, plan: Plan, history: History, journal: Journal, parent: Walk | None) -> ActiveRun:
         run.inputs = history.inputs
-        family = parent.family if parent else Family(self._settings.home, run.id, [])
-        walk = Walk(run, plan, history, journal, family, self.gate, self._sealer.mask, self._run_child, history.spent())
-        active = self.active[run.id] = ActiveRun(walk)
+        family = parent.family if parent else Family(run.id, Lines(self.gate, run, journal), [])
+        walk = Walk(
+            run, plan, history, journal, family, self._ports, history.spent(), parent.budget if parent else None
+        )
+        active = self.active[run.id] = ActiveRun(walk, journal)
         active.task.add_done_callback(lambda _: self._retire(active))
         if self._inbox is None or self._inbox.done():
             self._inbox = asyncio.create_task(self._read_inbox())
@@ -215,7 +231,7 @@ class Engine:
             return self._begin(run, plan, call.inputs, call.inherited, parent, call.encoder)
         if run.restarts >= above.restarts:
             return await (self.with_values(run) if run.state.finished else self._take_over(run, plan, None, parent))
-        if run.state.ok and not call.renewed:
+        if run.is_settled and not call.renewed:
             return await self.with_values(run)
         restart = {FRESH: parent.history.fresh, INHERITED: call.inherited}
         run.restarts = above.restarts
@@ -235,7 +251,7 @@ class Engine:
             return True
 
     async def _cancel_stranded_children(self, run: Run) -> None:
-        for state in (State.QUEUED, State.RUNNING):
+        for state in UNFINISHED:
             for child in await self._store.runs.find(RunFilter(parent=run.id, state=state), limit=2**31):
                 if await self.end_stranded(child):
                     await self._cancel_stranded_children(child)

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 
 from flowmill.core.codec import Values
 from flowmill.core.plan import Loop, Node, Step
-from flowmill.core.run import Record, State
+from flowmill.core.run import Record, State, can_retry
 from flowmill.core.usage import Usage
 
 WRITE = "write:"
@@ -89,7 +89,7 @@ class History:
         record = past.record
         if past.opened < floor or (record.outputs is not None and _is_other_kind(record, node)):
             return False
-        return record.state.ok or (record.state is State.FAILED and past.position > self.restarted)
+        return past.position > self.restarted if can_retry(record.state, record.error) else record.state.ok
 
     def way_on(
         self, past: Past, floor: int, node: Node, signature: Callable[[], str]
@@ -97,7 +97,7 @@ class History:
         record, details, is_step = past.record, past.record.details or {}, isinstance(node, Step)
         if past.opened < floor or (past.began and _is_other_kind(record, node)) or (past.refused and is_step):
             return "renew"
-        if record.state is not State.FAILED:
+        if not can_retry(record.state, record.error):
             return "go-on" if past.began else "again"
         if details.get(SIGNATURE) != signature():
             return "renew"
@@ -111,7 +111,7 @@ class History:
         if marker.inputs is not None:
             self.inputs, self.floor = marker.inputs, self.length
         for past in self.tasks.values():
-            if past.record.state is State.FAILED:
+            if can_retry(past.record.state, past.record.error):
                 past.failed_before = True
                 if self.fresh:
                     past.results = {key: kept for key, kept in past.results.items() if key.startswith(WRITE)}

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import Unavailable
@@ -14,6 +14,30 @@ from flowmill.stores.store import Store
 from flowmill.stores.write import Write
 
 T = TypeVar("T")
+
+
+class Journaling(Protocol):
+    """Where a walk keeps its records. `Journal` describes each method."""
+
+    @property
+    def failure(self) -> BaseException | None: ...
+
+    @property
+    def encoder(self) -> Encoder: ...
+
+    def append(self, record: Record, shared: Values | None = None) -> int: ...
+
+    def log(self, line: LogLine) -> None: ...
+
+    async def committed(self, ticket: int) -> None: ...
+
+    async def commit_with(self, write: Write[T], record: Callable[[T], Record]) -> tuple[T, int]: ...
+
+    async def writes_committed(self) -> None: ...
+
+    async def commit(self, write: Write[T]) -> T: ...
+
+    def fail(self, error: BaseException) -> None: ...
 
 
 class Journal:
@@ -96,6 +120,17 @@ class Journal:
             return results[-1], self._appended
         try:
             return await done, 0
+        except (Unavailable, LostRun) as error:
+            self.fail(error)
+            raise
+
+    async def commit(self, write: Write[T]) -> T:
+        """A write with no record, in the run's name. A store fault stops the run, as for a record."""
+        self._send()
+        if self.failure is not None:
+            raise self.failure
+        try:
+            return await self._store.commit(self._store.runs.fenced(self._run, write))
         except (Unavailable, LostRun) as error:
             self.fail(error)
             raise

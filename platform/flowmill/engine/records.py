@@ -40,19 +40,7 @@ class Encoder:
 
         The large values among `shared` are stored too, so that any number of child runs can refer to them.
         """
-        fields: list[Any] = [
-            record.path,
-            record.state.value,
-            record.attempt,
-            record.started,
-            record.finished,
-            record.inputs,
-            record.outputs,
-            record.results,
-            record.details,
-            record.error and record.error.plain(),
-            record.usage and [list(usage) for usage in record.usage],
-        ]
+        fields = plain(record)
         if self._known:
             fields[VALUE_FIELDS] = [self._with_known(values) for values in fields[VALUE_FIELDS]]
         body = encode(fields)
@@ -118,10 +106,26 @@ async def load(
             large = {name: decode(sealer.unseal(data)) for name, data in blobs.items()}
             for values, key in holes:
                 values[key] = large[values[key].digest]
-    return [_record(*row) for row in rows]
+    return [from_plain(*row) for row in rows]
 
 
-def _record(path: str, state: str, attempt: int, started: float, finished: float | None, *rest: Any) -> Record:
+def plain(record: Record) -> list[Any]:
+    return [
+        record.path,
+        record.state.value,
+        record.attempt,
+        record.started,
+        record.finished,
+        record.inputs,
+        record.outputs,
+        record.results,
+        record.details,
+        record.error and record.error.plain(),
+        record.usage and [list(usage) for usage in record.usage],
+    ]
+
+
+def from_plain(path: str, state: str, attempt: int, started: float, finished: float | None, *rest: Any) -> Record:
     inputs, outputs, results, details, error, usage = rest
     error = error and Problem.from_plain(error)
     usage = usage and [Usage(*parts) for parts in usage]

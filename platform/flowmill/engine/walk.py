@@ -8,24 +8,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from flowmill.core.budget import Budget
 from flowmill.core.caller import Level, Progress
 from flowmill.core.codec import Values, encode
+from flowmill.core.definition import Kind
 from flowmill.core.ids import digest
 from flowmill.core.plan import Loop, Node, Plan, Scope, Sequence, Step
 from flowmill.core.problem import FlowmillError, Problem
-from flowmill.core.run import ROOT, Event, LogLine, Record, Run, State
+from flowmill.core.run import ROOT, Event, LogLine, Record, Run, State, can_retry
 from flowmill.core.usage import Usage
 from flowmill.engine.attempt import Attempt, ChildCall
-from flowmill.engine.gate import Gate
+from flowmill.engine.gate import Gate, Lines
 from flowmill.engine.history import ITEMS, SIGNATURE, History, Past
-from flowmill.engine.journal import Journal
+from flowmill.engine.journal import Journaling
+from flowmill.engine.records import Sealer
 
 Listener = Callable[[Event], None]
 
 ITEMS_PER_TURN = 128
 """Items that only compute run this many at a time, so that other runs and a cancel get their turn."""
 
-HALTING = frozenset({"no-credit"})
+HALTING = frozenset({"no-credit", "over-budget"})
 """Failures that every further item would share. They stop even a loop that tolerates failures, to be resumed."""
 
 
@@ -49,12 +52,23 @@ class Branch:
     called_out: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Ports:
+    """What a walk needs from the engine."""
+
+    home: Path
+    gate: Gate
+    sealer: Sealer
+    plan: Callable[[Kind | None, str, int | None], Awaitable[Plan]]
+    run_child: Callable[["Walk", ChildCall], Awaitable[Run]]
+
+
 @dataclass(slots=True)
 class Family:
     """What a run shares with its children."""
 
-    home: Path
     root: str
+    lines: Lines
     listeners: list[Listener]
     streamed: Container[tuple[str, str]] = ()
     """Tasks, by their run's name and their path, whose text is wanted as it comes."""
@@ -65,17 +79,24 @@ class Walk:
     run: Run
     plan: Plan
     history: History
-    journal: Journal
+    journal: Journaling
     family: Family
-    gate: Gate
-    mask: Callable[[str], str]
-    run_child: Callable[["Walk", ChildCall], Awaitable[Run]]
+    ports: Ports
     spent: list[Usage]
+    budget: Budget | None = None
+    name: str = ""
+    """Tells apart the walks of one run: empty for its own, and otherwise that of a batch's row."""
+    outer: "Walk | None" = None
+    """For a row, the run's own walk."""
     cancelled: bool = False
-    """Tells a user's cancel, which is recorded, from a shutdown, which leaves the run to be resumed."""
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Tells a user's cancel, which is recorded, from a shutdown, which leaves the run to be resumed."""
+        return self.cancelled or (self.outer is not None and self.outer.is_cancelled)
 
     async def to_end(self) -> tuple[Outcome, Values]:
-        scope = self.plan.open(self.history.inputs, self.history.inherited)
+        scope = self.plan.open(self.run, self.history.inputs, self.history.inherited)
         outcome = await self._visit(self.plan.root, scope, ROOT, Branch(self.history.floor))
         return outcome, scope.outputs or {}
 
@@ -85,7 +106,9 @@ class Walk:
 
     def log(self, level: Level, path: str, message: str) -> None:
         # A lone surrogate, as from a cut emoji, is not text that a store can hold.
-        line = LogLine(time.time(), level, path, self.mask(message).encode(errors="backslashreplace").decode())
+        line = LogLine(
+            time.time(), level, path, self.ports.sealer.mask(message).encode(errors="backslashreplace").decode()
+        )
         self.journal.log(line)
         self.emit("log", path, line)
 
@@ -136,19 +159,22 @@ class Walk:
             if isinstance(node, Loop):
                 return await self._attempt_loop(node, scope, attempt, branch, earlier)
             if isinstance(node, Step):
-                outcome, result = SUCCESS, await node.work(attempt, scope)
+                result = await node.work(attempt, scope)
+                outcome = Outcome(State.WARNING, attempt.warning) if attempt.warned else SUCCESS
             else:
                 assert isinstance(node, Sequence)
                 attempt.announce()
                 outcome, result = await self._sequence(node, scope, path, branch), None
-            if outcome.problem is None:
+            if outcome.problem is None or outcome.state is State.WARNING:
                 outputs = scope.outputs_of(node, result)
+                if outcome.problem:
+                    attempt.note(SIGNATURE, _signature(node, scope))
                 self._end(attempt, outcome, outputs)
                 scope.publish(node, outputs)
                 return outcome
             problem = outcome.problem
         except asyncio.CancelledError:
-            if self.cancelled:
+            if self.is_cancelled:
                 self._end(attempt, Outcome(State.CANCELLED), None)
             else:
                 attempt.save()
@@ -220,7 +246,7 @@ class Walk:
                 if line.called_out or done % ITEMS_PER_TURN == 0:
                     await self.journal.committed(line.ticket)
 
-        await _concurrently(take_items, min(loop.concurrency, len(items)))
+        await self.family.lines.fan_out(take_items, min(loop.concurrency, len(items)))
         if not stopped:
             scope.join(loop, outputs)
         worst = SUCCESS
@@ -254,10 +280,10 @@ class Walk:
         else:
             problem = Problem("internal-error", f"{type(error).__name__}: {error}", "the run's log has the traceback")
             self.log("debug", path, "".join(traceback.format_exception(error)))
-        who = f"task {path!r}" if path else f"{self.run.kind} {self.run.name!r}"
-        cause = self.mask(f"{who} failed: {problem.cause}")
+        who = f"task {path!r}" if path else f"{self.plan.kind} {self.plan.name!r}"
+        cause = self.ports.sealer.mask(f"{who} failed: {problem.cause}")
         self.log("warning" if node.on_failure == "warn" else "error", path, cause)
-        return replace(problem, cause=cause, fix=self.mask(problem.fix), at=problem.at or node.at)
+        return replace(problem, cause=cause, fix=self.ports.sealer.mask(problem.fix), at=problem.at or node.at)
 
 
 def _signature(node: Node, scope: Scope) -> str:
@@ -273,16 +299,6 @@ def _worse(first: Outcome, second: Outcome) -> Outcome:
         return first
     if second.state is State.FAILED:
         return second
-    return WARNING if second.state is State.WARNING else first
-
-
-async def _concurrently(work: Callable[[], Any], count: int) -> None:
-    if count <= 1:
-        await work()
-        return
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(count):
-                group.create_task(work())
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    if second.state is not State.WARNING or first.problem:
+        return first
+    return second if can_retry(*second) else WARNING

@@ -96,6 +96,8 @@ class Reader:
     def _expression(self, slot: Slot, use: str) -> Any:
         value, at = slot.value, self._at(slot)
         try:
+            if use == "text":
+                return compile_value(_quoted(value), at)
             if not isinstance(value, str):
                 return compile_value(value, at)
             if use == "flag" and value.lower() in BOOLEANS:
@@ -161,6 +163,14 @@ class Reader:
 
     def _warn(self, code: str, cause: str, fix: str, at: Position) -> None:
         self.problems.append(Problem(code, cause, fix, at, "warning"))
+
+
+def _quoted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _quoted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_quoted(item) for item in value]
+    return repr(value) if isinstance(value, str) and "$." not in value else value
 
 
 def _is_spec(hint: Any) -> bool:

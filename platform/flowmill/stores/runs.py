@@ -65,6 +65,9 @@ class RunStore(Protocol):
     def recording(self, run: Run, write: Write[T], entry: Callable[[T], Entry]) -> Write[T]:
         """`write`, and the entry made from its result: both or neither. Fenced like `appending`."""
 
+    def fenced(self, run: Run, write: Write[T]) -> Write[T]:
+        """`write`, as long as this process owns the run."""
+
     async def claim(self, run: Run, length: int) -> bool:
         """Become the owner, and raise `run.fence`.
 

@@ -1,5 +1,6 @@
 """Small named collections of bytes by key: secrets, cached replies, notes on installed files."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from flowmill.stores.write import Write
@@ -13,6 +14,9 @@ class Shelf(Protocol):
 
     def putting(self, key: str, value: bytes) -> Write[None]:
         """Replaces what the key held."""
+
+    def updating(self, key: str, change: Callable[[bytes | None], bytes | None]) -> Write[bytes | None]:
+        """Reads and writes as one, against every process. None is no value. `change` must be pure, and may raise."""
 
     def deleting(self, key: str) -> Write[bool]:
         """Gives whether the key was there."""

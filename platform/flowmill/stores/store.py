@@ -3,6 +3,7 @@
 from asyncio import Future
 from typing import Any, Protocol, TypeVar
 
+from flowmill.stores.batches import BatchStore
 from flowmill.stores.definitions import DefinitionStore
 from flowmill.stores.documents import DocumentStore
 from flowmill.stores.runs import RunStore
@@ -21,6 +22,9 @@ class Store(Protocol):
 
     @property
     def documents(self) -> DocumentStore: ...
+
+    @property
+    def batches(self) -> BatchStore: ...
 
     def shelf(self, name: str) -> Shelf: ...
 

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.problem import Problem
+from flowmill.core.settings import Settings
 from flowmill.engine.attempt import Attempt
 from flowmill.expressions.python import Expression, Names
+from flowmill.stores.store import Store
 from flowmill.tasks.spec import Condition, Expressions, Reference, Spec, spec
 
 if TYPE_CHECKING:
     from flowmill.connectors import Connectors
     from flowmill.documents import Documents
+    from flowmill.files import Files
     from flowmill.models import ModelChoice, Models
 
 Getter = Callable[..., Any]
@@ -23,6 +26,15 @@ Getter = Callable[..., Any]
 
 class Services(Protocol):
     """Each is imported and built on first use."""
+
+    settings: Settings
+    store: Store
+
+    @property
+    def files(self) -> "Files": ...
+
+    async def look_up(self, kind: Kind, name: str, version: int) -> Any:
+        """The spec of a definition whose name is known only at run time. Raises `NotFound`."""
 
     @property
     def models(self) -> "Models": ...
@@ -39,6 +51,10 @@ class TaskScope(Names, Protocol):
 
     inputs: Values
     services: Services
+
+    @property
+    def inherited(self) -> Values:
+        """What the run's children inherit, which includes what a door has granted it."""
 
     def variables(self, connector: str) -> Values:
         """The connector's `context-variables`, with secrets resolved."""

@@ -80,11 +80,9 @@ class PromptTask(Task):
         from flowmill.models import Chat
 
         use, models = self.connector, scope.services.models
-        name = (self.prompt or self).name
-        prompt: Prompt | None = scope.definition("prompt", name)
-        if prompt is None:
+        name, prompt = (self.prompt or self).name, self.definition(scope)
+        if prompt is self._no_prompt:
             attempt.log("warning", f"there is no prompt {name!r}, so the model gets the inputs alone")
-            prompt = self._no_prompt
         inputs = dict(scope.inputs)
         timeout = _seconds(inputs.pop("timeout", None))
         messages = prompt.conversation(inputs)
@@ -105,6 +103,10 @@ class PromptTask(Task):
 
         request = [models.chat_model(choice), messages, prompt.schema, use.temperature, use.max_tokens]
         return await attempt.once(request, ask)
+
+    def definition(self, scope: TaskScope) -> Prompt:
+        found: Prompt | None = scope.definition("prompt", (self.prompt or self).name)
+        return found or self._no_prompt
 
     def getter(self, result: Any, scope: TaskScope) -> Getter | None:
         return _text_getter(result) if isinstance(result, str) else None

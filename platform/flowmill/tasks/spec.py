@@ -22,6 +22,9 @@ Condition = Annotated[Expression, "condition"]
 Flag = Annotated[Expression, "flag"]
 """An expression, where `yes`, `no`, `on` and `off` are booleans too."""
 
+Text = Annotated[Expression, "text"]
+"""Any value. Text in it is an expression only if it contains `$.`."""
+
 Expressions = dict[str, Expression]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from flowmill.core.problem import FlowmillError
+from flowmill.core.run import State
 from flowmill.engine.attempt import Attempt
 from flowmill.tasks.base import Task, TaskScope, task
 from flowmill.tasks.spec import Reference, Spec, spec
@@ -38,7 +39,9 @@ class WorkflowTask(Task):
     async def run(self, attempt: Attempt, scope: TaskScope) -> Any:
         kind, name, *_ = self.target()
         child = await attempt.run_child(kind, name, *scope.child_call())
-        if child.error:
+        if child.state is State.WARNING:
+            attempt.warn(child.error)
+        elif child.error:
             raise FlowmillError(child.error.code, child.error.cause, child.error.fix, child.error.at)
         if not child.state.ok:
             raise FlowmillError("child-cancelled", f"its run {child.id} was cancelled")

@@ -46,6 +46,8 @@ class ProgressView(TypedDict):
     done: int
     total: int | None
     unit: str
+    failed: int
+    cost: float | None
 
 
 class EventView(TypedDict):
@@ -240,10 +242,8 @@ class RunOperations(Subject):
         # A secret could be split between two pieces, so text goes only to whoever may see the outputs unmasked.
         if run.origin == self._actor.origin and (text := "".join(e.data for e in events if e.kind == "text")):
             views.append(EventView(type="text", text=text))
-        for label, done, total, unit in {e.data.label: e.data for e in events if e.kind == "progress"}.values():
-            views.append(
-                EventView(type="progress", progress=ProgressView(label=label, done=done, total=total, unit=unit))
-            )
+        for latest in {e.data.label: e.data for e in events if e.kind == "progress"}.values():
+            views.append(EventView(type="progress", progress=latest._asdict()))
         return views
 
     def _check_room(self) -> None:

@@ -208,6 +208,8 @@ class Compiler:
         owner, name = node.value, node.attr
         if is_dollar(owner) and name == "context":
             return _dot(_load(_NAMES), "state")
+        if is_dollar(owner) and name == "run":
+            return _dot(_load(_NAMES), "run")
         if is_dollar(owner) and name == "get":
             return self.guard(_getter, self.dollar_get())
         match node:

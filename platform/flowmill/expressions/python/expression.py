@@ -24,6 +24,10 @@ class Names(Protocol):
     def state(self) -> dict[str, Any]:
         """Read as `context`, `$.context` and `$.(key)`."""
 
+    @property
+    def run(self) -> dict[str, Any]:
+        """Read as `$.run`."""
+
     def secret(self, name: str) -> str | None:
         """The value of a whole-string `$NAME`."""
 

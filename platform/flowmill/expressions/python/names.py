@@ -56,7 +56,7 @@ def unknown_method(name: str) -> FlowmillError:
 def dotted_path(node: ast.Attribute) -> tuple[ast.expr, list[str]]:
     """`$.event.name` as `$` and its keys."""
     keys, root = [node.attr], node.value
-    while isinstance(root, ast.Attribute) and not (is_dollar(root.value) and root.attr == "context"):
+    while isinstance(root, ast.Attribute) and not (is_dollar(root.value) and root.attr in ("context", "run")):
         keys, root = [root.attr, *keys], root.value
     return root, keys
 

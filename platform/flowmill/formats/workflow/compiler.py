@@ -9,6 +9,7 @@ from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
 from flowmill.core.plan import Loop, Node, Scope, Sequence, Step
 from flowmill.core.problem import FlowmillError
+from flowmill.core.run import Run
 from flowmill.formats.workflow.scope import AgentScope, Setting, WorkflowScope
 from flowmill.formats.workflow.specs import Runnable, Workflow
 from flowmill.tasks.base import Foreach, Services, Task
@@ -35,17 +36,19 @@ def scope_opener(
     linked: Mapping[tuple[Kind, str], Named],
     services: Services,
     secrets: Mapping[str, str | None],
-) -> Callable[[Values, Values], Scope]:
+) -> Callable[[Run, Values, Values], Scope]:
     """`linked` holds the definitions that its tasks use. `secrets` is read as each run starts."""
     own = runnable.settings()
     connectors = {name: found.settings() for (kind, name), found in linked.items() if kind == "connector"}  # type: ignore[attr-defined]
 
-    def open_scope(inputs: Values, inherited: Values) -> Scope:
+    def open_scope(run: Run, inputs: Values, inherited: Values) -> Scope:
         above = inherited.get(VARIABLES, [])
         if isinstance(runnable, Workflow):
-            return WorkflowScope(Setting(services, linked, secrets, [connectors, *above, own], inherited, {}), inputs)
-        below = {VARIABLES: [*above, own]} if own else inherited
-        return AgentScope(Setting(services, linked, secrets, [], below, {}), inputs)
+            return WorkflowScope(
+                Setting(run, services, linked, secrets, [connectors, *above, own], inherited, {}), inputs
+            )
+        below = {**inherited, VARIABLES: [*above, own]} if own else inherited
+        return AgentScope(Setting(run, services, linked, secrets, [*above, own], below, {}), inputs)
 
     return open_scope
 

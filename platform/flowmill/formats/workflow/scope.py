@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, Self
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.plan import Loop, Node, Sequence
 from flowmill.core.problem import FlowmillError, Problem
+from flowmill.core.run import Run
 from flowmill.formats.workflow.files import SECRET
 from flowmill.formats.workflow.specs import STATUS, Inputs, Parameter
 from flowmill.tasks.base import Services, Task
@@ -21,6 +23,7 @@ NOTHING: Values = {}
 class Setting:
     """What all of a run's scopes share."""
 
+    run: Run
     services: Services
     linked: Mapping[tuple[Kind, str], Named]
     secrets: Mapping[str, str | None]
@@ -43,6 +46,15 @@ class WorkflowScope:
         self.services = setting.services
         self._setting = setting
         self._item: str | None = None
+
+    @property
+    def run(self) -> Values:
+        run = self._setting.run
+        return {"id": run.id, "workflow": run.name, "started": datetime.fromtimestamp(run.started or 0, UTC)}
+
+    @property
+    def inherited(self) -> Values:
+        return self._setting.inherited
 
     def secret(self, name: str) -> str | None:
         return self._setting.secrets.get(name)

@@ -11,6 +11,7 @@ from flowmill.core.problem import Conflict, Problem
 from flowmill.core.run import FoundLine, LogLine, Origin, Run, State
 from flowmill.core.usage import Usage
 from flowmill.stores.runs import Entry, LogFilter, LostRun, RunFilter
+from flowmill.stores.sqlite import batches
 from flowmill.stores.sqlite import logs as log_tables
 from flowmill.stores.sqlite.database import Database
 from flowmill.stores.sqlite.owners import Owners
@@ -31,7 +32,7 @@ SCHEMA = [
     "CREATE INDEX runs_by_name ON runs (name)",
     "CREATE INDEX runs_by_state ON runs (state) WHERE state != 'success'",
     "CREATE INDEX runs_by_parent ON runs (parent) WHERE parent NOT NULL",
-    "CREATE INDEX runs_by_lane ON runs (lane) WHERE lane NOT NULL AND state = 'running'",
+    "CREATE INDEX runs_by_lane ON runs (lane) WHERE lane NOT NULL AND state IN ('running', 'paused')",
     "CREATE TABLE records (key INTEGER PRIMARY KEY, path TEXT NOT NULL, body BLOB NOT NULL)",
     "CREATE TABLE blobs (run INTEGER, digest TEXT, body BLOB NOT NULL, PRIMARY KEY (run, digest))",
     *log_tables.SCHEMA,
@@ -44,7 +45,7 @@ INSERT = f"INSERT OR IGNORE INTO runs ({FIXED}, {CHANGING}, owner) VALUES ({', '
 UPDATE = f"UPDATE runs SET ({CHANGING}) = ({', '.join('?' * 8)}) WHERE number = ?"
 JOURNAL = f"records.key BETWEEN runs.number * {SPAN} AND runs.number * {SPAN} + {SPAN - 1}"
 NEXT_KEY = f"SELECT number, (SELECT max(key) + 1 FROM records WHERE {JOURNAL}) FROM runs WHERE id = ? AND fence = ?"
-UNFINISHED = "state != 'success' AND state IN ('queued', 'running')"
+UNFINISHED = "state != 'success' AND state IN ('queued', 'running', 'paused')"
 
 OLDEST = f"SELECT id, number, finished FROM runs WHERE parent IS NULL AND NOT ({UNFINISHED}) ORDER BY number LIMIT 500"
 DOOMED = """CREATE TEMP TABLE doomed AS WITH RECURSIVE family (number, id) AS (
@@ -52,6 +53,7 @@ DOOMED = """CREATE TEMP TABLE doomed AS WITH RECURSIVE family (number, id) AS (
     UNION ALL SELECT runs.number, runs.id FROM family JOIN runs ON runs.parent = family.id) SELECT number FROM family"""
 EXPIRE = [
     f"DELETE FROM records WHERE key IN (SELECT key FROM doomed AS runs CROSS JOIN records ON {JOURNAL})",
+    *batches.EXPIRE,
     *(f"DELETE FROM {table} WHERE run IN doomed" for table in ("blobs", "logs", "inbox")),
     "DELETE FROM runs WHERE number IN doomed",
     "DROP TABLE doomed",
@@ -100,6 +102,13 @@ class SqliteRuns:
 
         return Write(apply, slow=write.slow)
 
+    def fenced(self, run: Run, write: Write[T]) -> Write[T]:
+        def apply(db: Connection) -> T:
+            _next_key(db, run)
+            return write.apply(db)
+
+        return Write(apply, slow=write.slow)
+
     async def claim(self, run: Run, length: int) -> bool:
         me = self._owners.enlist()
 
@@ -120,7 +129,7 @@ class SqliteRuns:
 
     async def take_turn(self, run: Run) -> bool:
         def is_taken(db: Connection) -> bool:
-            query = "SELECT owner FROM runs INDEXED BY runs_by_lane WHERE lane = ? AND state = 'running' AND id != ?"
+            query = "SELECT owner FROM runs WHERE lane = ? AND state IN ('running', 'paused') AND id != ?"
             owners = [owner for (owner,) in db.execute(query, (run.lane, run.id))]
             return any(owner == self._owners.me or self._owners.is_live_other(owner) for owner in owners)
 

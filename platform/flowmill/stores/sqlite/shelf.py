@@ -1,5 +1,6 @@
 """Shelves, as rows of one table."""
 
+from collections.abc import Callable
 from sqlite3 import Connection
 
 from flowmill.stores.sqlite.database import Database
@@ -14,9 +15,7 @@ class SqliteShelf:
         self._name = name
 
     async def get(self, key: str) -> bytes | None:
-        query = "SELECT value FROM shelves WHERE shelf = ? AND key = ?"
-        rows = self._database.peek().execute(query, (self._name, key)).fetchall()
-        return rows[0][0] if rows else None
+        return self._read(self._database.peek(), key)
 
     async def items(self) -> dict[str, bytes]:
         query = "SELECT key, value FROM shelves WHERE shelf = ? ORDER BY key"
@@ -25,6 +24,15 @@ class SqliteShelf:
     def putting(self, key: str, value: bytes) -> Write[None]:
         def apply(db: Connection) -> None:
             db.execute("INSERT OR REPLACE INTO shelves VALUES (?, ?, ?)", (self._name, key, value))
+
+        return Write(apply)
+
+    def updating(self, key: str, change: Callable[[bytes | None], bytes | None]) -> Write[bytes | None]:
+        def apply(db: Connection) -> bytes | None:
+            old = self._read(db, key)
+            if (new := change(old)) != old:
+                (self.deleting(key) if new is None else self.putting(key, new)).apply(db)
+            return new
 
         return Write(apply)
 
@@ -41,3 +49,7 @@ class SqliteShelf:
 
     async def put(self, key: str, value: bytes) -> None:
         await self._database.commit(self.putting(key, value))
+
+    def _read(self, db: Connection, key: str) -> bytes | None:
+        rows = db.execute("SELECT value FROM shelves WHERE shelf = ? AND key = ?", (self._name, key)).fetchall()
+        return rows[0][0] if rows else None

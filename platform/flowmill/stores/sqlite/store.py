@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from flowmill.core.problem import FlowmillError, Unavailable
-from flowmill.stores.sqlite import definitions, documents, runs, shelf
+from flowmill.stores.sqlite import batches, definitions, documents, runs, shelf
 from flowmill.stores.sqlite.database import Database, is_passing
 from flowmill.stores.sqlite.owners import Owners
 from flowmill.stores.write import Write
@@ -16,7 +16,7 @@ from flowmill.stores.write import Write
 T = TypeVar("T")
 
 # One list of statements per format, each applied to the one before. The file's `user_version` counts them.
-FORMATS = [[*definitions.SCHEMA, *runs.SCHEMA, *shelf.SCHEMA, *documents.SCHEMA]]
+FORMATS = [[*definitions.SCHEMA, *runs.SCHEMA, *shelf.SCHEMA, *documents.SCHEMA, *batches.SCHEMA]]
 
 
 class SqliteStore:
@@ -32,6 +32,7 @@ class SqliteStore:
         self._owners = Owners(home / "owners")
         self.definitions = definitions.SqliteDefinitions(self._database)
         self.runs = runs.SqliteRuns(self._database, self._owners)
+        self.batches = batches.SqliteBatches(self._database)
         self.documents = documents.SqliteDocuments(self._database)
 
     def shelf(self, name: str) -> shelf.SqliteShelf:

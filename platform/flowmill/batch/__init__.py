@@ -1,0 +1,1 @@
+"""The `batch` task: every row of some files through a prompt or a workflow, once."""

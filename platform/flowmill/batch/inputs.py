@@ -1,0 +1,159 @@
+"""The rows of a batch's input, in order, a page at a time."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, closing
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any, BinaryIO
+
+from flowmill.batch.claims import Leftover
+from flowmill.core.ids import digest
+from flowmill.core.jsontext import to_json
+from flowmill.core.problem import FlowmillError, Unavailable
+from flowmill.files import Access, Files, Source
+from flowmill.files.rows import Reading, Row, read_rows
+
+PAGE_ROWS = 1000
+PAGE_BYTES = 4 * 2**20
+SMALL_FILE = 2**20
+FILES_AHEAD = 32
+"""Small files are fetched this many at once, since each costs a round trip."""
+LIST = "list"
+
+
+@dataclass(slots=True)
+class Item:
+    number: int
+    source: int
+    position: int
+    value: Any
+    json: bytes
+    digest: str
+    error: str | None
+    """Why it could not be read, with file and line."""
+    journal: bytes | None = None
+    failed_before: bool = False
+
+
+def list_source(rows: list[Any]) -> Source:
+    data = to_json(rows)
+    return Source(LIST, digest(data), len(data))
+
+
+class Input:
+    """May be read any number of times. The counts describe the reading so far."""
+
+    def __init__(
+        self,
+        files: Files,
+        access: Access,
+        sources: Sequence[Source],
+        reading: Reading,
+        *,
+        rows: list[Any] | None,
+        leftovers: Sequence[Leftover] | None,
+        limit: int | None,
+    ) -> None:
+        """`rows` are those of a list. `leftovers` say for each source which of its rows to take."""
+        self.sources = sources
+        self._files, self._access, self._reading = files, access, reading
+        self._rows, self._leftovers, self._limit = rows, leftovers, limit
+        self._size = sum(source.size for source in sources)
+        self._start()
+
+    @property
+    def expected(self) -> int | None:
+        """How many rows there will be, going by the bytes read."""
+        if self.is_read:
+            return self.count
+        guess = max(round(self.count * self._size / self._bytes_read), self.count) if self._bytes_read else None
+        return min(guess, self._limit) if guess and self._limit else guess
+
+    async def pages(self) -> AsyncGenerator[list[Item], None]:
+        self._start()
+        page: list[Item] = []
+        size = bytes_before = 0
+        async with aclosing(self._streams()) as streams:
+            async for source, stream in streams:
+                self.firsts.append(self.count)
+                reader = None if stream is None else read_rows(stream, source.url, self._reading)
+                items = self._items(iter(reader) if reader else (Row(row, 0) for row in self._rows or ()))
+                # A small file is in memory. Any other may wait for the network, so it is read on a thread.
+                quick = source.size <= SMALL_FILE and not source.url.endswith((".gz", ".xlsx", ".parquet"))
+                while taken := _take(items) if quick or not reader else await asyncio.to_thread(_take, items):
+                    share = reader.fraction if reader else self.count / len(self._rows or ())
+                    self._bytes_read = bytes_before + source.size * share
+                    page += taken
+                    size += sum(len(item.json) for item in taken)
+                    if len(page) >= PAGE_ROWS or size >= PAGE_BYTES:
+                        yield page
+                        page, size = [], 0
+                bytes_before += source.size
+                if self.cut_at is not None:
+                    break
+        self.is_read = True
+        if page:
+            yield page
+
+    def _start(self) -> None:
+        self.count = 0
+        self.firsts: list[int] = []
+        """The number of each source's first row."""
+        self.cut_at: int | None = None
+        """Where in the last source that was read the limit stopped the reading, if it did."""
+        self.is_read = False
+        self._bytes_read = 0.0
+
+    def _items(self, rows: Iterator[Row]) -> Iterator[Item]:
+        source = len(self.firsts) - 1
+        leftover = self._leftovers[source] if self._leftovers else None
+        for position, row in enumerate(_to_the_break(rows)):
+            if leftover is None or leftover.is_new(position):
+                if self.count == self._limit:
+                    self.cut_at = position
+                    return
+                json = to_json(row.value)
+                self.count += 1
+                yield Item(self.count - 1, source, position, row.value, json, digest(json), row.error)
+
+    async def _streams(self) -> AsyncGenerator[tuple[Source, BinaryIO | None], None]:
+        if self._rows is not None:
+            for source in self.sources:
+                yield source, None
+            return
+        fetching: deque[asyncio.Task[bytes]] = deque()
+        small = (source for source in self.sources if source.size <= SMALL_FILE)
+        try:
+            for source in self.sources:
+                while len(fetching) < FILES_AHEAD and (ahead := next(small, None)):
+                    fetching.append(asyncio.create_task(self._files.read(ahead, self._access)))
+                if source.size <= SMALL_FILE:
+                    yield source, BytesIO(await fetching.popleft())
+                else:
+                    with closing(await self._files.open(source, self._access)) as stream:
+                        yield source, stream
+        finally:
+            for task in fetching:
+                task.cancel()
+            await asyncio.gather(*fetching, return_exceptions=True)
+
+
+def _take(items: Iterator[Item]) -> list[Item]:
+    taken, size = [], 0
+    for item in items:
+        taken.append(item)
+        if (size := size + len(item.json)) >= PAGE_BYTES or len(taken) == PAGE_ROWS:
+            break
+    return taken
+
+
+def _to_the_break(rows: Iterator[Row]) -> Iterator[Row]:
+    """A file that cannot be read on counts as one broken row, so that it holds up no other."""
+    try:
+        yield from rows
+    except Unavailable:
+        raise
+    except FlowmillError as error:
+        yield Row(None, 0, " ".join(str(error).split()))

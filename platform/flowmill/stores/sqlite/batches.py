@@ -1,0 +1,221 @@
+"""Batch jobs, their rows, and the record that `only-new` keeps."""
+
+from collections.abc import Callable, Mapping, Sequence
+from sqlite3 import Connection
+from typing import Any, TypeVar
+
+from flowmill.core.jsontext import to_json
+from flowmill.stores.batches import Claim, Mark, Spare, Status, StoredRow
+from flowmill.stores.sqlite.database import Database
+from flowmill.stores.write import Write
+
+T = TypeVar("T")
+
+# As with a run's records, a row's key is its job's number and then its own.
+SPAN = 2**36
+PAGE_BYTES = 4 * 2**20
+SCHEMA = [
+    "CREATE TABLE batch_jobs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run INTEGER NOT NULL, state BLOB)",
+    "CREATE INDEX batch_jobs_by_run ON batch_jobs (run)",
+    """CREATE TABLE batch_rows (key INTEGER PRIMARY KEY, digest TEXT NOT NULL, status INTEGER NOT NULL,
+        round INTEGER NOT NULL, source INTEGER NOT NULL, position INTEGER NOT NULL,
+        input BLOB NOT NULL, result BLOB NOT NULL, journal BLOB)""",
+    f"CREATE INDEX batch_failures ON batch_rows (key) WHERE status = {Status.FAILED}",
+    """CREATE TABLE batch_spares (job INTEGER, digest TEXT, number INTEGER, status INTEGER NOT NULL,
+        result BLOB NOT NULL, journal BLOB, PRIMARY KEY (job, digest, number))""",
+    "CREATE TABLE batch_parts (job INTEGER, token TEXT, body BLOB NOT NULL, PRIMARY KEY (job, token))",
+    """CREATE TABLE batch_claims (record TEXT, url TEXT, version TEXT, job TEXT, is_open INTEGER NOT NULL, body BLOB,
+        PRIMARY KEY (record, url, version))""",
+    "CREATE INDEX batch_claims_by_job ON batch_claims (job) WHERE job NOT NULL",
+    "CREATE TABLE batch_results (url TEXT PRIMARY KEY, job TEXT NOT NULL) WITHOUT ROWID",
+]
+DOOMED = "SELECT number FROM batch_jobs WHERE run IN doomed"
+EXPIRE = [
+    f"""DELETE FROM batch_rows WHERE key IN (SELECT key FROM ({DOOMED}) CROSS JOIN batch_rows
+        ON key BETWEEN number * {SPAN} AND number * {SPAN} + {SPAN - 1})""",
+    *(f"DELETE FROM {table} WHERE job IN ({DOOMED})" for table in ("batch_spares", "batch_parts")),
+    "DELETE FROM batch_jobs WHERE run IN doomed",
+]
+CLAIM = "SELECT url, version, job, is_open, body FROM batch_claims"
+IS_HELD = """EXISTS (SELECT 1 FROM batch_jobs JOIN runs ON runs.number = run
+    WHERE batch_jobs.id = batch_claims.job AND runs.state IN ('queued', 'running', 'paused'))"""
+IN_JOB = f"key BETWEEN ?1 * {SPAN} AND ?1 * {SPAN} + {SPAN - 1}"
+
+
+class SqliteBatches:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def state(self, job: str) -> bytes | None:
+        rows = self._database.peek().execute("SELECT state FROM batch_jobs WHERE id = ?", (job,)).fetchall()
+        return rows[0][0] if rows else None
+
+    async def states(self, run_id: str) -> dict[str, bytes]:
+        query = "SELECT jobs.id, jobs.state FROM runs JOIN batch_jobs AS jobs ON run = runs.number WHERE runs.id = ?"
+        return dict(self._database.peek().execute(query, (run_id,)))
+
+    def opening(self, job: str, run_id: str, state: bytes) -> Write[None]:
+        query = "INSERT OR IGNORE INTO batch_jobs SELECT NULL, ?, number, ? FROM runs WHERE id = ?"
+        return _executing(query, job, state, run_id)
+
+    def saving(self, job: str, state: bytes, rows: Sequence[StoredRow] = (), used: Sequence[Spare] = ()) -> Write[None]:
+        def apply(db: Connection) -> None:
+            number = _number(db, job)
+            db.execute("UPDATE batch_jobs SET state = ? WHERE number = ?", (state, number))
+            _put_rows(db, number, rows)
+            if used:
+                query = "DELETE FROM batch_spares WHERE job = ? AND digest = ? AND number = ?"
+                db.executemany(query, [(number, spare.digest, spare.number) for spare in used])
+
+        return Write(apply, slow=sum(len(row.input) + len(row.result) for row in rows) > PAGE_BYTES)
+
+    def saving_after(self, job: str, write: Write[T], row: Callable[[T], StoredRow]) -> Write[T]:
+        def apply(db: Connection) -> T:
+            result = write.apply(db)
+            _put_rows(db, _number(db, job), [row(result)])
+            return result
+
+        return Write(apply, slow=write.slow)
+
+    async def marks(self, job: str, start: int, stop: int) -> dict[int, Mark]:
+        db = self._database.peek()
+        base = _number(db, job) * SPAN
+        query = "SELECT key, digest, status, round, journal FROM batch_rows WHERE key >= ? AND key < ?"
+        return {key - base: Mark(*rest) for key, *rest in db.execute(query, (base + start, base + stop))}
+
+    async def rows(self, job: str, start: int, stop: int, limit: int, *, failed: bool = False) -> list[StoredRow]:
+        source = f"INDEXED BY batch_failures WHERE status = {Status.FAILED} AND" if failed else "WHERE"
+        query = f"SELECT * FROM batch_rows {source} key >= ? AND key < ? ORDER BY key LIMIT ?"
+
+        def read(db: Connection) -> list[StoredRow]:
+            base, rows, size = _number(db, job) * SPAN, [], 0
+            for key, *rest in db.execute(query, (base + start, base + min(stop, SPAN), limit)):
+                rows.append(row := StoredRow(key - base, *rest))
+                if (size := size + len(row.input) + len(row.result)) > PAGE_BYTES:
+                    break
+            return rows
+
+        return await self._database.read(read)
+
+    def clearing(self, job: str, *, keep_failed: bool = False) -> Write[None]:
+        def apply(db: Connection) -> None:
+            number = (_number(db, job),)
+            db.execute(f"DELETE FROM batch_rows WHERE {IN_JOB} AND NOT ({keep_failed} AND status = 2)", number)
+            db.execute("DELETE FROM batch_spares WHERE job = ?", number)
+
+        return Write(apply, slow=True)
+
+    def setting_aside(self, job: str) -> Write[None]:
+        return Write(lambda db: _set_aside(db, _number(db, job), _number(db, job)), slow=True)
+
+    def sparing(self, job: str, spares: Sequence[Spare]) -> Write[None]:
+        def apply(db: Connection) -> None:
+            number = _number(db, job)
+            query = "INSERT OR IGNORE INTO batch_spares VALUES (?, ?, ?, ?, ?, ?)"
+            db.executemany(query, [(number, *spare) for spare in spares])
+
+        return Write(apply)
+
+    async def spares(self, job: str, digests: Sequence[str]) -> list[Spare]:
+        # No more for one digest than there are rows to take them, however often a file repeats a row.
+        query = "SELECT digest, number, status, result, journal FROM batch_spares WHERE job = ? AND digest = ? LIMIT ?"
+
+        def read(db: Connection) -> list[Spare]:
+            number, wanted = _number(db, job), dict.fromkeys(digests, 0)
+            for digest in digests:
+                wanted[digest] += 1
+            return [Spare(*row) for each in wanted.items() for row in db.execute(query, (number, *each))]
+
+        return await self._database.read(read)
+
+    async def has_spares(self, job: str) -> bool:
+        db = self._database.peek()
+        return bool(db.execute("SELECT 1 FROM batch_spares WHERE job = ? LIMIT 1", (_number(db, job),)).fetchall())
+
+    async def parts(self, job: str) -> dict[str, bytes]:
+        query = "SELECT token, body FROM batch_parts WHERE job = ? ORDER BY rowid"
+        return await self._database.read(lambda db: dict(db.execute(query, (_number(db, job),))))
+
+    def putting_part(self, job: str, token: str, part: bytes | None) -> Write[None]:
+        number = "(SELECT number FROM batch_jobs WHERE id = ?)"
+        if part is None:
+            return _executing(f"DELETE FROM batch_parts WHERE job = {number} AND token = ?", job, token)
+        return _executing(f"INSERT OR REPLACE INTO batch_parts VALUES ({number}, ?, ?)", job, token, part)
+
+    async def claims(self, record: str) -> list[Claim]:
+        query = f"{CLAIM} WHERE record = ? ORDER BY url"
+        return await self._database.read(lambda db: [Claim(*row) for row in db.execute(query, (record,))])
+
+    async def records(self) -> list[str]:
+        query = "SELECT DISTINCT record FROM batch_claims ORDER BY record"
+        return await self._database.read(lambda db: [record for (record,) in db.execute(query)])
+
+    def claiming(self, record: str, job: str, files: Sequence[tuple[str, str]]) -> Write[list[Claim]]:
+        offered = "(url, version) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?2))"
+        free = f"record = ?1 AND {offered} AND is_open AND NOT {IS_HELD}"
+        given = (record, to_json(files).decode())
+
+        def held(db: Connection) -> list[Claim]:
+            return [Claim(*row) for row in db.execute(f"{CLAIM} WHERE job = ?", (job,))]
+
+        def apply(db: Connection) -> list[Claim]:
+            if claims := held(db):
+                return claims
+            new = "SELECT ?1, value ->> 0, value ->> 1, NULL, 1, NULL FROM json_each(?2)"
+            db.execute(f"INSERT OR IGNORE INTO batch_claims {new}", given)
+            mine = _number(db, job)
+            others = f"SELECT number FROM batch_jobs WHERE id IN (SELECT job FROM batch_claims WHERE {free})"
+            for (other,) in db.execute(others, given).fetchall():
+                _set_aside(db, other, mine)
+                for table in ("batch_spares", "batch_parts"):
+                    db.execute(f"UPDATE OR IGNORE {table} SET job = ? WHERE job = ?", (mine, other))
+            db.execute(f"UPDATE batch_claims SET job = ?3 WHERE {free}", (*given, job))
+            return held(db)
+
+        return Write(apply, slow=True)
+
+    def releasing(self, record: str, job: str, left: Mapping[tuple[str, str], tuple[bool, bytes]]) -> Write[None]:
+        query = "UPDATE batch_claims SET is_open = ?, body = ? WHERE record = ? AND url = ? AND version = ? AND job = ?"
+
+        def apply(db: Connection) -> None:
+            db.executemany(query, [(*what, record, *file, job) for file, what in left.items()])
+            db.execute("UPDATE batch_claims SET job = NULL WHERE job = ?", (job,))
+
+        return Write(apply, slow=len(left) > 100)
+
+    def forgetting(self, record: str, url: str | None = None) -> Write[int]:
+        query = f"DELETE FROM batch_claims WHERE record = ? AND url = coalesce(?, url) AND NOT {IS_HELD}"
+        return Write(lambda db: db.execute(query, (record, url)).rowcount, slow=True)
+
+    def reserving(self, url: str, job: str) -> Write[bool]:
+        query = "INSERT INTO batch_results VALUES (?1, ?2) ON CONFLICT DO UPDATE SET job = ?2 WHERE job = ?2"
+        return Write(lambda db: db.execute(query, (url, job)).rowcount > 0)
+
+    async def reserved(self, urls: Sequence[str]) -> set[str]:
+        query = "SELECT url FROM batch_results WHERE url IN (SELECT value FROM json_each(?))"
+        return await self._database.read(lambda db: {url for (url,) in db.execute(query, (to_json(urls).decode(),))})
+
+
+def _executing(query: str, *values: Any) -> Write[None]:
+    def apply(db: Connection) -> None:
+        db.execute(query, values)
+
+    return Write(apply)
+
+
+def _number(db: Connection, job: str) -> int:
+    """0 for a job that does not exist, and so has nothing."""
+    rows = db.execute("SELECT number FROM batch_jobs WHERE id = ?", (job,)).fetchall()
+    return rows[0][0] if rows else 0
+
+
+def _put_rows(db: Connection, job: int, rows: Sequence[StoredRow]) -> None:
+    query = f"INSERT OR REPLACE INTO batch_rows VALUES ({job * SPAN} + ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    db.executemany(query, rows)
+
+
+def _set_aside(db: Connection, job: int, heir: int) -> None:
+    # Numbered by key, which no spare from a provider or from another job has.
+    rows = f"SELECT ?2, digest, key, iif(status = 1, 1, 0), result, journal FROM batch_rows WHERE {IN_JOB}"
+    db.execute(f"INSERT OR IGNORE INTO batch_spares {rows} AND (status = 1 OR journal NOT NULL)", (job, heir))
+    db.execute(f"DELETE FROM batch_rows WHERE {IN_JOB}", (job,))
