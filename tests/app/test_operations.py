@@ -124,6 +124,14 @@ async def test_a_posted_connector_reads_no_file_and_keeps_its_attachment(ops, tm
     assert (await ops.definitions.get("script"))["attachment"] == "sent = 1"
 
 
+async def test_a_long_text_that_changed_all_over_is_shown_as_replaced(ops):
+    for mark in "ab":
+        script = "".join(f"# {number}{mark * (number % 2)}\n" for number in range(10_000))
+        await ops.definitions.save(SCRIPT % "script.py", attachment=script)
+    lines = (await ops.definitions.diff("script"))["diff"].splitlines()
+    assert (lines[2], lines[3], lines[-1], len(lines)) == ("@@ -1,10000 +1,10000 @@", "-# 0", "+# 9999b", 20_003)
+
+
 TEXTS = st.text() | st.text(" \n\t\r'\"#:-.0o1ex<\x85\u2028\ufeff")
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXTS
 

@@ -60,7 +60,7 @@ class Exporter:
             self._remote.export(spans[start : start + SPANS_AT_ONCE])
 
     def close(self) -> None:
-        self._remote.shutdown()
+        self._remote.shutdown()  # type: ignore[no-untyped-call]
 
     def _make(self, span: Span, parent: Any) -> None:
         from opentelemetry.trace import StatusCode, set_span_in_context

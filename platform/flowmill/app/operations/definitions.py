@@ -5,6 +5,7 @@ import builtins
 from collections.abc import Iterable
 from dataclasses import replace
 from difflib import unified_diff
+from itertools import pairwise
 from typing import TypedDict
 
 from flowmill.app.operations import Subject
@@ -25,6 +26,9 @@ from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, re
 from flowmill.gallery.library import LIBRARY, builtin
 from flowmill.stores.definitions import Saved
 from flowmill.stores.write import Write
+
+MOST_DIFF_WORK = 30_000_000
+"""Lines times changed places, which is what comparing costs. Past this, a text is shown as replaced whole."""
 
 
 class SaveResult(TypedDict):
@@ -199,5 +203,11 @@ def _diff(before: Definition, after: Definition) -> str:
     lines: list[str] = []
     for part in ("source", "attachment"):
         old, new = (getattr(each, part).splitlines() for each in (before, after))
-        lines += unified_diff(old, new, f"{part}@{before.revision}", f"{part}@{after.revision}", lineterm="")
+        names = f"{part}@{before.revision}", f"{part}@{after.revision}"
+        places = len(set(pairwise(old)) - set(pairwise(new)))
+        if places * len(old) <= MOST_DIFF_WORK:
+            lines += unified_diff(old, new, *names, lineterm="")
+        else:
+            lines += [f"--- {names[0]}", f"+++ {names[1]}", f"@@ -1,{len(old)} +{min(len(new), 1)},{len(new)} @@"]
+            lines += [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
     return "".join(f"{line}\n" for line in lines)

@@ -14,11 +14,21 @@ from flowmill.server.api.routing import failure
 KEEP_ALIVE = 10.0
 """Seconds of silence before a comment is sent, so that no proxy gives up on the connection."""
 AHEAD = 64
+"""Events that are read before a slow follower has taken the last."""
+MEDIA_TYPE = "text/event-stream"
+DATA = {"anyOf": [{"$ref": f"#/components/schemas/{name}"} for name in ("EventView", "Failure")]}
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "event": {"type": "string"},
+        "data": {"type": "string", "contentMediaType": "application/json", "contentSchema": DATA},
+    },
+}
 HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
 def event_stream(events: AsyncIterator[EventView]) -> StreamingResponse:
-    return StreamingResponse(_chunks(events), media_type="text/event-stream", headers=HEADERS)
+    return StreamingResponse(_chunks(events), media_type=MEDIA_TYPE, headers=HEADERS)
 
 
 async def _chunks(events: AsyncIterator[EventView]) -> AsyncIterator[bytes]:

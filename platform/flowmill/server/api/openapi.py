@@ -1,7 +1,7 @@
 """The OpenAPI document. It is built when first asked for, so that start-up does not pay for it."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Container
 from functools import cache, reduce
 from types import UnionType
 from typing import Any, NotRequired, Union, get_args, get_origin, get_type_hints, is_typeddict
@@ -29,20 +29,20 @@ ERRORS = {
 }
 
 
-def document(router: APIRouter, public: Iterable[str], version: str) -> dict[str, Any]:
+def document(router: APIRouter, public: Container[str], version: str) -> dict[str, Any]:
     spec = get_openapi(title="Flowmill", version=version, description=DESCRIPTION, routes=router.routes)
     routes = [route for route in iter_route_contexts(router.routes) if route.include_in_schema]
     returned = [get_type_hints(route.endpoint)["return"] for route in routes]
     schemas, named = _schemas({Failure, EventView, *returned} - {Response, type(None)})
     for route, hint in zip(routes, returned, strict=True):
-        [method] = route.methods or ()
+        [method] = route.methods or set()
         operation = spec["paths"][route.path_format][method.lower()]
         operation |= {"operationId": route.name, "summary": operation["summary"].capitalize()}
         if hint in schemas:
             operation["responses"][str(route.status_code or 200)]["content"] = _json(schemas[hint])
-        if route.path in public:
+        if is_public := route.path in public:
             operation["security"] = []
-        for status in [503] if route.path in public else ERRORS:
+        for status in [503] if is_public else ERRORS:
             operation["responses"][str(status)] = {"$ref": f"#/components/responses/{status}"}
     components = spec["components"]
     requests = {name: each for name, each in components["schemas"].items() if not name.endswith("ValidationError")}
@@ -66,7 +66,7 @@ def _readable(hint: Any) -> Any:
     """Before Python 3.12 pydantic reads only the TypedDict of typing_extensions, which is slow to import."""
     if is_typeddict(hint):
         fields = {name: _readable(each) for name, each in get_type_hints(hint, include_extras=True).items()}
-        made = typing_extensions.TypedDict(hint.__name__, fields)  # type: ignore[operator]
+        made = typing_extensions.TypedDict(hint.__name__, fields)  # type: ignore[misc]
         made.__doc__ = hint.__doc__
         return made
     origin, arguments = get_origin(hint), get_args(hint)

@@ -48,7 +48,8 @@ class PlainRoute(APIRoute):
                 return result
             return Response(status_code=204) if status == 204 else Json(result, status)
 
-        super().__init__(path, answer, **options | {"response_model": None})
+        options["response_model"] = None
+        super().__init__(path, answer, **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

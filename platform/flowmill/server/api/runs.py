@@ -11,7 +11,7 @@ from flowmill.app.views import LogView, RunDetail, TaskView
 from flowmill.core.caller import Level
 from flowmill.core.definition import Kind
 from flowmill.core.run import State
-from flowmill.server.api.events import event_stream
+from flowmill.server.api.events import MEDIA_TYPE, SCHEMA, event_stream
 from flowmill.server.api.routing import LARGEST, Deleted, Fields, Limit, Number, other_than_json, subject
 from flowmill.server.protocol import Ops
 
@@ -108,7 +108,7 @@ async def wait_for_run(ops: Ops, run_id: str) -> RunDetail:
     return await ops.runs.result(run_id)
 
 
-@router.get("/runs/{run_id}/events", **other_than_json("text/event-stream"))
+@router.get("/runs/{run_id}/events", **other_than_json(MEDIA_TYPE, SCHEMA))
 async def follow_run(ops: Ops, run_id: str) -> Response:
     """Server-sent events from the run's start, each an `EventView`. The last is `run`, or else `error`."""
     return event_stream(ops.runs.follow((await ops.runs.locate(run_id)).id))
