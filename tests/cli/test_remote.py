@@ -72,3 +72,10 @@ def test_a_connector_comes_along_from_the_gallery(flowmill, server):
     assert flowmill.json("install", "../g/agents/caller", "--json")["brought"] == [
         {"kind": "connector", "name": "tool"}
     ]
+
+
+def test_a_file_is_not_mistaken_for_the_servers_own_of_the_same_name(flowmill, server, echo):
+    flowmill.write("../there/echo.yml", echo.read_text().replace("got", "other"))
+    flowmill("validate")
+    assert "echo.yml defines the workflow 'echo' too" in flowmill("run", "echo.yml", status=2).stderr
+    assert flowmill.json("runs", "--json") == []

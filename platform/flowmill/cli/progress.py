@@ -36,7 +36,7 @@ class Activity:
     def amount(self) -> str:
         if self.progress is None:
             return ""
-        _, done, total, unit = self.progress
+        done, total, unit = self.progress.done, self.progress.total, self.progress.unit
         scale, suffix = (10**6, " MB") if unit == "bytes" else (1, "")
         return f"{done // scale:,}{f' of {total // scale:,}' if total else ''}{suffix}"
 
@@ -99,7 +99,7 @@ class Display:
                     activity.label = f"{run['name']}: {'' if state == State.RUNNING else 'after '}{path}"
                     if state != State.RUNNING:
                         activity.text, activity.progress = "", None
-            case {"type": "progress"}:
+            case {"type": "progress"} if event:
                 activity.progress = progress = Progress(**event["progress"])
                 activity.label = f"{run['name']}: {progress.label}"
             case {"text": str(text)}:

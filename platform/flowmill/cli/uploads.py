@@ -11,7 +11,7 @@ from flowmill.cli.output import note
 from flowmill.cli.packing import pack, pack_manifests
 from flowmill.cli.session import Surface
 from flowmill.core.definition import Kind
-from flowmill.core.problem import Denied, NotFound
+from flowmill.core.problem import Conflict, Denied, NotFound
 from flowmill.formats.workflow import read_definitions
 from flowmill.gallery.archive import check_size
 from flowmill.gallery.bundle import locate
@@ -40,6 +40,9 @@ async def target_at(client: "AsyncClient", typed: str, kind: Kind | None, *, nee
         wanted, _ = main_one(path := Path(os.path.expanduser(typed)), kind)
         listing = template_listing(real(path), wanted, None, None)
         archive, template = pack(listing[0] if listing else real(path), None)
+        for warning in (await client.templates.install(archive, template=template, preview=True))["warnings"]:
+            if warning["code"] == "project-wins":  # the run would use that file, and not this one
+                raise Conflict("defined-twice", f"on the server, {warning['cause']}", warning["fix"], wanted.at)
         installed = await client.templates.install(archive, template=template)
         if new := [f"{d['kind']} {d['name']}" for d in installed["definitions"] if d["change"] != "unchanged"]:
             note(f"Stored on the server: {', '.join(new)}.")

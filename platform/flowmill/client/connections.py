@@ -189,7 +189,12 @@ def _address(url: str) -> httpx.URL:
         address = httpx.URL()
     if address.userinfo or address.query or address.fragment:
         raise FlowmillError("bad-url", "the server's address has a password, a query or a fragment", fix)
-    if address.scheme not in ("http", "https") or not address.host or not 0 <= (address.port or 0) < 2**16:
+    if (
+        address.scheme not in ("http", "https")
+        or not address.host
+        or "%" in address.host
+        or not 0 <= (address.port or 0) < 2**16
+    ):
         raise FlowmillError("bad-url", "the server's address is not an http:// or https:// URL", fix)
     return address.copy_with(path=address.path.rstrip("/").removesuffix("/api"))
 
