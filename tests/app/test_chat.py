@@ -141,6 +141,9 @@ async def test_an_edit_is_looked_at_anew(ops):
         ({"poem": "'a'", "lines": "1", "thread_id": "'t'", "workflow-status": "'executed'"}, "a"),
         ({"a": "'x'", "b": "'y'", "workflow-status": "'executed'"}, '{"a":"x","b":"y"}'),
         ({"result": "0"}, "0"),
+        ({"new": "[{'role': 'assistant', 'content': 'a'}]", "status": "'idle'"}, "a"),
+        ({"message": "{'role': 'assistant', 'content': 'a'}"}, "a"),
+        ({"history": "[{'role': 'assistant', 'content': 'old'}] * 2", "poem": "'a'"}, "a"),
     ],
 )
 async def test_which_output_is_the_answer(ops, outputs, answer):
@@ -160,6 +163,7 @@ async def inputs_for(ops, declared, given):
     ("declared", "given", "inputs"),
     [
         ({"history": "$.get('messages', [])", "topic": "$.get('topic')"}, {}, {}),
+        ({"messages": "$.get('messages')", "said": "$.get('input_message', '')"}, {}, {"input_message": "new"}),
         ({"city": "str($['town'])", "thread_id": "$.get('thread_id')"}, {}, {"town": "new"}),
         ({"city": {"type": "string"}, "days": {"type": "integer"}}, {}, {"city": "new"}),
         ({"city": "$.get('city')", "lang": "$.get('lang', 'en')"}, {}, {"city": "new"}),

@@ -22,10 +22,16 @@ def answer_of(run: Run) -> str:
 
 
 def pick_answer(outputs: Values) -> Any:
-    """The first of `ANSWER_KEYS` that is not empty, else the only text, else all of the outputs."""
+    """The first of `ANSWER_KEYS` that is not empty, else the only assistant message or text, else all of the outputs."""
     for key in ANSWER_KEYS:
         if outputs.get(key) not in EMPTY:
-            return outputs[key]
+            return _said(outputs[key]) or outputs[key]
     others = [outputs[key] for key in outputs if key not in NEVER_THE_ANSWER and outputs[key] not in EMPTY]
-    texts = [value for value in others if isinstance(value, str)]
+    texts = [*filter(None, map(_said, others))] or [value for value in others if isinstance(value, str)]
     return texts[0] if len(texts) == 1 else {key: outputs[key] for key in outputs if key != STATUS}
+
+
+def _said(value: Any) -> Any:
+    """The content of an assistant's message, also of one that is alone in a list, ready to be added to a thread."""
+    message = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return message.get("content") if isinstance(message, dict) and message.get("role") == "assistant" else None

@@ -9,7 +9,8 @@ from flowmill.core.plan import Plan
 from flowmill.core.problem import FlowmillError
 from flowmill.formats.workflow.specs import Agent, Parameter, Workflow
 
-USUAL_NAMES = ("question", "query", "prompt", "message", "input", "text")
+USERS_WORDS = ("input_message", "user_message", "question", "query")
+USUAL_NAMES = (*USERS_WORDS, "prompt", "message", "input", "text")
 _READ = re.compile(r"""\$\s*(?:\.get\(|\[)\s*['"]([^'"]+)['"]\s*(?:,\s*([^\s)]+))?""")
 _TEXT_DEFAULT = ("'", '"', "None")
 
@@ -22,12 +23,12 @@ class Input(NamedTuple):
 def chat_inputs(plan: Plan, messages: list[Values], given: Values, hints: Values) -> Values:
     """`messages`, all of `given`, and those of `hints` that the definition declares.
 
-    A definition that does not read `messages` also gets the last user message, as the one input that it can be meant
-    for. Where that could be several, the request is refused.
+    The last user message also goes to the one input that it can be meant for. Where that could be several, the
+    request is refused.
     """
     declared = _declared(plan.root.task)
     inputs = {key: value for key, value in hints.items() if key in declared} | given | {"messages": messages}
-    if "messages" in declared or not (key := _meant_for(plan.name, declared, inputs)):
+    if not (key := _meant_for(plan.name, declared, inputs)):
         return inputs
     said = next((message["content"] for message in reversed(messages) if message["role"] == "user"), None)
     if said is None:
@@ -38,6 +39,8 @@ def chat_inputs(plan: Plan, messages: list[Values], given: Values, hints: Values
 
 def _meant_for(name: str, declared: dict[str, Input], inputs: Values) -> str | None:
     texts = [key for key, each in declared.items() if each.takes_text and key != "thread_id"]
+    if "messages" in declared:
+        texts = [key for key in USERS_WORDS if key in texts]
     usual = [key for key in USUAL_NAMES if key in texts]
     needed = [key for key in texts if not declared[key].has_default]
     candidates = [key for key in usual[:1] or needed or texts if key not in inputs]
