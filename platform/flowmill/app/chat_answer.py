@@ -22,7 +22,7 @@ def answer_of(run: Run) -> str:
 
 
 def pick_answer(outputs: Values) -> Any:
-    """The first of `ANSWER_KEYS` that is not empty, else the only assistant message or text, else all of the outputs."""
+    """The first of `ANSWER_KEYS` that is not empty, else the only assistant message or text, else them all."""
     for key in ANSWER_KEYS:
         if outputs.get(key) not in EMPTY:
             return _said(outputs[key]) or outputs[key]

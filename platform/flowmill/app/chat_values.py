@@ -45,6 +45,10 @@ class View:
     def __init__(self, state: Partial) -> None:
         self.state = state
 
+    @property
+    def run(self) -> NoReturn:
+        raise Unknowable
+
     def secret(self, name: str) -> NoReturn:
         raise Unknowable
 
