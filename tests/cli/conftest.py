@@ -103,8 +103,8 @@ def server(flowmill, provider, tmp_path):
 
 @pytest.fixture(params=["here", "on a server"])
 def anywhere(request):
-    if request.param != "here":
-        request.getfixturevalue("server")
+    """The server, if there is one."""
+    return None if request.param == "here" else request.getfixturevalue("server")
 
 
 @pytest.fixture

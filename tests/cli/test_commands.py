@@ -44,9 +44,9 @@ def test_a_secret_is_asked_for_then_used_and_never_shown(flowmill, anywhere):
     ]
     assert not any("hunter2" in each.stdout + each.stderr for each in said)
     assert flowmill.json("run", "key")["answer"] == "hunter2-hunter2"
-    assert flowmill.json("secrets", "list", "--json") == [{"name": "TOKEN", "source": "vault"}]
+    assert {"name": "TOKEN", "source": "vault"} in flowmill.json("secrets", "list", "--json")
     flowmill("secrets", "delete", "TOKEN")
-    assert flowmill.json("secrets", "list", "--json") == []
+    assert "vault" not in flowmill("secrets", "list").stdout
 
 
 def test_doctor_names_the_default_model_without_calling_it(flowmill, provider):

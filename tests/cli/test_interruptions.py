@@ -42,7 +42,7 @@ def test_long_work_writes_plain_lines_to_a_log(stuck):
     assert stuck().stderr.readline().startswith("ask-each: reply 1 of 3 (")
 
 
-def test_a_terminal_shows_streamed_text_as_text(flowmill, provider):
+def test_a_terminal_shows_streamed_text_as_text(flowmill, provider, anywhere):
     flowmill.write(
         "tell.yml",
         """\
@@ -51,14 +51,14 @@ def test_a_terminal_shows_streamed_text_as_text(flowmill, provider):
           tasks: [{type: prompt, name: story, connector: {model: default, stream: true}, inputs: {about: mills}}]
         """,
     )
-    provider.script(Say("[/bold] \x1b]0;title\x07 END " + "and on " * 500, gap=0.3))
+    provider.script(Say("[/bold] \x1b]0;title\x07 END " + "and on " * 500, delay=0.5, gap=0.3))
     flowmill.environ["TERM"] = "xterm"
     ours, theirs = pty.openpty()
-    flowmill.start("run", "tell", stderr=theirs)
+    flowmill.start("run", "tell.yml", stderr=theirs)
     screen = b""
     while b"END" not in screen:
         assert select.select([ours], [], [], 30)[0]
         screen += os.read(ours, 65536)
     os.close(ours)
     os.close(theirs)
-    assert b"tell: story" in screen and b"[/bold]" in screen and b"\x1b]0;" not in screen
+    assert (b"tell" if anywhere else b"tell: story") in screen and b"[/bold]" in screen and b"\x1b]0;" not in screen

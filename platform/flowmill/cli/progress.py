@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from flowmill.cli.output import note, one_line
 from flowmill.cli.wording import duration
@@ -100,7 +100,7 @@ class Display:
                     if state != State.RUNNING:
                         activity.text, activity.progress = "", None
             case {"type": "progress"} if event:
-                activity.progress = progress = Progress(**event["progress"])
+                activity.progress = progress = Progress(**cast("Any", event["progress"]))
                 activity.label = f"{run['name']}: {progress.label}"
             case {"text": str(text)}:
                 activity.text = (activity.text + text)[-TEXT_KEPT:]
