@@ -43,8 +43,10 @@ class Services:
     @cached_property
     def models(self) -> "Models":
         from flowmill.models import Models
+        from flowmill.models.daily import DailyBudget
 
-        return Models(self.settings, self.network, self.store.shelf("replies"), self._secrets.redactor.guard)
+        daily = DailyBudget(self.settings.daily_budget, self.store) if self.settings.daily_budget else None
+        return Models(self.settings, self.network, self.store.shelf("replies"), self._secrets.redactor.guard, daily)
 
     @cached_property
     def documents(self) -> "Documents":

@@ -33,6 +33,8 @@ class Settings:
 
     daily_budget: float = 0.0
     """USD that all model calls together may cost in a day, counted in UTC. 0 sets no limit."""
+    prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """USD for a million `input` and `output` tokens, by `provider/model`, in place of the built-in table's."""
     batch_concurrency: int = 64
     """Rows of a batch at once, unless it says otherwise."""
     batch_poll_seconds: float = 60.0

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError, Unavailable
+from flowmill.core.usage import Usage
 from flowmill.models.failures import Passing
 from flowmill.models.line import Line
 from flowmill.models.provider import Answer, OnText, Tokens
+from flowmill.models.sizes import chat_size
 from flowmill.models.structured import Misfit, shape_of
 from flowmill.models.values import Chat, Reply
 
@@ -36,8 +38,9 @@ async def _ask_once(line: Line, chat: Chat, caller: Caller, on_text: OnText | No
     if on_text:
         answer = await _stream(line, chat, caller, on_text)
     else:
-        answer = await line.call(lambda: line.adapter.chat(chat, None), caller, chat.timeout)
-    await line.spend(answer.tokens, caller)
+        answer = await line.buy(
+            lambda: line.adapter.chat(chat, None), _tokens, caller, lambda: chat_size(chat), chat.timeout
+        )
     return whole_text(line, answer, caller)
 
 
@@ -74,12 +77,16 @@ async def _stream(line: Line, chat: Chat, caller: Caller, on_text: OnText) -> An
             raise
 
     try:
-        return await line.call(attempt, caller, chat.timeout)
+        return await line.buy(attempt, _tokens, caller, lambda: chat_size(chat), chat.timeout)
     except FlowmillError:
         if pieces:
             caller.note("reply", "".join(pieces))
-            await line.spend(Tokens(), caller)
+            caller.spend(Usage(line.name))
         raise
+
+
+def _tokens(answer: Answer) -> Tokens:
+    return answer.tokens
 
 
 def _broken(line: Line, why: str) -> Unavailable:

@@ -7,6 +7,7 @@ from functools import partial
 from flowmill.core.caller import Caller, Progress
 from flowmill.core.problem import FlowmillError
 from flowmill.models.line import Line
+from flowmill.models.sizes import texts_size
 
 _AT_ONCE = 8
 
@@ -24,8 +25,8 @@ async def embed(line: Line, texts: Sequence[str], caller: Caller, query: bool) -
         nonlocal done
         for span in waiting:
             batch = texts[span]
-            answer = await line.call(partial(line.adapter.embed, batch, query), caller)
-            await line.spend(answer.tokens, caller)
+            attempt = partial(line.adapter.embed, batch, query)
+            answer = await line.buy(attempt, lambda answer: answer.tokens, caller, partial(texts_size, batch))
             if len(answer.vectors) != len(batch):
                 cause = f"{line.name} was sent {len(batch)} texts and returned {len(answer.vectors)} vectors"
                 raise FlowmillError("embedding-count", cause, "use a model that gives one vector for each text")

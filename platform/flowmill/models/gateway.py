@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from flowmill.models.asking import ask
 from flowmill.models.embedding import embed
 from flowmill.models.failures import no_key
 from flowmill.models.line import Line
+from flowmill.models.prices import Price, find_price
 from flowmill.models.provider import Kind, OnText, Target
 from flowmill.models.routing import resolve
 from flowmill.models.structured import shape_of
@@ -22,16 +24,25 @@ from flowmill.models.values import Chat, Embeddings, ModelChoice, Reply
 
 if TYPE_CHECKING:
     from flowmill.access.network import Network
+    from flowmill.models.daily import DailyBudget
     from flowmill.stores.replies import ReplyStore
 
 
 class Models:
     """Prompts and embeddings for any provider. Cancelling the task that awaits a call closes its request."""
 
-    def __init__(self, settings: Settings, network: Network, replies: ReplyStore, guard: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        network: Network,
+        replies: ReplyStore,
+        guard: Callable[[str], None],
+        daily: DailyBudget | None = None,
+    ) -> None:
         """`guard` is told each credential of the operator's before it is first used, so that it can be masked."""
         self.settings = settings
         self.network = network
+        self.daily = daily
         self._replies = replies
         self._guard = guard
         self._guarded: set[str] = set()
@@ -42,8 +53,7 @@ class Models:
         """A whole reply that fits `chat.schema`. With `on_text`, its text is also passed on as it arrives."""
         settings = self.settings
         line = self.line(choice, "chat")
-        if not chat.max_tokens and settings.max_output_tokens:
-            chat = replace(chat, max_tokens=settings.max_output_tokens)
+        chat = self.limited(chat)
         if not (settings.cache_replies if chat.cache is None else chat.cache):
             return await ask(line, chat, caller, on_text, settings.model_reasks)
 
@@ -73,6 +83,20 @@ class Models:
         """The `provider/model` that `chat` would report."""
         return self._name(choice, "chat")
 
+    def limited(self, chat: Chat) -> Chat:
+        """With the limit of `max-output-tokens`, if it has none of its own."""
+        most = self.settings.max_output_tokens
+        return replace(chat, max_tokens=most) if most and not chat.max_tokens else chat
+
+    async def price(self, choice: ModelChoice, kind: Kind) -> tuple[str, Price | None]:
+        """The `provider/model` that would answer, and its price. Needs no key."""
+        target = resolve(choice, kind, self.settings)
+        return target.name, await asyncio.to_thread(find_price, target, self.settings)
+
+    def offers_batches(self, choice: ModelChoice) -> bool:
+        """Whether its provider has a batch API that Flowmill speaks. A look-alike server may still lack it."""
+        return bool(resolve(choice, "chat", self.settings).provider.batches)
+
     def serves(self, connector: str, command: str) -> bool:
         """Whether the gateway answers this connector task itself, with no script."""
         from flowmill.models.commands import find_command
@@ -101,7 +125,7 @@ class Models:
             self._guarded.add(secret)
             self._guard(secret)
         if (target, kind) not in self._lines:
-            self._lines[target, kind] = Line(target, kind, self.settings, self.network)
+            self._lines[target, kind] = Line(target, kind, self.settings, self.network, self.daily)
         if len(self._chosen) > 4096:
             self._chosen.clear()
         line = self._chosen[key] = self._lines[target, kind]

@@ -1,4 +1,4 @@
-"""The line to one model: the only place where calls are paced, timed, retried and counted."""
+"""The line to one model: the only place where calls are budgeted, paced, timed, retried and counted."""
 
 from __future__ import annotations
 
@@ -8,26 +8,34 @@ from random import uniform
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
+from flowmill.core.budget import Replies
 from flowmill.core.caller import Caller
-from flowmill.core.problem import Unavailable
+from flowmill.core.problem import FlowmillError, Unavailable
 from flowmill.core.settings import Settings
 from flowmill.core.usage import Usage
 from flowmill.models.failures import Passing
 from flowmill.models.limiter import Limiter
-from flowmill.models.prices import Price, find_price
+from flowmill.models.prices import Price, find_price, no_price, stated_price
 from flowmill.models.provider import Kind, Target, Tokens
+from flowmill.models.sizes import Size
 
 if TYPE_CHECKING:
     from flowmill.access.network import Network
+    from flowmill.models.daily import DailyBudget
 
 T = TypeVar("T")
 
 _LONGEST_WAIT = 120  # seconds; a provider that asks for more has a quota to reset, not a moment to pass
 _PRICE_LIFE = 600  # seconds; some prices change with the date or the hour
+_MAY_BE_BILLED = ("model-timeout", "stream-broken", "bad-reply")
 
 
 class Line:
-    def __init__(self, target: Target, kind: Kind, settings: Settings, network: Network) -> None:
+    def __init__(
+        self, target: Target, kind: Kind, settings: Settings, network: Network, daily: DailyBudget | None
+    ) -> None:
+        stated_price(target, settings)  # a mistake in it must show before anything is paid
+        self.daily = daily
         self.target = target
         self.name = target.name
         self.adapter = target.provider.adapter(target, settings, network)
@@ -46,10 +54,6 @@ class Line:
                 if not self._open:
                     await self.adapter.open(self._kind, caller)
                     self._open = True
-        if monotonic() > self._price_until:
-            # Looked up while the request is under way.
-            self._price = asyncio.get_running_loop().run_in_executor(None, find_price, self.target)
-            self._price_until = monotonic() + _PRICE_LIFE
 
         seconds = timeout or self._settings.model_timeout
         attempts = 0
@@ -66,8 +70,59 @@ class Line:
             except Passing as failure:
                 await self._recover(failure, ticket, attempts, caller)
 
-    async def spend(self, tokens: Tokens, caller: Caller, output: str = "") -> None:
-        """Count an answered call. One whose tokens were not reported has no cost."""
+    async def buy(
+        self,
+        attempt: Callable[[], Awaitable[T]],
+        tokens: Callable[[T], Tokens],
+        caller: Caller,
+        size: Callable[[], Size] = Size,
+        timeout: float | None = None,
+        output: str = "",
+    ) -> T:
+        """`call`, for one that costs money: it is kept within the budgets, and counted. `output` is as for a price."""
+        budget, daily = caller.budget, self.daily
+        if not (payer := budget or daily):
+            self._look_up_price()  # while the request is under way
+            answer = await self.call(attempt, caller, timeout)
+            await self._count(tokens(answer), caller, output)
+            return answer
+
+        if not (price := await self.price()):
+            raise no_price(self.target)
+        seen = payer.replies.setdefault(self.name, Replies())
+        need, day, cost = size().need(price, seen), "", 0.0
+        if budget:
+            await budget.reserve(need)
+        try:
+            day = await daily.reserve(need) if daily else ""
+            cost = need.likely  # a call that is given up, or whose tokens are not reported, may still be billed
+            answer = await self.call(attempt, caller, timeout)
+            if any(used := tokens(answer)):
+                cost = price.cost(used, output)
+                seen.add(used.output)
+            await self._count(used, caller, output)
+            return answer
+        except FlowmillError as error:
+            cost = cost if error.code in _MAY_BE_BILLED else 0.0
+            raise
+        finally:
+            if budget:
+                budget.settle(need, cost)
+            if daily and day:
+                daily.settle(day, need, cost)
+
+    async def price(self) -> Price | None:
+        price = self._look_up_price()
+        return price.result() if price.done() else await asyncio.shield(price)
+
+    def _look_up_price(self) -> asyncio.Future[Price | None]:
+        if monotonic() > self._price_until:
+            self._price = asyncio.get_running_loop().run_in_executor(None, find_price, self.target, self._settings)
+            self._price_until = monotonic() + _PRICE_LIFE
+        return self._price
+
+    async def _count(self, tokens: Tokens, caller: Caller, output: str) -> None:
+        """A call whose tokens were not reported has no cost."""
         price = None
         try:
             price = self._price.result() if self._price.done() else await asyncio.shield(self._price)

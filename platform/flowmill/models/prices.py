@@ -2,9 +2,14 @@
 
 from typing import Any
 
+from flowmill.core.problem import FlowmillError
+from flowmill.core.settings import Settings
 from flowmill.models.provider import Target, Tokens
 
 Tiers = list[tuple[int, float]]
+
+BATCH_SHARE = 0.5
+"""Of the usual price, for a call made through a provider's batch API."""
 
 
 class Price:
@@ -28,8 +33,29 @@ class Price:
         return 0.0
 
 
-def find_price(target: Target) -> Price | None:
+def stated_price(target: Target, settings: Settings) -> Price | None:
+    """The one in the setting `prices`."""
+    stated = settings.prices.get(target.name, settings.prices.get(target.model))
+    if stated is None:
+        return None
+    if stated.keys() != {"input", "output"}:
+        raise FlowmillError("bad-setting", f"the price of {target.name} needs `input` and `output`", _how_to(target))
+    return Price({f"{side}_mtok": price for side, price in stated.items()})
+
+
+def no_price(target: Target) -> FlowmillError:
+    return FlowmillError("no-price", f"a budget is set, and no price is known for {target.name}", _how_to(target))
+
+
+def _how_to(target: Target) -> str:
+    example = f"prices: {{{target.name}: {{input: 0.25, output: 2}}}}"
+    return f"state it in flowmill.yml, in USD for a million tokens: `{example}`"
+
+
+def find_price(target: Target, settings: Settings) -> Price | None:
     """Today's price, if one is known. Slow the first time, so call it off the event loop."""
+    if stated := stated_price(target, settings):
+        return stated
     if target.provider.name == "local":
         return Price({})
 

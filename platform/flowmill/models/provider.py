@@ -66,6 +66,8 @@ class Provider(NamedTuple):
     """Providers with the same owner share a connector's variables."""
     key_field: str = "api_key"
     """The context-variable that holds a definition's key."""
+    batches: str = ""
+    """The file in `batches/` that speaks its batch API."""
     rank: int = 99
     """The model `default` goes to the lowest rank that has a key."""
 

@@ -80,9 +80,14 @@ def google_line(models: Models, choice: ModelChoice, usual: str) -> Line:
 
 async def _generate(line: Line, contents: Any, config: Values, inputs: Values, caller: Caller, output: str = "") -> Any:
     gemini = cast(Gemini, line.adapter)
-    response = await line.call(lambda: gemini.generate(contents, config), caller, number(inputs, "timeout"))
+    response = await line.buy(
+        lambda: gemini.generate(contents, config),
+        lambda response: read_response(response).tokens,
+        caller,
+        timeout=number(inputs, "timeout"),
+        output=output,
+    )
     answer = read_response(response)
-    await line.spend(answer.tokens, caller, output)
     whole_text(line, answer._replace(finish=answer.finish or "stop"), caller)
     return response
 

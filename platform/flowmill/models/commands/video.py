@@ -41,9 +41,12 @@ async def _omni(line: Line, inputs: Values, pictures: list[Values], seconds: flo
         wanted["duration"] = f"{duration:g}s"
     body = {"input": [{"type": "user_input", "content": content}], "response_format": wanted}
 
-    reply = await line.call(lambda: cast(Gemini, line.adapter).interact(body), caller, seconds)
-    usage = reply.get("usage", {})
-    await line.spend(Tokens(usage.get("total_input_tokens", 0), usage.get("total_output_tokens", 0)), caller, "video")
+    def tokens(reply: Values) -> Tokens:
+        usage = reply.get("usage", {})
+        return Tokens(usage.get("total_input_tokens", 0), usage.get("total_output_tokens", 0))
+
+    gemini = cast(Gemini, line.adapter)
+    reply = await line.buy(lambda: gemini.interact(body), tokens, caller, timeout=seconds, output="video")
     steps = [step for step in reply.get("steps", ()) if step.get("type") == "model_output"]
     said = [item for step in steps for item in step.get("content", ())]
     if videos := [item["data"] for item in said if item.get("type") == "video" and item.get("data")]:
@@ -72,8 +75,7 @@ async def _veo(line: Line, inputs: Values, pictures: list[Values], seconds: floa
     def poll(sdk: Any) -> Any:
         return sdk.operations.get(job)
 
-    job = await line.call(lambda: gemini.call(start), caller)
-    await line.spend(Tokens(), caller)
+    job = await line.buy(lambda: gemini.call(start), lambda _: Tokens(), caller)
     try:
         async with asyncio.timeout(seconds):
             while not job.done:

@@ -268,6 +268,7 @@ GEMINI = Provider(
     embedding_model="gemini-embedding-001",
     prices="google",
     owner="google",
+    batches="gemini",
     rank=3,
 )
 VERTEX = GEMINI._replace(
@@ -279,6 +280,7 @@ VERTEX = GEMINI._replace(
     project_variables=("GOOGLE_CLOUD_PROJECT", *_gallery("VERTEX_AI_PROJECT_ID")),
     aliases=("vertex_ai",),
     key_field="credential",
+    batches="",
     rank=4,
 )
 PROVIDERS = [GEMINI, VERTEX]

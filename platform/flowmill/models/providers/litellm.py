@@ -139,7 +139,9 @@ _FROM_ENVIRON = {
 }
 
 PROVIDERS = [
-    other_provider("anthropic")._replace(makes=("claude-",), chat_model="claude-haiku-4-5", rank=2),
+    other_provider("anthropic")._replace(
+        makes=("claude-",), chat_model="claude-haiku-4-5", batches="anthropic", rank=2
+    ),
     VERTEX._replace(
         name="vertex_anthropic", adapter=ClaudeOnVertex, aliases=(), makes=(), chat_model="", embedding_model=""
     ),

@@ -206,6 +206,7 @@ PROVIDERS = [
         makes=("gpt-", "chatgpt-", "o1", "o3", "o4", "text-embedding-3", "text-embedding-ada"),
         chat_model="gpt-5-mini",
         embedding_model="text-embedding-3-small",
+        batches="openai",
         rank=1,
     ),
     _compatible("groq", "https://api.groq.com/openai/v1", chat_model="openai/gpt-oss-120b", rank=5),
