@@ -132,7 +132,7 @@ class Job:
         same_input, same_recipe = fingerprint == state.fingerprint, recipe == state.recipe
         last, writes = state.result, []
         whole = last is not None and not last["failed"]
-        if last and whole and same_input and same_recipe and not (state.has_rows or self._record or options.limit):
+        if last and whole and same_input and same_recipe and not (state.has_rows or self._record):
             await self._check_written(last["file"])
             return False
         if last and (self._record or not state.has_rows or (whole and not same_recipe)):

@@ -23,6 +23,8 @@ class Options:
     workflow: str | None = None
     embed: bool = False
     """The output is the vector of the row's text."""
+    columns: dict[str, str] | None = None
+    """For each input, the column that holds it: the task's `inputs`, in a form that can be computed."""
     model: str = ""
     max_tokens: int | None = None
     """With `model`, in place of the connector's, which cannot be computed."""
@@ -53,6 +55,10 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "prompt": (_is(str, dict), "a prompt's name"),
     "workflow": (_is(str), "a workflow's name"),
     "embed": (_is(bool), "true or false"),
+    "columns": (
+        lambda value: isinstance(value, dict) and all(isinstance(name, str) for name in (*value, *value.values())),
+        "a map from each input's name to a column's",
+    ),
     "model": (_is(str), "a model's name"),
     "max_tokens": (_is_count, "a whole number from 1"),
     "only_new": (_is(bool, str), "true, false or a name"),

@@ -21,6 +21,7 @@ class BatchConfig(Spec):
     to: Text | None = None
     prompt: Text | None = None
     workflow: Text | None = None
+    columns: Text | None = None
     embed: Text | None = None
     model: Text | None = None
     max_tokens: Text | None = None

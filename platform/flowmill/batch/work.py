@@ -55,9 +55,11 @@ class Work:
         self._task, self._attempt, self._scope = task, attempt, scope
         self._use = _overridden(task.connector, options)
         self.choice = self._use.model_choice(scope)
-        self.columns = set(READ_KEY.findall(" ".join(e.source for e in task.row_inputs.values())))
+        self._mapped = options.columns or {}
+        self._takes_row = not (task.row_inputs or self._mapped)
+        self.columns = {*READ_KEY.findall(" ".join(e.source for e in task.row_inputs.values())), *self._mapped.values()}
         """Names that are read from a row. A header that differs only in case or spaces is taken to mean them."""
-        self.recipe: list[Any] = [task.written.get("inputs")]
+        self.recipe: list[Any] = [task.written.get("inputs"), self._mapped]
         """All that decides what a row's answer means."""
 
     async def answer(self, items: Sequence[Item], caller: Caller, checkpoint: Checkpoint) -> list[Answer]:
@@ -69,7 +71,10 @@ class Work:
 
     def inputs(self, item: Item) -> Values:
         row = item.value
-        if self._task.row_inputs:
+        if self._mapped:
+            _check_columns(set(self._mapped.values()), row if isinstance(row, dict) else {})
+            row = {name: row[column] for name, column in self._mapped.items()}
+        elif self._task.row_inputs:
             row = evaluate(self._task.row_inputs, row, self._scope)
         inputs = row if isinstance(row, dict) else {"text": row}
         for value in inputs.values():
@@ -87,16 +92,15 @@ class PromptWork(Work):
         texts = " ".join([prompt.instruction or prompt.description, *(message.content for message in prompt.messages)])
         places = PLACEHOLDER.findall(texts)
         # Single braces may be plain text, but double ones can only mean an input.
-        self._needed = set() if task.row_inputs else {double for double, _ in places if double}
-        if not task.row_inputs:
+        self._needed = {double for double, _ in places if double and not task.row_inputs}
+        if self._takes_row:
             self.columns = {double or single for double, single in places}
         self.recipe += [texts, prompt.schema, self._models.chat_model(self.choice), self._use.temperature]
 
     def chat(self, item: Item) -> Chat:
         inputs = self.inputs(item)
-        if self._needed and (lacking := self._needed - inputs.keys()):
-            cause = f"the prompt reads {min(lacking)!r}, and the row has only {', '.join(map(str, inputs))[:200]}"
-            raise FlowmillError("missing-column", cause, "rename the column, or map it with the task's `inputs`")
+        if self._needed:
+            _check_columns(self._needed, inputs)
         return _chat(self.prompt, self._use, inputs)
 
     async def answer(self, items: Sequence[Item], caller: Caller, checkpoint: Checkpoint) -> list[Answer]:
@@ -137,7 +141,7 @@ class WorkflowWork(Work):
         self._plan = plan
         self._inline = Inline(attempt, plan, scope.inherited)
         written = plan.root.task.written
-        if not task.row_inputs:
+        if self._takes_row:
             self.columns = {*READ_KEY.findall(repr(written).replace("\\'", "'")), *(written.get("inputs") or ())}
         opened: Any = plan.open(attempt.run, {}, scope.inherited)
         prompts = [(step, step.definition(opened)) for step in plan.root.task.steps() if isinstance(step, PromptTask)]
@@ -185,6 +189,12 @@ async def work_for(task: BatchTask, options: Options, attempt: Attempt, scope: T
     if given:
         return PromptWork(task, options, attempt, scope, await scope.services.look_up("prompt", given, version))
     return EmbedWork(task, options, attempt, scope)
+
+
+def _check_columns(needed: set[str], row: Values) -> None:
+    if lacking := needed - row.keys():
+        cause = f"the row has no {min(lacking)!r}, only {', '.join(map(str, row))[:200]}"
+        raise FlowmillError("missing-column", cause, "rename the column, or map it to the input that is read")
 
 
 def _overridden(use: ConnectorUse, options: Options) -> ConnectorUse:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict, cast
 
 from flowmill.app.feed import feed
 from flowmill.app.operations import Subject
@@ -45,7 +45,7 @@ class ProgressView(TypedDict):
     label: str
     done: int
     total: int | None
-    unit: str
+    unit: Literal["items", "bytes", "rows"]
     failed: int
     cost: float | None
 
@@ -243,7 +243,7 @@ class RunOperations(Subject):
         if run.origin == self._actor.origin and (text := "".join(e.data for e in events if e.kind == "text")):
             views.append(EventView(type="text", text=text))
         for latest in {e.data.label: e.data for e in events if e.kind == "progress"}.values():
-            views.append(EventView(type="progress", progress=latest._asdict()))
+            views.append(EventView(type="progress", progress=cast(ProgressView, latest._asdict())))
         return views
 
     def _check_room(self) -> None:
