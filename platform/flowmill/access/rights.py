@@ -10,6 +10,9 @@ Role = Literal["viewer", "runner", "editor", "admin"]
 """Each may do all that those before it may: look, start and steer runs, change things, manage users."""
 ROLES: tuple[Role, ...] = get_args(Role)
 
+BATCH_WORKFLOW = "flowmill-batch"
+"""Its caller names the buckets that it reaches with the operator's credentials, as only a definition otherwise can."""
+
 
 @dataclass(frozen=True, slots=True)
 class Actor:
@@ -30,7 +33,7 @@ class Actor:
         self._require_rank(role)
 
     def require_run(self, name: str) -> None:
-        self._require_rank("runner")
+        self._require_rank(_role_to_run(name))
         if not self.may_run(name):
             self.require("runner")
 
@@ -41,7 +44,7 @@ class Actor:
             raise Denied("needs-run-code", cause, "ask an admin for that right")
 
     def may_run(self, name: str) -> bool:
-        return self._ranks("runner") and (self.workflows is None or name in self.workflows)
+        return self._ranks(_role_to_run(name)) and (self.workflows is None or name in self.workflows)
 
     def may_see(self, run: Run) -> bool:
         return self.workflows is None or run.origin == self.origin
@@ -53,6 +56,10 @@ class Actor:
         if not self._ranks(role):
             cause = f"this takes the role {role}, and this token has {self.role}"
             raise Denied("role-too-low", cause, "ask an admin for a token with that role")
+
+
+def _role_to_run(name: str) -> Role:
+    return "editor" if name == BATCH_WORKFLOW else "runner"
 
 
 OPERATOR = Actor(Origin(), "admin", run_code=True)

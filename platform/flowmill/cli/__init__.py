@@ -21,6 +21,7 @@ COMMANDS = {
     "templates": "Browse a gallery; list, upgrade, uninstall and export templates",
     "run": "Run a workflow or an agent",
     "runs": "List, inspect, cancel, resume and replay runs",
+    "batch": "Send every row of some files through a prompt or a workflow",
     "serve": "Serve the HTTP API",
     "definitions": "List, compare, roll back, copy and archive definitions",
     "documents": "List, search, delete and re-index documents",

@@ -33,8 +33,12 @@ def spending(usage: Iterable[UsageView]) -> str:
     for each in usage:
         tokens += each["input_tokens"] + each["output_tokens"]
         cost += each["cost"] or 0
-    price = "" if not cost else ", under $0.0001" if cost < 0.0001 else f", ${cost:,.4f}"
+    price = f", {dollars(cost)}" if cost else ""
     return f"{counted(tokens, 'token')}{price}" if tokens or cost else ""
+
+
+def dollars(cost: float) -> str:
+    return "under $0.0001" if 0 < cost < 0.0001 else f"${cost:,.4f}"
 
 
 def problem_text(view: ProblemView) -> str:

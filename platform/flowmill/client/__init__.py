@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
+from flowmill.client.batches import Batches
 from flowmill.client.calls import Calls, Flavour, Subject, answer, endpoint, get, path
 from flowmill.client.connections import Awaiting, Blocking
 from flowmill.client.definitions import Definitions
@@ -39,6 +40,7 @@ class Server(Subject[Flavour]):
         """
         self._connection = connection = self._flavour(url, token, timeout, retries, patience)
         self.url: str = connection.url
+        self.batches: Batches[Flavour] = Batches(connection)
         self.definitions: Definitions[Flavour] = Definitions(connection)
         self.documents: Documents[Flavour] = Documents(connection)
         self.files: Files[Flavour] = Files(connection)

@@ -126,12 +126,15 @@ class Runs(Subject[Flavour]):
 
 def starting(name: str, inputs: Json | None, kind: Kind | None, wait: bool, key: str | None) -> Call:
     """It always has a key, so making it again can only find the run that it started."""
-    if key is None:
-        key = os.urandom(16).hex()
-    elif not (key and key.isascii() and key.isprintable() and key == key.strip()):
-        raise FlowmillError("bad-idempotency-key", f"{key[:60]!r} cannot be sent as a key", "use letters and digits")
+    headers = key_header(os.urandom(16).hex() if key is None else key)
     body = {"name": name, "inputs": inputs or {}, "kind": kind, "wait": wait}
-    return post(path("runs"), body=body, headers={"Idempotency-Key": key}, repeatable=True, waits=wait)
+    return post(path("runs"), body=body, headers=headers, repeatable=True, waits=wait)
+
+
+def key_header(key: str) -> dict[str, str]:
+    if not (key and key.isascii() and key.isprintable() and key == key.strip()):
+        raise FlowmillError("bad-idempotency-key", f"{key[:60]!r} cannot be sent as a key", "use letters and digits")
+    return {"Idempotency-Key": key}
 
 
 def _steer(run_id: str, action: str, body: Json, wait: bool) -> Calls[RunDetail]:

@@ -17,6 +17,7 @@ CODE = "def go(request): return {}"
 SOURCE = {"source": yaml.dump(workflow("other", compute("one", {"n": "1"})))}
 REPOSITORY = {"repo_url": "not-a-url"}
 CHAT = {"messages": [{"role": "user", "content": "hi"}]}
+BATCH = {"batch": {"from": [], "workflow": "double"}}
 KINDS = ("workflow", "agent", "connector", "mapping", "prompt")
 
 # "token": any token will do. "own": a limited token sees only what is its own. "run": a token that may run the name.
@@ -41,6 +42,11 @@ NEEDS = {
             *("collections", "documents/{document_id}", "templates", "templates/{name}", "templates/{name}/export"),
         )
     },
+    **dict.fromkeys(["POST /api/batches", "POST /api/batches/estimate"], ("editor", BATCH)),
+    **{f"GET /api/batches/{{run_id}}{part}": ("own",) for part in ("", "/failures")},
+    "POST /api/batches/{run_id}/retry": ("steer",),
+    **dict.fromkeys(["GET /api/batch-records", "GET /api/batch-records/files"], ("viewer",)),
+    "POST /api/batch-records/reset": ("editor", {"name": "none"}),
     "POST /api/definitions": ("editor", SOURCE),
     "POST /api/definitions/validate": ("viewer", SOURCE),
     "DELETE /api/definitions/{name}": ("editor",),
@@ -110,7 +116,7 @@ async def call(server, route, token, run_id="0" * 24):
     path = re.sub(r"{\w+}", "double", path.replace("{run_id}", run_id).replace("{asset}", "start.js"))
     _, body = (*NEEDS[route], None)[:2]
     sent = {"files": {"file": ("a.zip", zipped({}))}} if body == "zip" else {"json": body}
-    request = server.http.build_request(method, path + "?name=double" * (path == "/api/files"), **sent)
+    request = server.http.build_request(method, path + "?name=double" * path.endswith("/files"), **sent)
     del request.headers["authorization"]
     request.headers.update(bearer(token) if token else {})
     return await server.http.send(request)

@@ -11,6 +11,7 @@ from flowmill.access.rights import OPERATOR, Actor
 from flowmill.app.mill import Flowmill
 
 if TYPE_CHECKING:
+    from flowmill.app.operations.batches import BatchOperations
     from flowmill.app.operations.definitions import DefinitionOperations
     from flowmill.app.operations.documents import DocumentOperations
     from flowmill.app.operations.files import FileOperations
@@ -26,6 +27,12 @@ class Operations:
     def __init__(self, mill: Flowmill, actor: Actor = OPERATOR) -> None:
         self.mill = mill
         self.actor = actor
+
+    @cached_property
+    def batches(self) -> "BatchOperations":
+        from flowmill.app.operations.batches import BatchOperations
+
+        return BatchOperations(self.mill, self.actor)
 
     @cached_property
     def definitions(self) -> "DefinitionOperations":

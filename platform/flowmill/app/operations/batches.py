@@ -1,0 +1,226 @@
+"""Starting batches, and looking at those of any run."""
+
+from dataclasses import replace
+
+import orjson
+
+from flowmill.access.rights import BATCH_WORKFLOW
+from flowmill.app.batch_views import (
+    BatchOptions,
+    BatchView,
+    EstimateView,
+    FailedRowPage,
+    FailedRowView,
+    GivenUpView,
+    JobView,
+    RecordedFileView,
+    RecordView,
+)
+from flowmill.app.batches import checked, inputs_for, job_key, local_paths, run_id_of
+from flowmill.app.operations import Subject
+from flowmill.app.operations.runs import RunOperations
+from flowmill.app.views import Json, RunView, run_view
+from flowmill.batch.checkpoint import JobState
+from flowmill.batch.claims import END, Leftover
+from flowmill.batch.job import GRANTED
+from flowmill.core.codec import decode, encode
+from flowmill.core.ids import derived_id, new_id
+from flowmill.core.problem import Conflict, FlowmillError, NotFound, nearest
+from flowmill.core.run import LOCAL, Run
+from flowmill.engine.active import ActiveRun
+from flowmill.stores.batches import Claim
+from flowmill.stores.runs import RunFilter
+
+CHAINS = "batch-repeats"
+
+
+class BatchOperations(Subject):
+    """A batch that fails is returned, with its `error`."""
+
+    async def start(
+        self, batch: BatchOptions, *, again: bool = False, wait: bool = True, idempotency_key: str | None = None
+    ) -> BatchView:
+        """The same job, sent again by the same user, goes on where it was. With `again`, it is paid for anew.
+
+        With an `idempotency_key` it is a job of its own, and a key that was sent before only gives that job.
+        """
+        if idempotency_key is None:
+            run_id = (await (await self.begin(batch, again=again)).saved()).id
+        else:
+            run_id = await self._start_once(batch, idempotency_key)
+        if wait:
+            await self._runs.result(run_id)
+        return await self.get(run_id)
+
+    async def begin(self, batch: BatchOptions, *, again: bool = False) -> ActiveRun:
+        """For a door that follows the run itself."""
+        options, engine = await self._admitted(batch), self._mill.engine
+        run_id = await self._run_id(options, again=again)
+        inputs = inputs_for(options, run_id)
+        if active := engine.active.get(run_id):
+            if active.run.inputs == inputs:
+                return active
+        elif not await self._mill.store.runs.get(run_id):
+            return await self._launch(inputs, run_id)
+        return await engine.start_over(run_id, inputs, self._granted(inputs))
+
+    async def estimate(self, batch: BatchOptions) -> EstimateView:
+        """Tokens and cost, with no call to a model. It is a run of its own, so the job's run is left as it is."""
+        options = await self._admitted(batch)
+        inputs = inputs_for(options, await self._run_id(options))
+        run = await (await self._launch({**inputs, "estimate": True}, new_id())).result()
+        return {**_view(run), "estimate": run.outputs.get("result")}
+
+    async def get(self, run_id: str) -> BatchView:
+        """How far the batch tasks of any run have got."""
+        run = await self._runs.locate(run_id)
+        run = await self._mill.runs.get(run.id)
+        interrupted = not run.state.finished and any(run.id == each.id for each in await self._mill.runs.unfinished())
+        return {**_view(run, interrupted=interrupted), "jobs": await self._jobs(run.id)}
+
+    async def failures(self, run_id: str, *, job: str | None = None, start: int = 0, limit: int = 100) -> FailedRowPage:
+        """Failed rows from the index `start` on. `job` is needed only where the run has several."""
+        jobs = [each["id"] for each in await self._jobs((await self._runs.locate(run_id)).id)]
+        if job is None and len(jobs) > 1:
+            raise FlowmillError("ambiguous-job", "this run has several batches", f"name a job, such as {jobs[0]}")
+        if job is not None and job not in jobs:
+            raise NotFound("unknown-job", f"this run has no job {job[:60]!r}", nearest(job, jobs))
+        if not jobs:
+            return FailedRowPage(rows=[], next=None)
+        batches, masked = self._mill.store.batches, self._mill.secrets.redactor.masked
+        found = await batches.rows(job or jobs[0], start, END, limit, failed=True)
+        after = await batches.rows(job or jobs[0], found[-1].number + 1, END, 1, failed=True) if found else []
+        rows = [
+            FailedRowView(index=row.number, input=masked(orjson.loads(row.input)), error=row.result.decode())
+            for row in found
+        ]
+        return FailedRowPage(rows=rows, next=after[0].number if after else None)
+
+    async def retry(self, run_id: str, *, wait: bool = True) -> BatchView:
+        """Send the rows that failed or were left, and write the results again."""
+        return await self.get((await self._runs.resume(run_id, wait=wait))["id"])
+
+    async def records(self) -> list[RecordView]:
+        """What `only-new` remembers, for every workflow's batch tasks and every job."""
+        self._actor.require("viewer")
+        batches = self._mill.store.batches
+        return [_record_view(name, await batches.claims(name)) for name in await batches.records()]
+
+    async def record(self, name: str) -> list[RecordedFileView]:
+        self._actor.require("viewer")
+        return [_file_view(claim) for claim in await self._claims(name)]
+
+    async def reset(self, name: str, *, file: str | None = None) -> int:
+        """Make a record's rows new again, or one file's, but for files that a run is at work on. Gives how many files."""
+        self._actor.require("editor")
+        urls = {claim.url for claim in await self._claims(name)}
+        if file is not None and file not in urls:
+            raise NotFound("unknown-file", f"the record has no file {file[:200]!r}", nearest(file, urls))
+        return await self._mill.store.commit(self._mill.store.batches.forgetting(name, file))
+
+    @property
+    def _runs(self) -> RunOperations:
+        return RunOperations(self._mill, self._actor)
+
+    async def _admitted(self, batch: BatchOptions) -> Json:
+        self._actor.require_run(BATCH_WORKFLOW)
+        options = checked(batch)
+        await self._mill.refresh()
+        self._runs._check_room()
+        return options
+
+    async def _run_id(self, options: Json, *, again: bool = False) -> str:
+        store, key = self._mill.store, job_key(self._actor.origin.user, options)
+        chains = store.shelf(CHAINS)
+        repeats = int(await chains.get(key) or 0)
+        if again and (last := await store.runs.get(run_id_of(key, repeats))):
+            # It may hold files of a record and batches at a provider, and a server would go on with it.
+            if not last.state.finished and not await self._mill.engine.end_stranded(last):
+                raise Conflict("run-running", f"run {last.id} is still running", f"flowmill runs cancel {last.id}")
+            await chains.put(key, b"%d" % (repeats := repeats + 1))
+        return run_id_of(key, repeats)
+
+    async def _start_once(self, batch: BatchOptions, key: str) -> str:
+        options = await self._admitted(batch)
+        run_id = derived_id("batch-key", self._actor.origin.user, key)
+        inputs = inputs_for(options, await self._run_id(options))
+        try:
+            await (await self._launch(inputs, run_id)).saved()
+        except Conflict as conflict:
+            if conflict.code != "run-exists":
+                raise
+            run = await self._mill.engine.with_values(await self._mill.runs.locate(run_id))
+            if decode(encode(inputs)) != run.inputs:
+                cause = "this idempotency key was sent with another request"
+                raise Conflict("key-reused", cause, "use a new key") from None
+        return run_id
+
+    async def _launch(self, inputs: Json, run_id: str) -> ActiveRun:
+        origin, granted = self._actor.origin, self._granted(inputs)
+        return await self._mill.engine.start("workflow", BATCH_WORKFLOW, inputs, origin, run_id, granted)
+
+    def _granted(self, inputs: Json) -> Json:
+        return {GRANTED: local_paths(inputs)} if self._actor.origin == LOCAL else {}
+
+    async def _jobs(self, run_id: str) -> list[JobView]:
+        store, redactor = self._mill.store, self._mill.secrets.redactor
+        jobs, run_ids = [], [run_id]
+        for each in run_ids:  # grows as it is walked
+            for job, stored in (await store.batches.states(each)).items():
+                jobs.append(_job_view(job, each, JobState(**decode(redactor.unseal(stored)))))
+            run_ids += [child.id for child in reversed(await store.runs.find(RunFilter(parent=each), limit=2**31))]
+        shown: list[JobView] = redactor.masked(jobs)
+        return shown
+
+    async def _claims(self, name: str) -> list[Claim]:
+        batches = self._mill.store.batches
+        if claims := await batches.claims(name):
+            return claims
+        fix = nearest(name, await batches.records(), "`flowmill batches records` lists them")
+        raise NotFound("unknown-record", f"there is no only-new record {name[:200]!r}", fix)
+
+
+def _view(run: Run, *, interrupted: bool = False) -> RunView:
+    """The built-in workflow's file and task are nothing that its user wrote, so an error does not point there."""
+    if run.name == BATCH_WORKFLOW and (error := run.error):
+        at = None if error.at and error.at.file.endswith(f"{BATCH_WORKFLOW}.yml") else error.at
+        run = replace(run, error=replace(error, cause=error.cause.removeprefix("task 'batch' failed: "), at=at))
+    return run_view(run, interrupted=interrupted)
+
+
+def _job_view(job: str, run_id: str, state: JobState) -> JobView:
+    result = state.result
+    return JobView(
+        id=job,
+        run=run_id,
+        task=state.task,
+        done=result["total"] if result else state.done,
+        failed=state.failed,
+        total=result["total"] if result else state.expected,
+        cost=state.cost,
+        file=result["file"] if result else None,
+    )
+
+
+def _file_view(claim: Claim) -> RecordedFileView:
+    left = Leftover.decoded(claim.body)
+    return RecordedFileView(
+        url=claim.url,
+        version=claim.version,
+        done=left.done,
+        to_retry=len(left.tries),
+        untried=bool(left.untried),
+        held=claim.job is not None,
+        given_up=[GivenUpView(row=row, error=error) for row, error in sorted(left.given_up.items())],
+    )
+
+
+def _record_view(name: str, claims: list[Claim]) -> RecordView:
+    left = [Leftover.decoded(claim.body) for claim in claims]
+    return RecordView(
+        name=name,
+        files=len(left),
+        open_files=sum(each.is_open for each in left),
+        done=sum(each.done for each in left),
+        given_up=sum(len(each.given_up) for each in left),
+    )

@@ -1,0 +1,54 @@
+"""How a batch went, or what it would cost."""
+
+from argparse import Namespace
+
+from flowmill.app.batch_views import BatchView, EstimateView, JobView
+from flowmill.cli.output import note, show, show_json
+from flowmill.cli.process import FAILED, OK
+from flowmill.cli.session import program
+from flowmill.cli.wording import counted, dollars, problem_text, spending
+from flowmill.core.run import ROWS_FAILED, State
+
+
+def report_batch(args: Namespace, batch: BatchView, paid_before: bool = False) -> int:
+    """The result's URL goes to stdout. Gives the exit status."""
+    job, error = next(iter(batch["jobs"]), None), batch["error"]
+    if args.json:
+        show_json(batch)
+    elif job and job["file"]:
+        show(job["file"])
+    if error:
+        note(problem_text({**error, "fix": "", "severity": "error"} if error["code"] == ROWS_FAILED else error))
+    if job and (job["done"] or not error):
+        note(_summary(batch, job, paid_before))
+    if State(batch["state"]).ok and not (job and job["failed"]):
+        return OK
+    if job and job["failed"]:
+        note(f"`{program(args)} batches show {batch['id']}` lists the failed rows.")
+    if job and job["done"]:
+        note(f"Finished rows are kept. For the rest, run the same command{' without --again' if args.again else ''}.")
+    return FAILED
+
+
+def report_estimate(args: Namespace, view: EstimateView) -> int:
+    if view["error"]:
+        note(problem_text(view["error"]))
+        return FAILED
+    show_json(view["estimate"])
+    return OK
+
+
+def standing(job: JobView) -> str:
+    total = f" of about {job['total']:,}" if job["total"] and job["total"] != job["done"] else ""
+    failed = f", {job['failed']:,} failed" if job["failed"] else ""
+    cost = f", {dollars(job['cost'])}" if job["cost"] else ""
+    return f"{job['done'] - job['failed']:,}{total} done{failed}{cost}"
+
+
+def _summary(batch: BatchView, job: JobView, paid_before: bool) -> str:
+    if not job["done"]:
+        return "There are no new rows, so no file was written."
+    if paid_before and not batch["error"]:
+        return f"All {counted(job['done'], 'row')} had their answers already. --again pays for a new run."
+    spent = spending(batch["usage"])
+    return f"Rows: {standing({**job, 'cost': None})}.{f' In all, {spent}.' if spent else ''} Run {batch['id']}."

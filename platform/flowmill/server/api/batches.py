@@ -1,0 +1,84 @@
+"""Routes for batches, and for the records of `only-new`."""
+
+from typing import Annotated
+
+from fastapi import Header, Query
+
+from flowmill.app.batch_views import BatchOptions, BatchView, EstimateView, FailedRowPage, RecordedFileView, RecordView
+from flowmill.server.api.routing import LARGEST, Deleted, Fields, Limit, subject
+from flowmill.server.api.runs import Waiting
+from flowmill.server.protocol import Ops
+
+router = subject("batches")
+
+
+class BatchEstimate(Fields):
+    batch: BatchOptions
+    """The batch task's `config`, with `_` for `-`."""
+
+
+class BatchStart(BatchEstimate, Waiting):
+    again: bool = False
+    """Pay for a new run of a job that was sent before."""
+
+
+class RecordReset(Fields):
+    name: str
+    file: str | None = None
+    """Only the file with this URL."""
+
+
+@router.post("/batches")
+async def start_batch(
+    ops: Ops, body: BatchStart, idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None
+) -> BatchView:
+    """The same job, sent again, goes on where it was. An `Idempotency-Key` makes a job of its own, started once."""
+    return await ops.batches.start(body.batch, again=body.again, wait=body.wait, idempotency_key=idempotency_key)
+
+
+@router.post("/batches/estimate")
+async def estimate_batch(ops: Ops, body: BatchEstimate) -> EstimateView:
+    """Tokens and cost, with no call to a model."""
+    return await ops.batches.estimate(body.batch)
+
+
+@router.get("/batches/{run_id}")
+async def get_batch(ops: Ops, run_id: str) -> BatchView:
+    """Live counts and cost of the batch tasks of any run, and of its children."""
+    return await ops.batches.get(run_id)
+
+
+@router.get("/batches/{run_id}/failures")
+async def list_failed_rows(
+    ops: Ops,
+    run_id: str,
+    job: str | None = None,
+    start: Annotated[int, Query(ge=0, le=LARGEST)] = 0,
+    limit: Limit = 100,
+) -> FailedRowPage:
+    """For the next page, pass `next` as `start`. `job` is needed only where the run has several."""
+    return await ops.batches.failures(run_id, job=job, start=start, limit=limit)
+
+
+@router.post("/batches/{run_id}/retry")
+async def retry_batch(ops: Ops, run_id: str, body: Waiting | None = None) -> BatchView:
+    """Send the rows that failed or were left, and write the results again."""
+    return await ops.batches.retry(run_id, wait=(body or Waiting()).wait)
+
+
+@router.get("/batch-records")
+async def list_records(ops: Ops) -> list[RecordView]:
+    """What `only-new` remembers."""
+    return await ops.batches.records()
+
+
+@router.get("/batch-records/files")
+async def list_recorded_files(ops: Ops, name: str) -> list[RecordedFileView]:
+    """Each version of each file in one record, with the rows that were given up."""
+    return await ops.batches.record(name)
+
+
+@router.post("/batch-records/reset")
+async def reset_record(ops: Ops, body: RecordReset) -> Deleted:
+    """Make rows new again. Files that a run is at work on are left as they are."""
+    return Deleted(deleted=await ops.batches.reset(body.name, file=body.file))
