@@ -16,6 +16,7 @@ workflow:
         prompt: "$.get('prompt')"
         workflow: "$.get('workflow')"
         embed: "$.get('embed')"
+        columns: "$.get('columns')"
         model: "$.get('model')"
         max-tokens: "$.get('max_tokens')"
         only-new: "$.get('only_new')"

@@ -111,7 +111,7 @@ class BatchOperations(Subject):
         return [_file_view(claim) for claim in await self._claims(name)]
 
     async def reset(self, name: str, *, file: str | None = None) -> int:
-        """Make a record's rows new again, or one file's, but for files that a run is at work on. Gives how many files."""
+        """Make a record's rows new again, or one file's, unless a run is at work on them. Gives how many files."""
         self._actor.require("editor")
         urls = {claim.url for claim in await self._claims(name)}
         if file is not None and file not in urls:

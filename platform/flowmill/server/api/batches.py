@@ -1,8 +1,9 @@
 """Routes for batches, and for the records of `only-new`."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal, cast
 
 from fastapi import Header, Query
+from pydantic import Field
 
 from flowmill.app.batch_views import BatchOptions, BatchView, EstimateView, FailedRowPage, RecordedFileView, RecordView
 from flowmill.server.api.routing import LARGEST, Deleted, Fields, Limit, subject
@@ -12,9 +13,35 @@ from flowmill.server.protocol import Ops
 router = subject("batches")
 
 
+class BatchConfig(Fields):
+    """The batch task's `config`, with `_` for `-`. Give one of `prompt`, `workflow` and `embed`."""
+
+    source: str | list[Any] = Field(alias="from")
+    """A list of rows, or a file, folder or glob in a bucket or in the server's project."""
+    to: str | None = None
+    prompt: str | dict[str, Any] | None = None
+    """A prompt's name, or its `instruction` and `schema`."""
+    workflow: str | None = None
+    embed: bool | None = None
+    columns: dict[str, str] | None = None
+    """The column that each input is read from."""
+    model: str | None = None
+    max_tokens: int | None = Field(None, le=LARGEST)
+    only_new: bool | str | None = None
+    mode: Literal["direct", "provider", "auto"] | None = None
+    budget: float | None = None
+    concurrency: int | None = None
+    limit: int | None = Field(None, le=LARGEST)
+    format: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+
+    def options(self) -> BatchOptions:
+        return cast(BatchOptions, {"from" if key == "source" else key: value for key, value in self})
+
+
 class BatchEstimate(Fields):
-    batch: BatchOptions
-    """The batch task's `config`, with `_` for `-`."""
+    batch: BatchConfig
 
 
 class BatchStart(BatchEstimate, Waiting):
@@ -33,13 +60,14 @@ async def start_batch(
     ops: Ops, body: BatchStart, idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None
 ) -> BatchView:
     """The same job, sent again, goes on where it was. An `Idempotency-Key` makes a job of its own, started once."""
-    return await ops.batches.start(body.batch, again=body.again, wait=body.wait, idempotency_key=idempotency_key)
+    batch = body.batch.options()
+    return await ops.batches.start(batch, again=body.again, wait=body.wait, idempotency_key=idempotency_key)
 
 
 @router.post("/batches/estimate")
 async def estimate_batch(ops: Ops, body: BatchEstimate) -> EstimateView:
     """Tokens and cost, with no call to a model."""
-    return await ops.batches.estimate(body.batch)
+    return await ops.batches.estimate(body.batch.options())
 
 
 @router.get("/batches/{run_id}")
