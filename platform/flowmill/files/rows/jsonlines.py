@@ -1,0 +1,55 @@
+"""JSON Lines."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import BinaryIO
+
+from flowmill.files.rows.jsonrow import JsonRows
+from flowmill.files.rows.jsonwalk import Walk
+from flowmill.files.rows.opened import Opened, whole_lines, write_joined
+from flowmill.files.rows.row import MAX_ROW, TOO_LONG, Lines, Row
+
+BLANK = " \t\r\n\xa0\ufeff"
+"""A byte order mark starts a later line where files were joined."""
+
+
+def read(opened: Opened) -> Iterator[Row]:
+    """Also reads a JSON document, since each is often saved under the other's name."""
+    rows, pieces = JsonRows(opened), opened.pieces()
+    first = 1
+    while (piece := next(pieces, "")) and not piece.strip(BLANK):
+        first += piece.endswith("\n")
+    head = [piece]
+    if len(piece) <= MAX_ROW and (second := next(pieces, "")):
+        blanks = 0
+        while second and not second.strip(BLANK):
+            blanks, second = blanks + second.endswith("\n"), next(pieces, "")
+        head += [*"\n" * blanks, second]
+    pieces = chain(head, pieces)
+    if _is_document(head, rows, opened.format):
+        yield from Walk(opened, rows, pieces, first).rows()
+        return
+    for number, line in enumerate(whole_lines(pieces), first):
+        if len(line) > MAX_ROW:
+            yield TOO_LONG.row(opened.name, number, line)
+        elif text := line.strip(BLANK):
+            yield rows.parsed(text, number)
+
+
+def write(stream: BinaryIO, format: str, lines: Lines) -> None:
+    write_joined(stream, (line + b"\n" for line in lines()))
+
+
+def _is_document(head: list[str], rows: JsonRows, format: str) -> bool:
+    """Going by the first two lines that are not blank."""
+    first, second = head[0].strip(BLANK), head[-1].rstrip() if len(head) > 1 else ""
+    if not first.startswith(("[", "{")):
+        return False
+    if not second:
+        return first[0] == "[" or format == "json"
+    if not rows.parsed(first, 0).error:
+        return False
+    if first[0] == "[":
+        return first[-1] in "[{," or format == "json"
+    # The first line is either a broken row, or the start of one that goes on.
+    return first[-1] in "[{" or not second.startswith("{")

@@ -1,0 +1,131 @@
+"""A file being read: its bytes, its text, and how far the reading has come."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import IO, Any, BinaryIO, TypeVar
+
+from flowmill.core.problem import FlowmillError, Position
+from flowmill.files.rows.row import MAX_ROW, NOT_UTF8, TOO_LONG, Fault, Reading
+
+T = TypeVar("T")
+
+BLOCK = 2**16
+GZIP = b"\x1f\x8b"
+
+
+class Opened(io.RawIOBase):
+    """Stands between the caller's stream and libraries, which would close it and hide its errors."""
+
+    def __init__(self, stream: BinaryIO, name: str, format: str, reading: Reading) -> None:
+        self.name, self.format, self.reading = name, format, reading
+        self.failure: Exception | None = None
+        self.progress: float | None = None
+        """Set by a format that does not read its bytes in order."""
+        self._stream = stream
+        self._size = self._read = 0
+        self._held = ExitStack()
+
+    @property
+    def fraction(self) -> float:
+        if self.progress is not None:
+            return self.progress
+        return min(self._read / self._size, 1.0) if self._size else 0.0
+
+    def error(self, code: str, cause: str, fix: str, line: int = 0) -> FlowmillError:
+        return FlowmillError(code, cause, fix, Position(self.name, line))
+
+    def pieces(self, newline: str | None = None) -> Iterator[str]:
+        """The text by lines, one that is too long in several pieces. Bytes that are not UTF-8 become surrogates."""
+        data = self._unpacked()
+        if b"\0" in data.peek(BLOCK)[:64]:
+            fix = f"{NOT_UTF8.fix}; if it is xlsx or parquet, set `format`"
+            raise self.error("file-not-utf8", "this is not UTF-8 text: it may be binary, or UTF-16", fix)
+        text = io.TextIOWrapper(data, "utf-8-sig", "surrogateescape", newline)
+        return iter(partial(text.readline, MAX_ROW + 1), "")
+
+    def random_access(self) -> IO[bytes]:
+        """The bytes, by way of a temporary file if they only come in order."""
+        from shutil import copyfileobj
+        from tempfile import TemporaryFile
+
+        self.progress = 0.0
+        data = self._unpacked()
+        if self.seekable() and isinstance(data, io.BufferedReader):
+            return data
+        copy = self._held.enter_context(TemporaryFile())  # noqa: SIM115
+        copyfileobj(data, copy)
+        copy.seek(0)
+        return copy
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._stream.seekable()
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._watched(self._stream.seek, offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        filled = 0
+        # A peek at the start sees only one read, however little the stream gives at a time.
+        while filled < min(len(buffer), 64) and (data := self._watched(self._stream.read, len(buffer) - filled)):
+            buffer[filled : filled + len(data)] = data
+            filled += len(data)
+        self._read += filled
+        return filled
+
+    def close(self) -> None:
+        self._held.close()
+        super().close()
+
+    def _unpacked(self) -> Any:
+        if self.seekable():
+            self._size = self.seek(0, io.SEEK_END)
+            self.seek(0)
+        data = io.BufferedReader(self, BLOCK)
+        # By content, since some stores unpack a file on the way.
+        if data.peek(2)[:2] != GZIP:
+            return data
+        from gzip import GzipFile
+
+        return GzipFile(fileobj=data)
+
+    def _watched(self, call: Callable[..., T], *arguments: int) -> T:
+        try:
+            return call(*arguments)
+        except FlowmillError as error:
+            self.failure = error
+            raise
+
+
+def whole_lines(pieces: Iterator[str]) -> Iterator[str]:
+    """Of a line that is too long, only the first piece."""
+    for piece in pieces:
+        yield piece
+        while len(piece) > MAX_ROW and piece[-1] not in "\r\n":
+            piece = next(pieces, "")
+
+
+def fault_in(text: str) -> Fault | None:
+    if len(text) > MAX_ROW:
+        return TOO_LONG
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            return NOT_UTF8
+    return None
+
+
+def write_joined(stream: BinaryIO, parts: Iterator[bytes]) -> None:
+    """In few writes, since each may be costly."""
+    held = bytearray()
+    for part in parts:
+        held += part
+        if len(held) >= BLOCK:
+            stream.write(bytes(held))
+            held.clear()
+    stream.write(bytes(held))
