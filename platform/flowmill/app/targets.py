@@ -60,12 +60,8 @@ async def _install(mill: Flowmill, path: Path, wanted: Definition, stored: Defin
     if (listing := template_listing(path, wanted, mill.settings.project, real(mill.settings.home))) is None:
         return (await mill.install(path)).warnings
     folder, bundle = listing
-    if not (stored and stored.template == bundle.template):
-        return (await mill.install(folder)).warnings
-    # Runs may have changed the template's documents since, so those are written only the first time.
-    refuse_errors(bundle.problems)
-    await mill.store.commit(mill.store.definitions.saving(bundle.definitions))
-    return []
+    warnings = (await mill.install(folder)).warnings
+    return [] if stored and stored.template == bundle.template else warnings  # they were shown the first time
 
 
 def template_listing(

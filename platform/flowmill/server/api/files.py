@@ -13,7 +13,7 @@ router = subject("files")
 BYTES = "application/octet-stream"
 BINARY = {"type": "string", "format": "binary"}
 # A run's file may hold anything, and must never act as a page of this origin.
-INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
+INERT = {"Content-Security-Policy": "sandbox; default-src 'none'"}
 
 
 @router.post("/files", openapi_extra={"requestBody": {"content": {BYTES: {"schema": BINARY}}}})
