@@ -45,14 +45,18 @@ def _upload(path: str, uploads: Path) -> Path | None:
 
 
 def _project_file(path: str, settings: Settings) -> Path | None:
+    found = file_inside(settings.project.resolve(), path) if settings.project else None
+    return found if found and in_project(found, settings) else None
+
+
+def in_project(place: Path, settings: Settings) -> bool:
+    """Whether a real place is in the project, and is neither under a dot-name nor part of Flowmill's state."""
     if settings.project is None:
-        return None
+        return False
     project, home = settings.project.resolve(), settings.home.resolve()
-    found = file_inside(project, path)
-    if found is None or any(part.startswith(".") for part in found.relative_to(project).parts):
-        return None
-    is_state = home.is_relative_to(project) and found.is_relative_to(home)
-    return None if is_state else found
+    if not place.is_relative_to(project) or any(part.startswith(".") for part in place.relative_to(project).parts):
+        return False
+    return not (home.is_relative_to(project) and place.is_relative_to(home))
 
 
 def file_inside(folder: Path, path: str) -> Path | None:

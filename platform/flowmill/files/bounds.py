@@ -1,0 +1,75 @@
+"""Which of this machine's folders a definition may list and write in."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from flowmill.core.problem import FlowmillError
+from flowmill.core.settings import Settings
+from flowmill.files.local import in_project, uploads_folder
+from flowmill.files.source import Access
+
+# Writing one of these into the project would install a definition or code.
+CODE = (".yml", ".yaml", ".py", ".pyc", ".pth", ".so")
+
+
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+class Bounds:
+    """Paths given to it are real ones: absolute, and without links."""
+
+    def __init__(self, settings: Settings, access: Access) -> None:
+        self._settings, self._access = settings, access
+
+    @cached_property
+    def home(self) -> Path:
+        return real(self._settings.home)
+
+    @cached_property
+    def run_folder(self) -> Path | None:
+        try:
+            return real(self._access.caller.folder())
+        except FlowmillError:  # not called from a run
+            return None
+
+    def places(self, path: str) -> list[Path]:
+        """Where `path` may be, in the order to try."""
+        if os.path.isabs(path):
+            return [real(path)]
+        return [real(base / path) for base in (self._settings.project, self.run_folder) if base]
+
+    def may_read(self, path: Path) -> bool:
+        # An upload is guarded by its folder's secret name, so the folder of all uploads cannot be listed.
+        return self._is_own(path) or self.is_granted(path) or uploads_folder(self.home) in path.parents
+
+    def may_write(self, path: Path) -> bool:
+        if self._in_run_folder(path):
+            return True
+        project = self._settings.project
+        if project and path.is_relative_to(real(project)) and path.suffix.lower() in CODE:
+            return False
+        return self._is_own(path) or self.is_granted(path)
+
+    def is_granted(self, path: Path) -> bool:
+        """A granted folder does not open the dot-files in it, nor Flowmill's state."""
+        return any(
+            path.is_relative_to(grant)
+            and not any(part.startswith(".") for part in path.relative_to(grant).parts)
+            and (grant.is_relative_to(self.home) or not path.is_relative_to(self.home))
+            for grant in self._grants
+        )
+
+    def is_granted_glob(self, glob: str) -> bool:
+        return glob in self._access.granted
+
+    @cached_property
+    def _grants(self) -> list[Path]:
+        return [real(grant) for grant in self._access.granted]
+
+    def _is_own(self, path: Path) -> bool:
+        return in_project(path, self._settings) or self._in_run_folder(path)
+
+    def _in_run_folder(self, path: Path) -> bool:
+        return self.run_folder is not None and path.is_relative_to(self.run_folder)

@@ -1,0 +1,1 @@
+"""Object storage, on obstore. Imported only once a URL names a bucket."""

@@ -1,0 +1,87 @@
+"""One way to list, read and write files, wherever they are."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, BinaryIO
+
+from flowmill.core.problem import FlowmillError, nearest
+from flowmill.core.settings import Settings
+from flowmill.files.source import Access, Fill, Source
+
+if TYPE_CHECKING:
+    from flowmill.files.disk import Disk
+    from flowmill.files.remote.bucket import Bucket
+    from flowmill.files.remote.buckets import Buckets
+    from flowmill.files.remote.host import Network
+
+SCHEMES = ("s3", "gs", "az")
+_URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/]*)/?(.*)", re.DOTALL)
+
+
+class Files:
+    """A URL is `s3://`, `gs://` or `az://`, then a bucket and a key, taken as typed; anything else is a path.
+
+    Faults of the storage that may pass are `Unavailable`.
+    """
+
+    def __init__(self, settings: Settings, network: Network, guard: Callable[[str], None]) -> None:
+        """`guard` is given each credential of the operator's that is used, to mask it."""
+        self._settings, self._network, self._guard = settings, network, guard
+        self._buckets: Buckets | None = None
+
+    async def list(self, pattern: str, access: Access) -> list[Source]:
+        """A file, all that is under a folder, or what a glob matches, in name order and without clutter.
+
+        A name that is neither a file nor a folder is `NotFound`. An empty folder or glob gives nothing.
+        """
+        place, name = await self._find(pattern, access)
+        return await place.list(name)
+
+    async def read(self, source: Source, access: Access) -> bytes:
+        """The whole of a file that `list` gave. `Unavailable` if it has changed since."""
+        place, name = await self._find(source.url, access)
+        return await place.read(name, source)
+
+    async def open(self, source: Source, access: Access) -> BinaryIO:
+        """A seekable stream of a file that `list` gave, to be read on a thread. `Unavailable` once it changes."""
+        place, name = await self._find(source.url, access)
+        return await place.open(name, source)
+
+    async def exists(self, url: str, access: Access) -> bool:
+        """True also where a bucket will not say, so that nothing is written over on a guess."""
+        place, name = await self._find(url, access)
+        return await place.exists(name)
+
+    async def check_writable(self, url: str, access: Access) -> str:
+        """Prove that `url` can be written, and leave it as it is. Returns it as `list` would give it."""
+        place, name = await self._find(url, access)
+        return await place.check_writable(name)
+
+    async def write(self, url: str, access: Access, fill: Fill) -> None:
+        """Run `fill` on a thread. The file appears whole when it returns; if it raises, an older file stays."""
+        place, name = await self._find(url, access)
+        await place.write(name, fill)
+
+    async def close(self) -> None:
+        self._buckets = None
+
+    async def _find(self, url: str, access: Access) -> tuple[Disk | Bucket, str]:
+        if not url or re.search("[\0\ud800-\udc7f\udd00-\udfff]", url):
+            raise FlowmillError("bad-url", f"{url[:200]!r} is not a file's name", "give a path, or s3://bucket/key")
+        parts = _URL.fullmatch(url)
+        if parts is None or url.startswith("file:///"):
+            from flowmill.files.disk import Disk
+
+            return Disk(self._settings, access), url.removeprefix("file://")
+        scheme = parts[1].lower()
+        if scheme not in SCHEMES:
+            fix = nearest(f"{scheme}://", [f"{each}://" for each in SCHEMES], "use s3://, gs://, az:// or a path")
+            raise FlowmillError("bad-url", f"files cannot be reached over {scheme}://", fix)
+        if self._buckets is None:
+            from flowmill.files.remote.buckets import Buckets
+            from flowmill.files.remote.host import Host
+
+            self._buckets = Buckets(Host(self._settings, self._network, self._guard))
+        return await self._buckets.get(scheme, parts[2], access), parts[3]

@@ -1,0 +1,40 @@
+"""The plain values that every kind of storage deals in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple
+
+from flowmill.core.caller import Caller
+from flowmill.core.codec import Values
+from flowmill.core.problem import Unavailable
+
+Fill = Callable[[BinaryIO], None]
+
+
+class Source(NamedTuple):
+    """A file as it was when it was listed."""
+
+    url: str
+    """`s3://bucket/key` with the key as it is, or an absolute path without links."""
+    version: str
+    """Changes when the content does."""
+    size: int
+
+
+Sources = list[Source]
+
+
+@dataclass(frozen=True)
+class Access:
+    """On whose behalf files are reached."""
+
+    variables: Callable[[str], Values]
+    """The `context-variables` entry of a name such as `s3://bucket`, with secrets resolved."""
+    caller: Caller
+    granted: tuple[str, ...] = ()
+    """Absolute paths, folders and globs that the person at this machine named on the command line."""
+
+
+def changed(source: Source) -> Unavailable:
+    cause = f"{source.url} was changed or removed while it was being read"
+    return Unavailable("file-changed", cause, "run this again once the file is complete")
