@@ -1,4 +1,4 @@
-"""What a long-lived process does by itself: resumes stranded runs, follows the project's files, expires old runs."""
+"""What a long-lived process does by itself: fires schedules, resumes runs, follows files, expires old runs."""
 
 import asyncio
 import logging
@@ -9,6 +9,7 @@ from flowmill.app.mill import Flowmill
 from flowmill.app.operations import Operations
 from flowmill.core.problem import Conflict, FlowmillError, Problem, Unavailable
 from flowmill.core.run import LOCAL, Run
+from flowmill.triggers.scheduler import Scheduler
 
 log = logging.getLogger("flowmill")
 
@@ -30,7 +31,8 @@ class Keeper:
         await _safely(self._adopt)
         tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
         try:
-            yield
+            async with Scheduler(mill.store, mill.engine, mill.settings).working():
+                yield
         finally:
             for task in tasks:
                 task.cancel()

@@ -17,6 +17,9 @@ from flowmill.tasks.base import Services, Task
 from flowmill.tasks.spec import Named, evaluate
 
 NOTHING: Values = {}
+TRIGGER = "trigger"
+"""The key, in what a run inherits, of what `$.run` says about the schedule that started it."""
+BY_HAND: Values = {"schedule": None, "slot": None}
 
 
 @dataclass(slots=True)
@@ -50,7 +53,8 @@ class WorkflowScope:
     @property
     def run(self) -> Values:
         run = self._setting.run
-        return {"id": run.id, "workflow": run.name, "started": datetime.fromtimestamp(run.started or 0, UTC)}
+        started = datetime.fromtimestamp(run.started or 0, UTC)
+        return {"id": run.id, "workflow": run.name, "started": started, **self.inherited.get(TRIGGER, BY_HAND)}
 
     @property
     def inherited(self) -> Values:

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 from flowmill.core.codec import Values
 from flowmill.core.problem import Problem
 from flowmill.expressions.python import Expression
+from flowmill.formats.times import parse_zone
+from flowmill.formats.workflow.jobs import FREQUENCY, Job, Locate, frequency_job, job_mistakes, refusal
 from flowmill.tasks.base import Getter, Task, TaskScope, falling_back
 from flowmill.tasks.spec import Expressions, Named, Reference, Spec, spec
 from flowmill.tasks.workflow import WorkflowTask
@@ -45,9 +47,29 @@ Inputs = dict[str, Parameter | Expression]
 class Runnable(Named):
     context_variables: Values | list[Any] = field(default_factory=dict)
     """Settings by connector name. A value `$NAME` is the secret of that name. The list form has no effect."""
+    jobs: list[Job] = field(default_factory=list)
+    timezone: str = ""
+    """For its jobs."""
 
     def steps(self) -> Sequence[Task]:
         raise NotImplementedError
+
+    def all_jobs(self) -> list[Job]:
+        return self.jobs
+
+    def job_targets(self) -> list[Reference]:
+        """Apart from `references`, since its own runs do not need them."""
+        others = (job for job in self.jobs if job.target and job.target != self.name)
+        return [Reference(job.type, job.target, job.at) for job in others if job.type]
+
+    def is_active(self) -> bool:
+        """Whether its jobs fire without being switched on."""
+        return True
+
+    def problems_at(self, at: Locate) -> Iterable[Problem]:
+        yield from self.problems()
+        yield from refusal(at(self.written, "timezone"), parse_zone, self.timezone)
+        yield from job_mistakes(self.jobs, at, self.timezone)
 
     def settings(self) -> dict[str, Values]:
         given = self.context_variables if isinstance(self.context_variables, dict) else {}
@@ -100,8 +122,7 @@ class AgentStep(WorkflowTask):
 class Agent(Runnable):
     """Workflows that run in order over one state, which is the agent's answer."""
 
-    inert: ClassVar = (*Named.inert, "status", "jobs")
-
+    status: Any = None
     context: Values = field(default_factory=dict)
     context_agent: Inputs = field(default_factory=dict)
     workflows: list[AgentStep] = field(default_factory=list)
@@ -111,7 +132,20 @@ class Agent(Runnable):
 
     def first_state(self) -> Values:
         # These two are for the scheduler, and would shadow inputs of the same name.
-        return {key: value for key, value in self.context.items() if key not in ("status", "config-frequency")}
+        return {key: value for key, value in self.context.items() if key not in ("status", FREQUENCY)}
+
+    def all_jobs(self) -> list[Job]:
+        legacy = frequency_job(self.context, self.at)
+        return [legacy, *self.jobs] if legacy else self.jobs
+
+    def is_active(self) -> bool:
+        return str(self.status or self.context.get("status")).lower() == "active"
+
+    def problems_at(self, at: Locate) -> Iterable[Problem]:
+        yield from super().problems_at(at)
+        yield from refusal(
+            at(self.context, FREQUENCY) if self.context else self.at, frequency_job, self.context, self.at
+        )
 
     def problems(self) -> Iterable[Problem]:
         if not self.workflows:

@@ -1,0 +1,37 @@
+"""Which of the processes that share a home fires its schedules: the one that holds a lock on a file."""
+
+import fcntl
+from pathlib import Path
+from typing import BinaryIO
+
+
+class Lead:
+    """The kernel drops the lock when its holder dies, and another process then takes it."""
+
+    def __init__(self, home: Path) -> None:
+        self._path = home / "scheduler.lock"
+        self._held: BinaryIO | None = None
+
+    def take(self) -> bool:
+        self._held = self._held or self._locked(fcntl.LOCK_EX)
+        return self._held is not None
+
+    def give_up(self) -> None:
+        if self._held:
+            self._held.close()
+            self._held = None
+
+    def is_taken(self) -> bool:
+        """By any process, this one included."""
+        if file := self._locked(fcntl.LOCK_SH):
+            file.close()
+        return file is None
+
+    def _locked(self, mode: int) -> BinaryIO | None:
+        file = self._path.open("a+b")
+        try:
+            fcntl.flock(file, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            return None
+        return file
