@@ -15,7 +15,7 @@ def test_the_wheel_holds_the_library_and_finds_it(tmp_path):
     site = tmp_path / "site"
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
-    for folder in ("templates", "prompts", "mappings"):
+    for folder in ("templates", "agents", "workflows", "prompts", "mappings"):
         for file in (ROOT / folder).rglob("*.*"):
             assert (site / "flowmill/library" / file.relative_to(ROOT)).exists()
 

@@ -38,7 +38,8 @@ def split(text):
 
 
 async def test_the_library_is_strictly_valid_and_each_template_describes_itself(mill):
-    assert await mill.validate([LIBRARY / name for name in ("templates", "prompts", "mappings")], strict=True) == []
+    folders = [LIBRARY / name for name in ("templates", "agents", "prompts", "mappings")]
+    assert await mill.validate(folders, strict=True) == []
     for folder in builtin_templates().values():
         setup = load_yaml((folder / "_install.yml").read_text(), "_install.yml").value["setup"]
         assert setup.keys() >= {"title", "description", "value", "version", "example"}

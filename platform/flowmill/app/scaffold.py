@@ -14,7 +14,7 @@ from flowmill.gallery.root import MANIFESTS
 
 DEFAULT_TEMPLATE = "knowledge-base"
 
-# What any project has. Where the folder has its own, that one serves.
+# What any project has. Where the folder or else the template has its own, that one serves.
 _BASICS = {
     "flowmill.yml": b"""\
 # This file marks the top of the project, and holds its settings.
@@ -42,7 +42,7 @@ def make_project(template: str, folder: Path) -> Scaffolded:
         otherwise = f"use {' or '.join(templates)}; for a folder of that name, `flowmill init {DEFAULT_TEMPLATE} "
         fix = nearest(template, templates, f"{otherwise}{quote(template[:200])}`")
         raise NotFound("unknown-template", f"there is no built-in template {template[:200]!r}", fix)
-    files = _files(templates[template]) | _BASICS
+    files = _BASICS | _files(templates[template])
     if in_the_way := [name for name, content in files.items() if _clashes(folder, name, content)]:
         cause = f"{', '.join(str(folder / name) for name in in_the_way)} would replace what is there"
         raise Conflict("file-exists", cause, f"name another folder: flowmill init {template} FOLDER")
@@ -56,12 +56,15 @@ def make_project(template: str, folder: Path) -> Scaffolded:
 
 
 def _files(template: Path) -> dict[str, bytes]:
-    """Its own but for the manifest, since a project loads every file; and those it uses of the library."""
+    """Its own but for the manifest, since a project loads every file; and those it lists or uses of the library.
+
+    The library's workflows are Flowmill's own machinery, and a copy would stay behind when that is upgraded.
+    """
     own = (path for path in template.rglob("*") if path.is_file() and path.name not in MANIFESTS)
     files = {str(path.relative_to(template)): path.read_bytes() for path in own}
     for definition in Reader().one(template).definitions:
-        for kind, name, *_ in references(definition):
-            if builtin(kind, name):
+        for kind, name, *_ in [(definition.kind, definition.name), *references(definition)]:
+            if kind != "workflow" and builtin(kind, name):
                 files[f"{kind}s/{name}.yml"] = (LIBRARY / f"{kind}s/{name}.yml").read_bytes()
     return files
 

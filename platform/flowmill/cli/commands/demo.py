@@ -1,10 +1,13 @@
 """`flowmill demo`"""
 
+import json
 import os
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from flowmill.access.rights import BATCH_WORKFLOW
 from flowmill.app.mill import Flowmill
 from flowmill.app.views import RunDetail, run_detail
 from flowmill.cli.output import note, one_line, show
@@ -15,12 +18,15 @@ from flowmill.gallery.library import builtin_templates
 
 QUESTION = "How much does a guided tour cost?"
 MESSAGE = "When is the bread course?"
+REVIEWS = ["Wonderful bread, I love it.", "The parcel was late and the bag had split. Awful."]
 NEXT = """
 Next, make a project of your own, and give it your text:
   flowmill init
   cd knowledge-base
   flowmill run load-text source=notes --file text=PATH
   flowmill run ask question="..."
+Or label a file of your own, row by row:
+  flowmill batch sentiment --from reviews.csv --to labels.csv
 With a key such as OPENAI_API_KEY or GEMINI_API_KEY set, the same files use that provider."""
 
 
@@ -44,6 +50,7 @@ async def demo(_: Namespace) -> int:
             try:
                 await _knowledge_base(mill)
                 await _chat(mill)
+                await _batch(mill)
             except Stopped as stopped:
                 note(str(stopped))
                 return FAILED
@@ -70,6 +77,14 @@ async def _chat(mill: Flowmill) -> None:
     await _run(mill, "load-snippets")
     run = await _run(mill, "chat-completions", messages=MESSAGE)
     show(f"   Reply: {one_line(run['outputs']['message'])}\n   {_footnote(run)}")
+
+
+async def _batch(mill: Flowmill) -> None:
+    show("\n4. Label reviews in a batch, with a checkpoint for each row")
+    run = await _run(mill, BATCH_WORKFLOW, prompt="sentiment", **{"from": REVIEWS})
+    for row in map(json.loads, Path(run["outputs"]["result"]["file"]).read_bytes().splitlines()):
+        show(f"   {row['error'] or row['output']['sentiment']}  {REVIEWS[row['index']]}")
+    show(f"   {_footnote(run)}")
 
 
 async def _run(mill: Flowmill, name: str, **inputs: Any) -> RunDetail:
