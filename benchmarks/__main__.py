@@ -16,7 +16,7 @@ from types import ModuleType
 from benchmarks import report, workloads
 from benchmarks.harness import Bench, Failed
 
-ON_REQUEST = ("soak",)
+ON_REQUEST = ("million", "soak")
 
 
 def main() -> int:
@@ -46,7 +46,7 @@ def _options(known: dict[str, ModuleType]) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "workloads", nargs="*", type=str.lower, metavar="WORKLOAD", help="see below (default: all but soak)"
+        "workloads", nargs="*", type=str.lower, metavar="WORKLOAD", help="see below (default: all but million and soak)"
     )
     parser.add_argument("--repeat", type=int, default=3, metavar="N", help="turns for each contender (default: 3)")
     parser.add_argument("--scale", type=float, default=1, metavar="X", help="multiply sizes; targets hold for 1")

@@ -2,6 +2,7 @@
 
 It speaks just enough HTTP for POST /v1/chat/completions and GET /stats, so that it leaves the processor to whatever
 is being measured. A call counts as paid once it is accepted, even if the client dies before the answer.
+A rate limit is a bucket that holds one second's calls. Nothing announces it but a 429 with `Retry-After: 1`.
 """
 
 import argparse
@@ -18,9 +19,9 @@ import uvloop
 LENGTH = re.compile(rb"\ncontent-length: *(\d+)", re.IGNORECASE)
 
 
-def response(status: int, body: object, kind: str = "application/json") -> bytes:
+def response(status: int, body: object, kind: str = "application/json", headers: str = "") -> bytes:
     data = body if isinstance(body, bytes) else orjson.dumps(body)
-    head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: {kind}\r\n"
+    head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: {kind}\r\n{headers}"
     return f"{head}content-length: {len(data)}\r\n\r\n".encode() + data
 
 
@@ -45,22 +46,43 @@ def events(whole: dict[str, Any]) -> bytes:
     return b"".join(b"data: %b\n\n" % orjson.dumps(chunk) for chunk in chunks) + b"data: [DONE]\n\n"
 
 
+class RateLimit:
+    def __init__(self, per_second: float) -> None:
+        self.per_second = self.tokens = per_second
+        self.filled = time.monotonic()
+
+    def admits(self) -> bool:
+        now = time.monotonic()
+        self.tokens, self.filled = min(self.per_second, self.tokens + (now - self.filled) * self.per_second), now
+        admitted = self.tokens >= 1
+        self.tokens -= admitted
+        return admitted
+
+
 class Mock:
-    def __init__(self, latency: float) -> None:
-        self.latency = latency
+    def __init__(self, latency: float, limit: RateLimit | None) -> None:
+        self.latency, self.limit = latency, limit
         self.prompts: Counter[str] = Counter()
-        self.in_flight = self.peak = 0
+        self.in_flight = self.peak = self.limited = 0
 
     def handle(self, head: bytes, body: bytes, transport: asyncio.Transport) -> None:
         if head.startswith(b"POST /v1/chat/completions "):
             self._chat(orjson.loads(body), transport)
         elif head.startswith(b"GET /stats "):
             stats = {"paid": self.prompts.total(), "distinct": len(self.prompts), "peak": self.peak}
-            transport.write(response(200, stats))
+            transport.write(response(200, stats | {"limited": self.limited}))
         else:
             transport.write(response(404, {"error": {"message": "Not found"}}))
 
     def _chat(self, request: dict[str, Any], transport: asyncio.Transport) -> None:
+        if not request["messages"]:  # how Curator looks for rate limit headers
+            transport.write(response(400, {"error": {"message": "No messages"}}))
+            return
+        if self.limit and not self.limit.admits():
+            self.limited += 1
+            error = {"message": "Rate limit reached", "type": "requests", "code": "rate_limit_exceeded"}
+            transport.write(response(429, {"error": error}, headers="retry-after: 1\r\n"))
+            return
         prompt = request["messages"][-1]["content"]
         self.prompts[prompt] += 1
         self.in_flight += 1
@@ -102,4 +124,6 @@ async def serve(mock: Mock) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--latency-ms", type=float, default=0)
-    uvloop.run(serve(Mock(parser.parse_args().latency_ms / 1000)))
+    parser.add_argument("--per-second", type=lambda text: RateLimit(float(text)), help="a rate limit")
+    options = parser.parse_args()
+    uvloop.run(serve(Mock(options.latency_ms / 1000, options.per_second)))

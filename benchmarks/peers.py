@@ -12,13 +12,18 @@ REQUIREMENTS = {
     "LangGraph": ("langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.2.0", *CLIENT),
     "qdrant-client": ("qdrant-client==1.21.0",),
     "LiteLLM": ("litellm[proxy]==1.108.22", "uvicorn==0.58.0", *CLIENT),
+    "openai": ("openai[aiohttp]==3.77.0", *CLIENT),
+    "Curator": ("bespokelabs-curator==0.1.31", "litellm==1.83.7", "aiohttp==3.13.5", "datasets==3.6.0"),
     "FastAPI": ("fastapi==0.170.9", "uvicorn==0.58.0", "httptools==0.9.0", *CLIENT),
 }
 LITELLM_DOWNLOADS = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "LANGSMITH_TRACING": "false",
+    "TELEMETRY_ENABLED": "false",
+    "CURATOR_VIEWER": "false",
     "HF_HUB_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
     "AWS_EC2_METADATA_DISABLED": "true",
     **{f"LITELLM_LOCAL_{name}": "True" for name in LITELLM_DOWNLOADS},
 }

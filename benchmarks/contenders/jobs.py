@@ -1,7 +1,7 @@
 """The jobs, timed by the same code for every engine.
 
-A contender is called as `JOB [COUNT [AT_ONCE]]`, keeps its state in the current folder, and reads the provider's
-address from OPENAI_BASE_URL.
+A contender is called as `JOB [COUNT [AT_ONCE]]` or `batch AT_ONCE`, keeps its state in the current folder, and reads
+the provider's address from OPENAI_BASE_URL.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ WARM_UP = 3
 AT_ONCE = 200
 MODEL = "gpt-4o-mini"
 INSTRUCTION = "Classify the sentiment of the review."
+ROWS, RESULTS = "rows.jsonl", "results.jsonl"
 
 State = dict[str, int]
 
@@ -33,13 +34,21 @@ def increment(state: State) -> State:
     return {**state, "n": state["n"] + 1}
 
 
+def review_text(number: int, label: str = "row") -> str:
+    return f"{label} {number}: it came on time and works, though the box was dented."
+
+
 def reviews(count: int, label: str = "row") -> list[str]:
-    return [f"{label} {number}: it came on time and works, though the box was dented." for number in range(count)]
+    return [review_text(number, label) for number in range(count)]
 
 
 def question(review: str) -> str:
     """The user message that Flowmill makes of an input named `review`."""
     return f"review:\n{review}"
+
+
+def messages(review: str) -> list[dict[str, str]]:
+    return [{"role": "system", "content": INSTRUCTION}, {"role": "user", "content": question(review)}]
 
 
 def answers(count: int) -> list[str]:
@@ -73,6 +82,18 @@ async def time_fan_out(fan_out: Callable[[list[str]], Awaitable[list[str]]], cou
     return {"seconds": time.perf_counter() - start, "results": results}
 
 
+async def label_file(ask: Callable[[str], Awaitable[str | None]], at_once: int) -> None:
+    """Stream ROWS to RESULTS, in the order of the answers, with no sync and no way to resume."""
+    with open(ROWS) as lines, open(RESULTS, "w") as results:
+        waiting = enumerate(map(json.loads, lines))
+
+        async def work() -> None:
+            for index, row in waiting:
+                print(json.dumps({"index": index, "input": row, "output": await ask(row["review"])}), file=results)
+
+        await asyncio.gather(*(work() for _ in range(at_once)))
+
+
 class Model:
     """The leanest call that a peer could make: no SDK, retries, checks or accounting."""
 
@@ -84,8 +105,7 @@ class Model:
 
             self.url = f"{os.environ['OPENAI_BASE_URL']}/chat/completions"
             self.session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), raise_for_status=True)
-        messages = [{"role": "system", "content": INSTRUCTION}, {"role": "user", "content": question(review)}]
-        async with self.session.post(self.url, json={"model": MODEL, "messages": messages}) as reply:
+        async with self.session.post(self.url, json={"model": MODEL, "messages": messages(review)}) as reply:
             return str((await reply.json())["choices"][0]["message"]["content"])
 
     async def close(self) -> None:

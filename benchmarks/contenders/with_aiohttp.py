@@ -5,11 +5,14 @@ import uvloop
 from benchmarks.contenders import jobs
 
 
-async def main(count: int) -> None:
+async def main(job: str, sizes: list[int]) -> None:
     model = jobs.Model()
-    jobs.emit(await jobs.time_fan_out(lambda reviews: jobs.pooled(model.ask, reviews, jobs.AT_ONCE), count))
+    if job == "batch":
+        await jobs.label_file(model.ask, *sizes)
+    else:
+        jobs.emit(await jobs.time_fan_out(lambda reviews: jobs.pooled(model.ask, reviews, jobs.AT_ONCE), *sizes))
     await model.close()
 
 
 if __name__ == "__main__":
-    uvloop.run(main(*jobs.arguments()[1]))
+    uvloop.run(main(*jobs.arguments()))
