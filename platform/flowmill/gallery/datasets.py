@@ -1,13 +1,13 @@
 """Data files as the values of documents."""
 
-import csv
 import json
-from collections import Counter
-from collections.abc import Callable
-from io import StringIO
+from collections.abc import Callable, Iterator
+from functools import partial
+from io import BytesIO
 from typing import Any
 
 from flowmill.core.problem import FlowmillError, Position
+from flowmill.files.rows import Reading, read_rows
 
 MAX_MEGABYTES = 16
 
@@ -16,69 +16,51 @@ def _text(text: str, file: str) -> str:
     return text
 
 
-def _json(text: str, file: str, first_line: int = 1) -> Any:
+def _json(text: str, file: str) -> Any:
     # Not orjson, which rounds long whole numbers such as ids.
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        at = Position(file, first_line + error.lineno - 1, error.colno)
+        at = Position(file, error.lineno, error.colno)
         fix = "for one value on each line, write `filetype: jsonl`" if error.msg == "Extra data" else "correct it here"
         raise FlowmillError("bad-json", f"this is not JSON: {error.msg}", fix, at) from None
     except (ValueError, RecursionError):
         cause = "the JSON is nested too deeply, or holds a number with thousands of digits"
-        raise FlowmillError("bad-json", cause, "simplify it", Position(file, first_line)) from None
+        raise FlowmillError("bad-json", cause, "simplify it", Position(file, 1)) from None
+
+
+def _rows(text: str, file: str, reading: Reading, code: str) -> Iterator[Any]:
+    """A document is stored whole, so one broken row refuses the file."""
+    try:
+        for row in read_rows(BytesIO(text.encode()), file, reading):
+            if row.error:
+                at = Position(file, row.line)
+                cause, _, fix = row.error.removeprefix(f"{at}: ").rpartition("; ")
+                raise FlowmillError(code, cause, fix, at)
+            yield row.value
+    except FlowmillError as error:
+        raise FlowmillError(code, error.problem.cause, error.problem.fix, error.problem.at) from None
 
 
 def _json_lines(text: str, file: str) -> list[Any]:
-    return [_json(line, file, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    return list(_rows(text, file, Reading("jsonl"), "bad-json"))
 
 
-def _csv(text: str, file: str) -> list[dict[str, str]]:
-    """Rows by the names in the first one. Cells stay text."""
-    header = text.lstrip().partition("\n")[0]
-    unquoted = "".join(header.split('"')[::2])
-    delimiter = header[4] if len(header) == 5 and header.startswith("sep=") else max(",;\t", key=unquoted.count)
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    reader = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    names: list[str] = []
-    rows = []
-    line = 1
-    try:
-        for cells in reader:
-            if names and any(cell.strip() for cell in cells):
-                rows.append(_row(names, cells))
-            elif any(cell.strip() for cell in cells) and cells != ["sep=", ""]:
-                names = _column_names(cells)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        fix = "name every column once, in the first row; put double quotes around a cell that holds a separator"
-        raise FlowmillError("bad-csv", f"this is not a row of the table: {error}", fix, Position(file, line)) from None
-    return rows
-
-
-def _column_names(cells: list[str]) -> list[str]:
-    names = [cell.strip() for cell in cells]
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise csv.Error(f"two columns are named {repeated[0]!r}")
-    return names
-
-
-def _row(names: list[str], cells: list[str]) -> dict[str, str]:
-    for column, cell in enumerate(cells):
-        if cell.strip() and (column >= len(names) or not names[column]):
-            raise csv.Error(f"it has a value in column {column + 1}, which the first row does not name")
-    padded = cells + [""] * (len(names) - len(cells))
-    return {name: cell for name, cell in zip(names, padded, strict=False) if name}
+def _table(format: str, text: str, file: str) -> list[Any]:
+    # Any column of a document may be read, so none may share its name.
+    first: dict[str, str] = next(_rows(text, file, Reading(format), "bad-csv"), {})
+    return list(_rows(text, file, Reading(format, columns=frozenset(first)), "bad-csv"))
 
 
 READERS: dict[str, Callable[[str, str], Any]] = {
     "json": _json,
     "jsonl": _json_lines,
-    "csv": _csv,
+    "csv": partial(_table, "csv"),
+    "tsv": partial(_table, "tsv"),
     "markdown": _text,
     "text": _text,
     "html": _text,
 }
 """By filetype. Each takes a file's text and its name for messages."""
 
-SHORT_NAMES = {"md": "markdown", "txt": "text", "htm": "html", "ndjson": "jsonl", "tsv": "csv"}
+SHORT_NAMES = {"md": "markdown", "txt": "text", "htm": "html", "ndjson": "jsonl"}

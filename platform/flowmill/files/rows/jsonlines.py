@@ -1,5 +1,6 @@
 """JSON Lines."""
 
+import json
 from collections.abc import Iterator
 from itertools import chain
 from typing import BinaryIO
@@ -52,4 +53,14 @@ def _is_document(head: list[str], rows: JsonRows, format: str) -> bool:
     if first[0] == "[":
         return first[-1] in "[{," or format == "json"
     # The first line is either a broken row, or the start of one that goes on.
-    return first[-1] in "[{" or not second.startswith("{")
+    if format == "jsonl" and second.startswith("{") and second.endswith("}"):
+        return False
+    return first[-1] in "[{" or not second.startswith("{") or _goes_on(first, second)
+
+
+def _goes_on(first: str, second: str) -> bool:
+    try:
+        json.loads(f"{first}\n{second}")
+    except (ValueError, RecursionError) as error:
+        return isinstance(error, json.JSONDecodeError) and error.pos > len(first) + 1
+    return True

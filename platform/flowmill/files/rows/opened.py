@@ -85,7 +85,7 @@ class Opened(io.RawIOBase):
         if self.seekable():
             self._size = self.seek(0, io.SEEK_END)
             self.seek(0)
-        data = io.BufferedReader(self, BLOCK)
+        data = self._buffered = io.BufferedReader(self, BLOCK)  # kept, since collecting it would close us
         # By content, since some stores unpack a file on the way.
         if data.peek(2)[:2] != GZIP:
             return data

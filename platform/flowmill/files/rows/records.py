@@ -26,8 +26,8 @@ def records(
     """The cells, line, text and fault of each row. `spaced` drops spaces after a delimiter."""
     feed = _Feed(lines)
     reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=spaced, strict=True)
-    again, taken, reread = feed.again, feed.taken, 0
-    while text := again.popleft() if (is_reread := bool(again)) else next(lines, ""):
+    again, taken, reread, is_adrift = feed.again, feed.taken, 0, False
+    while text := again.popleft() if again else next(lines, ""):
         count, fault = 1, None
         if '"' not in text and not spaced:
             cells = text.rstrip("\r\n").split(delimiter)
@@ -46,8 +46,12 @@ def records(
                 # Tabs and single columns are often written with no quoting at all.
                 is_literal = delimiter == "\t" or (delimiter == NO_DELIMITER and text.count('"') % 2 == 0)
                 fault = None if is_literal and width in (0, len(cells)) else OPEN_QUOTE
-        if is_reread and len(cells) < width and text.strip():
-            fault = fault or STRAY_PART
+        if fault:
+            is_adrift = True
+        elif is_adrift and text.strip():
+            # Until a row is whole again, short ones may be the rest of the broken cell.
+            is_adrift = len(cells) < width
+            fault = STRAY_PART if is_adrift else None
         yield cells, line, text, fault_in(text) or fault
         line += count
 
