@@ -22,11 +22,16 @@ class Actor:
     """May install Python connectors and scripts, which run with the server's own rights."""
     workflows: frozenset[str] | None = None
     """If set, all that it may do is run these, and look at and steer the runs that it started."""
+    bucket: str | None = None
+    """If set, its `workflows` are none, and all that it may do is send MyMagic's jobs on this bucket or on lists."""
 
     def has(self, role: Role) -> bool:
         return self.workflows is None and self._ranks(role)
 
     def require(self, role: Role) -> None:
+        if self.bucket:
+            cause = f"this token is only for MyMagic's batch routes, on {self.bucket}"
+            raise Denied("token-limited", cause, "use a token that is not limited to a bucket")
         if self.workflows is not None:
             cause = f"this token can only run {', '.join(sorted(self.workflows))}"
             raise Denied("token-limited", cause, "use a token that is not limited to workflows")
@@ -36,6 +41,16 @@ class Actor:
         self._require_rank(_role_to_run(name))
         if not self.may_run(name):
             self.require("runner")
+
+    def require_bucket(self, bucket: str | None) -> None:
+        """For a job on MyMagic's routes. Whoever can list the bucket sees the token, so no other kind will do there."""
+        if bucket not in (None, self.bucket):
+            fix = f"on the server, `flowmill users token NAME --bucket {bucket}` makes one"
+            raise Denied("needs-bucket-token", "a job on a bucket takes a token that is limited to that bucket", fix)
+        if self.bucket:
+            self._require_rank("runner")
+        else:
+            self.require_run(BATCH_WORKFLOW)
 
     def require_run_code(self) -> None:
         self.require("editor")

@@ -15,6 +15,7 @@ from flowmill.core.settings import Settings
 from flowmill.stores.store import Store
 
 NAME = re.compile(r"\w[\w.@+-]{0,99}")
+BUCKET = re.compile(r"(?:(s3|gs)://)?([a-z0-9][a-z0-9._-]{1,220}[a-z0-9])/?")
 ADMIN = "admin"
 FROM_ENVIRONMENT = Actor(Origin(ADMIN, "environment"), "admin", run_code=True)
 
@@ -35,6 +36,7 @@ class Token(NamedTuple):
     workflows: list[str] | None
     created: float
     expires: float | None
+    bucket: str | None = None
 
 
 class Users:
@@ -56,6 +58,8 @@ class Users:
             user = await self._find(token.user)
             if user and (token.expires is None or time.time() < token.expires):
                 role = min(user.role, token.role or user.role, key=ROLES.index)
+                if token.bucket:
+                    return Actor(Origin(user.name, token.id), role, workflows=frozenset(), bucket=token.bucket)
                 workflows = None if token.workflows is None else frozenset(token.workflows)
                 return Actor(Origin(user.name, token.id), role, user.run_code or role == "admin", workflows)
         cause = "the token is unknown, revoked or expired" if secret else "this request has no token"
@@ -103,10 +107,12 @@ class Users:
         role: Role | None = None,
         workflows: list[str] | None = None,
         days: float | None = None,
+        bucket: str | None = None,
     ) -> tuple[Token, str]:
         """The token, and its secret, which cannot be had again."""
         now, secret = time.time(), f"fm_{os.urandom(24).hex()}"
-        token = Token(new_id(), (await self.get(user)).name, label, role, workflows, now, days and now + days * 86400)
+        expires, bucket = days and now + days * 86400, None if bucket is None else _bucket_url(bucket)
+        token = Token(new_id(), (await self.get(user)).name, label, role, workflows, now, expires, bucket)
         await self._tokens.put(_hash(secret), encode(list(token)))
         return token, secret
 
@@ -131,6 +137,13 @@ class Users:
     async def _keep_an_admin(self, leaving: str) -> None:
         if [user.name for user in await self.all() if user.role == "admin"] == [leaving]:
             raise Conflict("last-admin", f"{leaving} is the only admin", "make another user an admin first")
+
+
+def _bucket_url(typed: str) -> str:
+    if not (match := BUCKET.fullmatch(typed)):
+        fix = "give its name alone for S3, or gs://NAME"
+        raise FlowmillError("bad-value", f"{typed[:100]!r} is not a bucket's name", fix)
+    return f"{match[1] or 's3'}://{match[2]}"
 
 
 def _hash(secret: str) -> str:

@@ -22,6 +22,7 @@ COMMANDS = {
     "run": "Run a workflow or an agent",
     "runs": "List, inspect, cancel, resume and replay runs",
     "batch": "Send every row of some files through a prompt or a workflow",
+    "batches": "Show batches and their failed rows; show and reset what only-new remembers",
     "serve": "Serve the HTTP API",
     "definitions": "List, compare, roll back, copy and archive definitions",
     "documents": "List, search, delete and re-index documents",

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from flowmill.app.batch_views import BatchView, EstimateView, JobView
-from flowmill.cli.output import note, show, show_json
+from flowmill.cli.output import note, show, show_json, show_table
 from flowmill.cli.process import FAILED, OK
 from flowmill.cli.session import program
 from flowmill.cli.wording import counted, dollars, problem_text, spending
@@ -34,7 +34,20 @@ def report_estimate(args: Namespace, view: EstimateView) -> int:
     if view["error"]:
         note(problem_text(view["error"]))
         return FAILED
-    show_json(view["estimate"])
+    found = view["estimate"] or {}
+    if args.json:
+        show_json(found)
+        return OK
+    facts = {
+        "rows": f"{found['rows']:,}",
+        "would fail": found["broken"] and f"{found['broken']:,}; the first is {found['first_broken']}",
+        "calls": f"{found['calls']:,}",
+        "model": ", ".join(found["models"]),
+        "tokens": f"{found['input_tokens']:,} in, {found['output_tokens']:,} out",
+        "cost": "unknown" if found["cost"] is None else dollars(found["cost"]),
+    }
+    show_table((), (fact for fact in facts.items() if fact[1]))
+    note("\n  ".join(["No model was called. This assumes that:", *found["assumes"]]))
     return OK
 
 

@@ -4,11 +4,14 @@ import asyncio
 import os
 import sys
 import time
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, cast
 
+from flowmill.access.rights import BATCH_WORKFLOW
 from flowmill.cli.output import note, one_line
-from flowmill.cli.wording import duration
+from flowmill.cli.wording import dollars, duration
 from flowmill.core.caller import Progress
 from flowmill.core.run import ROOT, Event, State
 
@@ -23,6 +26,8 @@ FIRST_LINE = 2.0
 LONGEST_SILENCE = 30.0
 MOST_WARNINGS = 5
 TEXT_KEPT = 1000
+SAMPLE_EVERY = 0.5
+SAMPLES = 30
 
 
 @dataclass(slots=True)
@@ -32,16 +37,43 @@ class Activity:
     progress: Progress | None = None
     text: str = ""
     """The end of what has been streamed."""
+    samples: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=SAMPLES))
+    """Recent times and counts."""
+
+    def advance(self, progress: Progress) -> None:
+        now, last = time.monotonic(), self.progress
+        # Rows that an earlier try paid for are counted again in no time, which says nothing about the rest.
+        if last and progress.done > last.done and progress.cost and progress.cost == last.cost:
+            self.samples.clear()
+        if not self.samples or now - self.samples[-1][0] >= SAMPLE_EVERY:
+            self.samples.append((now, progress.done))
+        self.progress = progress
 
     def amount(self) -> str:
         if self.progress is None:
             return ""
         done, total, unit = self.progress.done, self.progress.total, self.progress.unit
+        if unit == "rows":
+            return ", ".join(self._of_rows(self.progress))
         scale, suffix = (10**6, " MB") if unit == "bytes" else (1, "")
         return f"{done // scale:,}{f' of {total // scale:,}' if total else ''}{suffix}"
 
     def elapsed(self) -> str:
         return duration(time.monotonic() - self.started)
+
+    def _of_rows(self, progress: Progress) -> Iterator[str]:
+        done, total = progress.done, progress.total
+        yield f"{done:,}{f' of {total:,}' if total else ''} rows"
+        if progress.failed:
+            yield f"{progress.failed:,} failed"
+        if progress.cost:
+            yield dollars(progress.cost)
+        since, before = self.samples[0]
+        if done > before and (seconds := time.monotonic() - since) >= SAMPLE_EVERY:
+            rate = (done - before) / seconds
+            yield f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min"
+            if total and total > done:
+                yield f"{duration(max((total - done) / rate, 1))} left"
 
 
 class Display:
@@ -75,12 +107,12 @@ class Display:
         if kind == "start":
             self.began = True
             if path != ROOT and not path.endswith("]"):  # a loop's items show as its count
-                self._activities[key] = Activity(f"{run.name}: {path}")
+                self._activities[key] = Activity(_label(run.name, path))
         elif kind == "end":
             self._activities.pop(key, None)
         elif kind == "progress":
             if data.label == path and key in self._activities:
-                self._activities[key].progress = data
+                self._activities[key].advance(data)
             else:
                 self.progress(data)
         elif kind == "text":
@@ -100,8 +132,8 @@ class Display:
                     if state != State.RUNNING:
                         activity.text, activity.progress = "", None
             case {"type": "progress"} if event:
-                activity.progress = progress = Progress(**cast("Any", event["progress"]))
-                activity.label = f"{run['name']}: {progress.label}"
+                activity.advance(progress := Progress(**cast("Any", event["progress"])))
+                activity.label = _label(run["name"], progress.label)
             case {"text": str(text)}:
                 activity.text = (activity.text + text)[-TEXT_KEPT:]
             case {"log": {"level": "warning", "message": str(message)}}:
@@ -114,7 +146,7 @@ class Display:
         if progress.done == progress.total:
             self._activities.pop(key, None)
         else:
-            self._activities.setdefault(key, Activity(progress.label)).progress = progress
+            self._activities.setdefault(key, Activity(progress.label)).advance(progress)
 
     def _warn(self, message: str) -> None:
         self._warnings += 1
@@ -137,3 +169,7 @@ class Display:
             note(one_line(f"{shown.label} {shown.amount()} ({shown.elapsed()})"))
         self._silence = min(self._silence * 1.5, LONGEST_SILENCE)
         self._timer = asyncio.get_running_loop().call_later(self._silence, self._write_line)
+
+
+def _label(name: str, path: str) -> str:
+    return path if name == BATCH_WORKFLOW else f"{name}: {path}"

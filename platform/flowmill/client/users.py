@@ -46,9 +46,10 @@ class Users(Subject[Flavour]):
         role: Role | None = None,
         workflows: builtins.list[str] | None = None,
         days: float | None = None,
+        bucket: str | None = None,
     ) -> Calls[IssuedToken]:
         """By default for oneself. Its `secret` is given only this once."""
-        body = {"user": user, "label": label, "role": role, "workflows": workflows, "days": days}
+        body = {"user": user, "label": label, "role": role, "workflows": workflows, "days": days, "bucket": bucket}
         return answer(post(path("tokens"), body=body))
 
     @endpoint

@@ -18,6 +18,7 @@ SOURCE = {"source": yaml.dump(workflow("other", compute("one", {"n": "1"})))}
 REPOSITORY = {"repo_url": "not-a-url"}
 CHAT = {"messages": [{"role": "user", "content": "hi"}]}
 BATCH = {"batch": {"from": [], "workflow": "double"}}
+QUESTION = {"model": "unrouted", "question": "Why?", "list_inputs": ["a"]}
 KINDS = ("workflow", "agent", "connector", "mapping", "prompt")
 
 # "token": any token will do. "own": a limited token sees only what is its own. "run": a token that may run the name.
@@ -77,6 +78,11 @@ NEEDS = {
     "GET /v1/models": ("own",),
     "GET /v1/models/{name}": ("run",),
     "POST /v1/chat/completions": ("run", {"model": "double", **CHAT}),
+    # MyMagic's
+    "POST /v1/completions": ("editor", QUESTION),
+    "POST /v1/embeddings": ("bucket", {**QUESTION, "bucket_name": "some", "session": "one"}),
+    "GET /v1/job_status/{run_id}": ("own",),
+    "GET /get_result/{run_id}": ("its id",),
     # Machina's
     "GET /system/client-health-check": ("nothing",),
     **{f"POST /workflow/{verb}/{{name}}": ("run", {}) for verb in ("execute", "executor", "schedule", "stream")},
@@ -93,12 +99,14 @@ NEEDS = {
     "POST /templates/git": ("editor", [REPOSITORY]),
     "POST /templates/directories/git": ("editor", REPOSITORY),
 }
+OPEN = {"nothing": 200, "its id": 404}
 REFUSED = {
     "viewer": {"limited"},
     "run": {"limited", "viewer"},
     "any run": {"viewer"},
     "steer": {"viewer"},
     "editor": {"limited", "viewer", "runner"},
+    "bucket": {"limited", "viewer", "runner", "editor"},
     "admin": {"limited", "viewer", "runner", "editor"},
 }
 
@@ -133,9 +141,9 @@ async def test_only_the_public_routes_answer_without_a_valid_token(server):
     await server.mill.users.remove("a-editor")
     for route, (needs, *_) in NEEDS.items():
         for token in (None, "fm_unknown", revoked):
-            assert (await call(server, route, token)).status_code == (200 if needs == "nothing" else 401), route
+            assert (await call(server, route, token)).status_code == OPEN.get(needs, 401), route
     public = {path for protocol in protocols() for path in protocol.public}
-    assert public == {re.sub("{.*", "", route.split()[1]) for route, (needs, *_) in NEEDS.items() if needs == "nothing"}
+    assert public == {re.sub("{.*", "", route.split()[1]) for route, (needs, *_) in NEEDS.items() if needs in OPEN}
 
 
 @pytest.mark.parametrize("who", ["limited", "viewer", "runner", "editor"])

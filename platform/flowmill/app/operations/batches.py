@@ -1,7 +1,5 @@
 """Starting batches, and looking at those of any run."""
 
-from dataclasses import replace
-
 import orjson
 
 from flowmill.access.rights import BATCH_WORKFLOW
@@ -16,17 +14,17 @@ from flowmill.app.batch_views import (
     RecordedFileView,
     RecordView,
 )
-from flowmill.app.batches import checked, inputs_for, job_key, local_paths, run_id_of
+from flowmill.app.batches import checked, inputs_for, job_key, local_paths, plain_error, run_id_of
 from flowmill.app.operations import Subject
 from flowmill.app.operations.runs import RunOperations
-from flowmill.app.views import Json, RunView, run_view
+from flowmill.app.views import Json, run_view
 from flowmill.batch.checkpoint import JobState
 from flowmill.batch.claims import END, Leftover
 from flowmill.batch.job import GRANTED
-from flowmill.core.codec import decode, encode
+from flowmill.core.codec import decode
 from flowmill.core.ids import derived_id, new_id
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, nearest
-from flowmill.core.run import LOCAL, Run
+from flowmill.core.run import LOCAL
 from flowmill.engine.active import ActiveRun
 from flowmill.stores.batches import Claim
 from flowmill.stores.runs import RunFilter
@@ -57,11 +55,10 @@ class BatchOperations(Subject):
         options, engine = await self._admitted(batch), self._mill.engine
         run_id = await self._run_id(options, again=again)
         inputs = inputs_for(options, run_id)
-        if active := engine.active.get(run_id):
-            if active.run.inputs == inputs:
-                return active
-        elif not await self._mill.store.runs.get(run_id):
-            return await self._launch(inputs, run_id)
+        if started := await self._launch_if_new(inputs, run_id):
+            return started
+        if (active := engine.active.get(run_id)) and active.run.inputs == inputs:
+            return active
         return await engine.start_over(run_id, inputs, self._granted(inputs))
 
     async def estimate(self, batch: BatchOptions) -> EstimateView:
@@ -69,14 +66,14 @@ class BatchOperations(Subject):
         options = await self._admitted(batch)
         inputs = inputs_for(options, await self._run_id(options))
         run = await (await self._launch({**inputs, "estimate": True}, new_id())).result()
-        return {**_view(run), "estimate": run.outputs.get("result")}
+        return {**run_view(plain_error(run)), "estimate": run.outputs.get("result")}
 
     async def get(self, run_id: str) -> BatchView:
         """How far the batch tasks of any run have got."""
         run = await self._runs.locate(run_id)
         run = await self._mill.runs.get(run.id)
         interrupted = not run.state.finished and any(run.id == each.id for each in await self._mill.runs.unfinished())
-        return {**_view(run, interrupted=interrupted), "jobs": await self._jobs(run.id)}
+        return {**run_view(plain_error(run), interrupted=interrupted), "jobs": await self._jobs(run.id)}
 
     async def failures(self, run_id: str, *, job: str | None = None, start: int = 0, limit: int = 100) -> FailedRowPage:
         """Failed rows from the index `start` on. `job` is needed only where the run has several."""
@@ -144,16 +141,21 @@ class BatchOperations(Subject):
         options = await self._admitted(batch)
         run_id = derived_id("batch-key", self._actor.origin.user, key)
         inputs = inputs_for(options, await self._run_id(options))
+        if not await self._launch_if_new(inputs, run_id):
+            run = await self._mill.engine.with_values(await self._mill.runs.locate(run_id))
+            if inputs != run.inputs:
+                raise Conflict("key-reused", "this idempotency key was sent with another request", "use a new key")
+        return run_id
+
+    async def _launch_if_new(self, inputs: Json, run_id: str) -> ActiveRun | None:
+        if run_id in self._mill.engine.active or await self._mill.store.runs.get(run_id):
+            return None
         try:
-            await (await self._launch(inputs, run_id)).saved()
+            return await self._launch(inputs, run_id)
         except Conflict as conflict:
             if conflict.code != "run-exists":
                 raise
-            run = await self._mill.engine.with_values(await self._mill.runs.locate(run_id))
-            if decode(encode(inputs)) != run.inputs:
-                cause = "this idempotency key was sent with another request"
-                raise Conflict("key-reused", cause, "use a new key") from None
-        return run_id
+            return None
 
     async def _launch(self, inputs: Json, run_id: str) -> ActiveRun:
         origin, granted = self._actor.origin, self._granted(inputs)
@@ -178,14 +180,6 @@ class BatchOperations(Subject):
             return claims
         fix = nearest(name, await batches.records(), "`flowmill batches records` lists them")
         raise NotFound("unknown-record", f"there is no only-new record {name[:200]!r}", fix)
-
-
-def _view(run: Run, *, interrupted: bool = False) -> RunView:
-    """The built-in workflow's file and task are nothing that its user wrote, so an error does not point there."""
-    if run.name == BATCH_WORKFLOW and (error := run.error):
-        at = None if error.at and error.at.file.endswith(f"{BATCH_WORKFLOW}.yml") else error.at
-        run = replace(run, error=replace(error, cause=error.cause.removeprefix("task 'batch' failed: "), at=at))
-    return run_view(run, interrupted=interrupted)
 
 
 def _job_view(job: str, run_id: str, state: JobState) -> JobView:

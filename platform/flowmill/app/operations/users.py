@@ -36,6 +36,8 @@ class TokenView(TypedDict):
     role: Role | None
     """If set, the token has no more than this, whatever its user has."""
     workflows: list[str] | None
+    bucket: str | None
+    """If set, the token is only for MyMagic's batch routes, on this bucket."""
     created: str
     expires: str | None
 
@@ -80,10 +82,13 @@ class UserOperations(Subject):
         role: Role | None = None,
         workflows: builtins.list[str] | None = None,
         days: float | None = None,
+        bucket: str | None = None,
     ) -> IssuedToken:
         """By default for oneself. It has no higher role than the token that asks, and expires no later."""
         actor, users, user = self._actor, self._mill.users, self._name if user is None else user
-        actor.require((role or "viewer") if user == self._name else "admin")
+        actor.require((role or "viewer") if user == self._name and bucket is None else "admin")
+        if bucket is not None and workflows is not None:
+            raise FlowmillError("bad-value", "a token for a bucket can run no workflows", "make two tokens")
         if days is not None and not 0 < days <= MOST_DAYS:
             raise FlowmillError("bad-value", f"a token cannot last {days} days", f"give over 0, up to {MOST_DAYS:,}")
         if workflows is not None and not workflows:
@@ -95,7 +100,7 @@ class UserOperations(Subject):
             role = role or actor.role
         elif user == ADMIN and all(each.name != ADMIN for each in await users.all()):
             await users.save(ADMIN, "admin")  # the operator and FLOWMILL_API_KEY act without a stored user
-        token, secret = await users.issue(user, label, role=role, workflows=workflows, days=days)
+        token, secret = await users.issue(user, label, role=role, workflows=workflows, days=days, bucket=bucket)
         return {**_token_view(token), "secret": secret}
 
     async def revoke(self, token_id: str) -> None:
@@ -127,6 +132,7 @@ def _token_view(token: Token) -> TokenView:
         label=token.label,
         role=token.role,
         workflows=token.workflows,
+        bucket=token.bucket,
         created=iso_time(token.created),
         expires=None if token.expires is None else iso_time(token.expires),
     )

@@ -129,7 +129,7 @@ def _options(args: Namespace) -> Json:
 
 def _place(typed: str, *, here: bool) -> str:
     """A local path is made absolute, so that a job is the same from any folder."""
-    if "://" in typed or not typed:
+    if not typed or "://" in (typed := typed.removeprefix("file://")):
         return typed
     if not here:
         note(f"{typed} is taken as a path in the server's project.")

@@ -24,6 +24,7 @@ def define(parser: ArgumentParser) -> None:
     issuing.add_argument("name", metavar="NAME", nargs="?", help="whose it is (default: yours)")
     issuing.add_argument("--role", choices=ROLES, help="no more than this, whatever the user has")
     issuing.add_argument("--workflow", metavar="NAME", action="append", help="can only run this; may be repeated")
+    issuing.add_argument("--bucket", metavar="NAME", help="only for MyMagic's routes, on this S3 bucket or gs://NAME")
     issuing.add_argument("--days", type=days, metavar="N", help="expires after this long (default: never)")
     issuing.add_argument("--label", default="", metavar="TEXT", help="what it is for")
 
@@ -63,7 +64,7 @@ async def remove(args: Namespace) -> int:
 async def token(args: Namespace) -> int:
     async with connected(args, keeps=True) as ops:
         issued = await ops.users.issue(
-            args.name, label=args.label, role=args.role, workflows=args.workflow, days=args.days
+            args.name, label=args.label, role=args.role, workflows=args.workflow, days=args.days, bucket=args.bucket
         )
     if args.json:
         show_json(issued)
@@ -85,14 +86,14 @@ async def tokens(args: Namespace) -> int:
             each["id"],
             each["user"],
             each["role"] or "the user's",
-            ", ".join(each["workflows"] or ["any"]),
+            each["bucket"] or ", ".join(each["workflows"] or ["any"]),
             local_time(each["expires"]) if each["expires"] else "never",
             each["label"],
         )
         for each in found
     )
     empty = "There are no tokens. `flowmill users token NAME` makes one."
-    show_table(("id", "user", "role", "workflows", "expires", "label"), rows, empty)
+    show_table(("id", "user", "role", "reach", "expires", "label"), rows, empty)
     return OK
 
 

@@ -25,6 +25,8 @@ class NewToken(Fields):
     workflows: list[str] | None = Field(None, min_length=1, max_length=1000)
     """All that it may do is run these, and look at and steer the runs that it started."""
     days: float | None = Field(None, gt=0, le=MOST_DAYS)
+    bucket: str | None = None
+    """Only for MyMagic's batch routes, on this S3 bucket or `gs://NAME`. It takes an admin to make one."""
 
 
 @router.get("/me")
