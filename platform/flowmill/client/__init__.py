@@ -11,6 +11,7 @@ from flowmill.client.definitions import Definitions
 from flowmill.client.documents import Documents
 from flowmill.client.files import Files
 from flowmill.client.runs import Runs, starting
+from flowmill.client.schedules import Schedules
 from flowmill.client.secrets import Secrets
 from flowmill.client.templates import Templates
 from flowmill.client.users import Users
@@ -45,6 +46,7 @@ class Server(Subject[Flavour]):
         self.documents: Documents[Flavour] = Documents(connection)
         self.files: Files[Flavour] = Files(connection)
         self.runs: Runs[Flavour] = Runs(connection)
+        self.schedules: Schedules[Flavour] = Schedules(connection)
         self.secrets: Secrets[Flavour] = Secrets(connection)
         self.templates: Templates[Flavour] = Templates(connection)
         self.users: Users[Flavour] = Users(connection)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from flowmill.app.operations.documents import DocumentOperations
     from flowmill.app.operations.files import FileOperations
     from flowmill.app.operations.runs import RunOperations
+    from flowmill.app.operations.schedules import ScheduleOperations
     from flowmill.app.operations.secrets import SecretOperations
     from flowmill.app.operations.templates import TemplateOperations
     from flowmill.app.operations.users import UserOperations
@@ -57,6 +58,12 @@ class Operations:
         from flowmill.app.operations.runs import RunOperations
 
         return RunOperations(self.mill, self.actor)
+
+    @cached_property
+    def schedules(self) -> "ScheduleOperations":
+        from flowmill.app.operations.schedules import ScheduleOperations
+
+        return ScheduleOperations(self.mill, self.actor)
 
     @cached_property
     def secrets(self) -> "SecretOperations":

@@ -2,12 +2,24 @@
 
 from fastapi import APIRouter
 
-from flowmill.server.api import batches, definitions, docs, documents, files, runs, secrets, status, templates, users
+from flowmill.server.api import (
+    batches,
+    definitions,
+    docs,
+    documents,
+    files,
+    runs,
+    schedules,
+    secrets,
+    status,
+    templates,
+    users,
+)
 from flowmill.server.api.routing import failure
 from flowmill.server.protocol import Protocol
 
 router = APIRouter(prefix="/api")
-for subject in (runs, batches, definitions, templates, documents, files, secrets, users, status, docs):
+for subject in (runs, batches, schedules, definitions, templates, documents, files, secrets, users, status, docs):
     router.include_router(subject.router)
 
 protocol = Protocol(

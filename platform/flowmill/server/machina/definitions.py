@@ -69,7 +69,12 @@ async def _record(ops: Operations, kind: Kind, name: str) -> Values:
 async def _save(ops: Operations, kind: Kind, fields: Values, base_revision: int | None = None) -> Json:
     body, attachment = body_of(kind, fields)
     saved = await ops.definitions.save_body(kind, body, attachment=attachment, base_revision=base_revision)
-    return success(await _record(ops, kind, saved["definitions"][0]["name"]), warnings=saved["warnings"])
+    record = await _record(ops, kind, name := saved["definitions"][0]["name"])
+    # A pause or a resume outlasts an edit, and these clients have no other way to undo one.
+    if kind == "agent" and {record["status"], str(body.get("status"))} == {"active", "inactive"}:
+        await (ops.schedules.resume if body["status"] == "active" else ops.schedules.pause)(f"agent:{name}")
+        record = await _record(ops, kind, name)
+    return success(record, warnings=saved["warnings"])
 
 
 for _kind in ("workflow", "agent", "connector", "mapping", "prompt"):

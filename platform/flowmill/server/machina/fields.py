@@ -1,6 +1,6 @@
 """A definition as Machina's clients see it: its body, with the fields that their server would add."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from flowmill.app.mill import Flowmill
 from flowmill.app.views import definition_view, run_view
@@ -8,19 +8,21 @@ from flowmill.core.codec import Values
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.jsontext import jsonable
 from flowmill.core.problem import FlowmillError
-from flowmill.core.run import State
+from flowmill.core.run import UNFINISHED
 from flowmill.server.machina.names import id_of
 from flowmill.stores.runs import RunFilter
 from flowmill.tasks.prompt import Prompt
+from flowmill.triggers.clock import Clock
+from flowmill.triggers.ledger import Ledger, Switch, switch_of
+from flowmill.triggers.sources import schedules_of
 
 ADDED = ("_id", "slug", "created", "updated", "scheduled", "processing", "last_execution", "model", "filecontent")
-NEVER = 99999999
-"""A `config-frequency` that, like 0, turns the schedule off."""
 
 
 async def records_of(mill: Flowmill, definitions: Sequence[Definition]) -> list[Values]:
-    running = RunFilter(kind="agent", state=State.RUNNING, children=True)
-    busy = {run.name for run in await mill.runs.find(running, limit=2**31)}
+    unfinished = [RunFilter(kind="agent", state=state, children=True) for state in UNFINISHED]
+    busy = {run.name for where in unfinished for run in await mill.runs.find(where, limit=2**31)}
+    switches = await Ledger(mill.store).switches()
     records = []
     for definition in definitions:
         kind, name, body = definition.kind, definition.name, jsonable(definition.body)
@@ -30,7 +32,7 @@ async def records_of(mill: Flowmill, definitions: Sequence[Definition]) -> list[
         if kind == "agent":
             last = await mill.runs.find(RunFilter(name, kind, children=True), limit=1)
             record |= {"processing": name in busy, "last_execution": run_view(last[0])["created"] if last else None}
-            record |= _agent_fields(body)
+            record |= _agent_fields(definition, body, switches)
         elif kind == "connector":
             record["type"] = body.get("filetype")
         elif kind == "prompt":
@@ -51,15 +53,19 @@ def body_of(kind: Kind, fields: Values) -> tuple[Values, str | None]:
     return body, attachment
 
 
-def _agent_fields(body: Values) -> Values:
-    context = body.get("context") or {}
+def _agent_fields(definition: Definition, body: Values, switches: Mapping[str, Switch]) -> Values:
+    """`status` is what holds, which a pause or a resume may have changed from what is written."""
+    context, schedules = body.get("context") or {}, schedules_of(definition)
     status = str(body.get("status") or context.get("status") or "inactive")
-    jobs = body["jobs"] if isinstance(body.get("jobs"), list) else []
-    has_job = any(isinstance(job, dict) and job.get("enabled", True) for job in jobs)
-    has_frequency = context.get("config-frequency") not in (None, 0, NEVER)
+    held = {each.key: switch_of(each, switches).holds_back(each) for each in schedules}
+    if None in held.values():
+        status = "active"
+    elif "paused" in held.values():
+        status = "inactive"
+    now = Clock().now()
     return {
         "status": status,
-        "scheduled": status == "active" and (has_job or has_frequency),
+        "scheduled": any(not held[each.key] and each.timetable.next(now) for each in schedules),
         "context": context,
         "context-agent": body.get("context-agent") or {},
         "workflows": [_step(step) for step in body.get("workflows") or ()],
