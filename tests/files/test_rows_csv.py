@@ -50,6 +50,7 @@ def test_an_apostrophe_in_anyone_elses_file_is_kept():
         '\n,\nid,text\n\n007,"a, b"\n , \n1.10, NA \n,\n',
         'Notes\nid,text\n007,"a, b"\n1.10, NA \n',
         "Notes, all of them;\nExported today;\n;\nid;text\n007;a, b\n1.10; NA \n",
+        '```csv\nid,text\n007,"a, b"\n1.10, NA \n```\n',
         'id,text,,\n007,"a, b",,\n1.10, NA ,,\n',
         ',id,text\n,007,"a, b"\n,1.10, NA \n',
         ' id , text \n007,"a, b"\n1.10, NA \n',
@@ -78,6 +79,10 @@ def test_repeated_and_empty_names_lose_no_cell():
 )
 def test_one_column_is_not_cut(cells, columns):
     assert values("\n".join(["text", *cells]), "f.csv", *columns) == [{"text": cell} for cell in cells]
+
+
+def test_notes_above_one_column_are_passed_over():
+    assert values("# From: shop\n# Day: 1\ntext\na\0b\n", "f.csv", "text") == [{"text": "a\0b"}]
 
 
 def test_a_cell_that_equals_a_wanted_name_is_no_header():

@@ -27,6 +27,7 @@ def test_p21_every_chunk_size_gives_the_same_records(size):
         f"[{ONE},{TWO}]",
         f"\n[{ONE},\n{TWO},\n]",
         f"{ONE}\n{TWO}\n",
+        f"```json\n[{ONE},\n{TWO}]\n```",
         f"{ONE},\n\ufeff{TWO},\n",
         "\ufeff" + json.dumps(ROWS, indent=2).replace("\n", "\r\n"),
         "\n".join(json.dumps(row, indent=2) for row in ROWS),
@@ -81,8 +82,12 @@ def test_a_broken_first_line_fails_alone(first):
 
 @pytest.mark.parametrize("data", [f"[{ONE},\n{TWO}", f"[{ONE},\n{TWO[:-4]}", f'{{"rows": [{ONE},\n{TWO}]'])
 def test_a_document_cut_short_says_so(data):
-    with pytest.raises(FlowmillError, match=r"f\.json:2: .*cut short|f\.json:2: .*\n.*cut short"):
+    with pytest.raises(FlowmillError, match=r"f\.json:2: .*\n.*cut short"):
         rows(data, "f.json")
+
+
+def test_a_comment_above_a_document_fails_alone():
+    assert values("// notes\n" + json.dumps(ROWS, indent=2), "f.json") == ["f.json:1", *ROWS]
 
 
 def test_a_key_takes_the_name_that_is_read():

@@ -27,7 +27,8 @@ def shown(value: Any, format: str) -> str:
         return _general(value)  # conditions and fractions
     if value < 0 and len(sections) > 1:
         return _number(-value, sections[1])
-    return "-" * (value < 0) + _number(abs(value), sections[2 if value == 0 and len(sections) > 2 else 0])
+    sign = "-" if value < 0 else ""
+    return sign + _number(abs(value), sections[2 if value == 0 and len(sections) > 2 else 0])
 
 
 @lru_cache(256)

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from flowmill.files.rows.columns import Columns, as_text, is_results_header
 from flowmill.files.rows.header import Header
 from flowmill.files.rows.layout import find_delimiter, head_of, is_spaced, sample_of
-from flowmill.files.rows.opened import Opened, fault_in, whole_lines, write_joined
+from flowmill.files.rows.opened import Opened, fault_in, unfenced, whole_lines, write_joined
 from flowmill.files.rows.records import NO_DELIMITER, OPEN_QUOTE, QUOTE_FIX, TangledQuotes, records
 from flowmill.files.rows.row import Fault, Lines, Row
 
@@ -53,7 +53,7 @@ def _unguarded(cell: str) -> str:
 
 
 def _read(opened: Opened) -> Iterator[Row]:
-    lines = whole_lines(opened.pieces(newline=""))
+    lines = whole_lines(unfenced(opened.pieces(newline="")))
     head = head_of(lines)
     if declared := head and DECLARED.fullmatch(head[0]):
         head[0] = "\n"

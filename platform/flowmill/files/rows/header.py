@@ -88,12 +88,7 @@ def _distinct(names: list[str]) -> list[str]:
 
 def _find(opened: Opened, sample: list[Record], wanted: Names) -> int:
     top = sample[: MOST_TITLES + 1]
-    # A header is wider than all above it, or as wide and set apart from them.
-    possible = [
-        index
-        for index, record in enumerate(top)
-        if all(above.filled < record.filled + record.follows_blank for above in top[:index])
-    ]
+    possible = [index for index, record in enumerate(top) if all(_may_be_title(above, record) for above in top[:index])]
     best = max(possible, key=lambda index: wanted.matches(top[index].cells))
     if wanted.matches(top[best].cells):
         return best
@@ -102,6 +97,12 @@ def _find(opened: Opened, sample: list[Record], wanted: Names) -> int:
         fix = "add a row of column names, or set `header` to false (to true, if these are names)"
         raise opened.error("ambiguous-file", "this row looks like data, not like a header", fix, sample[found].line)
     return found
+
+
+def _may_be_title(above: Record, header: Record) -> bool:
+    if above.filled == header.filled:
+        return header.follows_blank or (above.filled == 1 and " " in "".join(above.cells).strip())
+    return above.filled < header.filled
 
 
 def _find_by_shape(opened: Opened, sample: list[Record], possible: list[int]) -> int:

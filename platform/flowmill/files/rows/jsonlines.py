@@ -7,18 +7,26 @@ from typing import BinaryIO
 
 from flowmill.files.rows.jsonrow import JsonRows
 from flowmill.files.rows.jsonwalk import Walk
-from flowmill.files.rows.opened import Opened, whole_lines, write_joined
+from flowmill.files.rows.opened import Opened, unfenced, whole_lines, write_joined
 from flowmill.files.rows.row import MAX_ROW, TOO_LONG, Lines, Row
 
 BLANK = " \t\r\n\xa0\ufeff"
 """A byte order mark starts a later line where files were joined."""
+OPENERS = ("[", "{")
 
 
 def read(opened: Opened) -> Iterator[Row]:
     """Also reads a JSON document, since each is often saved under the other's name."""
-    rows, pieces = JsonRows(opened), opened.pieces()
+    rows, pieces = JsonRows(opened), unfenced(opened.pieces())
     first = 1
-    while (piece := next(pieces, "")) and not piece.strip(BLANK):
+    # A comment or a title tells nothing of the shape of what follows.
+    while (
+        (piece := next(pieces, "")) and len(piece) <= MAX_ROW and not (text := piece.strip(BLANK)).startswith(OPENERS)
+    ):
+        if text:
+            if not (row := rows.parsed(text, first)).error:
+                break
+            yield row
         first += piece.endswith("\n")
     head = [piece]
     if len(piece) <= MAX_ROW and (second := next(pieces, "")):
@@ -44,7 +52,7 @@ def write(stream: BinaryIO, format: str, lines: Lines) -> None:
 def _is_document(head: list[str], rows: JsonRows, format: str) -> bool:
     """Going by the first two lines that are not blank."""
     first, second = head[0].strip(BLANK), head[-1].rstrip() if len(head) > 1 else ""
-    if not first.startswith(("[", "{")):
+    if not first.startswith(OPENERS):
         return False
     if not second:
         return first[0] == "[" or format == "json"

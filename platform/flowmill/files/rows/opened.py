@@ -1,9 +1,11 @@
 """A file being read: its bytes, its text, and how far the reading has come."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain, pairwise
 from typing import IO, Any, BinaryIO, TypeVar
 
 from flowmill.core.problem import FlowmillError, Position
@@ -13,6 +15,7 @@ T = TypeVar("T")
 
 BLOCK = 2**16
 GZIP = b"\x1f\x8b"
+FENCE = re.compile(r"```\w*\s*")
 
 
 class Opened(io.RawIOBase):
@@ -39,7 +42,7 @@ class Opened(io.RawIOBase):
     def pieces(self, newline: str | None = None) -> Iterator[str]:
         """The text by lines, one that is too long in several pieces. Bytes that are not UTF-8 become surrogates."""
         data = self._unpacked()
-        if b"\0" in data.peek(BLOCK)[:64]:
+        if data.peek(BLOCK)[:64].count(0) > 1:
             fix = f"{NOT_UTF8.fix}; if it is xlsx or parquet, set `format`"
             raise self.error("file-not-utf8", "this is not UTF-8 text: it may be binary, or UTF-16", fix)
         text = io.TextIOWrapper(data, "utf-8-sig", "surrogateescape", newline)
@@ -99,6 +102,15 @@ class Opened(io.RawIOBase):
         except FlowmillError as error:
             self.failure = error
             raise
+
+
+def unfenced(pieces: Iterator[str]) -> Iterator[str]:
+    """With blank lines for the Markdown fence that data copied from a chat comes in."""
+    first = next(pieces, "")
+    if not FENCE.fullmatch(first):
+        return chain([first] if first else [], pieces)
+    pairs = pairwise(chain(["\n"], pieces, [""]))
+    return ("\n" if FENCE.fullmatch(piece) and not after.strip() else piece for piece, after in pairs)
 
 
 def whole_lines(pieces: Iterator[str]) -> Iterator[str]:

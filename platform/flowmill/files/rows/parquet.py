@@ -18,7 +18,12 @@ from flowmill.files.rows.row import MAX_ROW, TOO_LONG, Fault, Lines, Row
 BATCH_ROWS = 1000
 GROUP_ROWS = 20_000
 BATCH_BYTES = 2**23
-TYPES = [({str}, pa.string()), ({bool}, pa.bool_()), ({int, LongInt}, pa.int64()), ({int, float}, pa.float64())]
+TYPES: list[tuple[set[type], Any]] = [
+    ({str}, pa.string()),
+    ({bool}, pa.bool_()),
+    ({int, LongInt}, pa.int64()),
+    ({int, float}, pa.float64()),
+]
 """The first that holds all of a column's values is its type. Any other column is text."""
 
 
