@@ -23,7 +23,9 @@ class Track:
         self.began = 0
         """When this process started the run `mark.run`."""
         self.backfill: deque[int] = deque()
-        self.backfill_run = ""
+        self.backfill_run = mark.run
+        """The run that the next slot of a backfill waits for."""
+        self._previous = 0
 
     def follow(self, schedule: Schedule, switch: Switch, now: int, looked: int) -> None:
         """Take up the schedule as it now is. `looked` is the last time that it was known to be as before."""
@@ -54,13 +56,13 @@ class Track:
             self._owe_latest(now, MOST_SLOTS)
         else:
             # A run that began nearer to this slot than to the last was itself late. The slot waits for that one.
-            if busy and not self.schedule.overlap and self.began - mark.cursor < slot - self.began:
+            if busy and not self.schedule.overlap and self.began - self._previous < slot - self.began:
                 mark.add_gap(Gap("skipped", slot, slot, 1))
             else:
                 mark.owed.append(slot)
             mark.cursor = slot
         self._give_up(len(mark.owed) - MOST_SLOTS, "missed")
-        self.due = self.schedule.timetable.next(mark.cursor)
+        self._previous, self.due = mark.cursor, self.schedule.timetable.next(mark.cursor)
 
     def ran(self, slot: int) -> None:
         """The slot has its run."""
