@@ -66,8 +66,10 @@ class Bucket:
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
         return [each["Key"] for page in pages for each in page.get("Contents", [])]
 
-    def unfinished_uploads(self):
-        return [each["Key"] for each in self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])]
+    def unfinished_uploads(self, key):
+        """Asked for no key in particular, MinIO lists those of other buckets too."""
+        found = self.client.list_multipart_uploads(Bucket=self.name, Prefix=key)
+        return [each["Key"] for each in found.get("Uploads", [])]
 
 
 @pytest.fixture

@@ -77,23 +77,24 @@ class Disk:
 
 
 def _list(name: str, bounds: Bounds) -> list[Source]:
-    allowed = [place for place in bounds.places(name) if bounds.may_read(place)]
-    for place in allowed:
+    places, named = bounds.places(name), bounds.is_granted_glob(name)
+    for place in filter(bounds.may_read, places):
         if place.is_file():
             return [_source(str(place))]
         if place.is_dir():
             return _under(place, Pattern(""), bounds, granted=bounds.is_granted(place))
     if is_glob(name):
-        pattern, named = Pattern.of_glob(name), bounds.is_granted_glob(name)
-        allowed = [place for place in bounds.places(pattern.folder) if named or bounds.may_read(place)]
-        for place in allowed:
-            if place.is_dir():
+        pattern = Pattern.of_glob(name)
+        places = bounds.places(pattern.folder)
+        for place in places:
+            if (named or bounds.may_read(place)) and place.is_dir():
                 return _under(place, pattern, bounds, granted=named or bounds.is_granted(place))
-    if not allowed:
+    if not places or not (named or bounds.may_read(places[0])):
         raise _out_of_bounds(f"{name[:200]!r} is not")
-    siblings = [each.name for each in allowed[0].parent.glob("*") if not is_clutter(each.name)]
-    fix = nearest(allowed[0].name, siblings if bounds.may_read(allowed[0].parent) else (), "check the path")
-    raise NotFound("file-not-found", f"there is no file or folder {allowed[0]}", fix)
+    missing = places[0]
+    beside = missing.parent.glob("*") if bounds.may_read(missing.parent) else ()
+    fix = nearest(missing.name, [each.name for each in beside if not is_clutter(each.name)], "check the path")
+    raise NotFound("file-not-found", f"there is no file or folder {missing}", fix)
 
 
 def _under(root: Path, pattern: Pattern, bounds: Bounds, *, granted: bool) -> list[Source]:

@@ -6,10 +6,9 @@ import asyncio
 import io
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
-from flowmill.core.ids import new_id
 from flowmill.core.problem import Denied, FlowmillError, NotFound, Unavailable
 from flowmill.files.patterns import Pattern, is_glob
 from flowmill.files.remote.errors import FAILURES, bad_key, explain
@@ -37,7 +36,6 @@ class Bucket:
     async def list(self, key: str) -> Sources:
         if not key or key.endswith("/"):
             return await self._under(Pattern.of_glob(key) if is_glob(key) else Pattern(key))
-        failure = None
         try:
             return [await self._head(key)]
         except FlowmillError as error:
@@ -83,16 +81,26 @@ class Bucket:
         return True
 
     async def check_writable(self, key: str) -> str:
+        """Beginning an upload takes the same right as writing, and shows in no listing and no notification."""
         self._require_file(key)
-        if self._root.startswith("az:"):
-            # Azure has no request that merely begins an upload.
-            probe = f"{key[: key.rfind('/') + 1]}.flowmill-{new_id()}.tmp"
-            with self._explained("write", key):
-                await self._store.put_async(probe, b"")
-            with suppress(*FAILURES):
-                await self._store.delete_async(probe)
-        else:
-            await self._begin_and_abort(key)
+        # Azure hears of an upload only with its first block, whose answer obstore awaits before it sends a second.
+        # Those blocks stay uncommitted, so they go under a name of their own.
+        is_azure = self._root.startswith("az:")
+        probe = f"{key[: key.rfind('/') + 1]}.flowmill-check" if is_azure else key
+        accepted = False
+
+        def parts() -> Iterator[bytes]:
+            nonlocal accepted
+            yield from [b"-", b"-"] if is_azure else []
+            accepted = True
+            raise Abort
+
+        with self._explained("write", key):
+            try:
+                await self._store.put_async(probe, parts(), use_multipart=True, chunk_size=1, max_concurrency=1)
+            except Exception:
+                if not accepted:  # else it is our own exception, or we lack the right to abort
+                    raise
         return f"{self._root}/{key}"
 
     async def write(self, key: str, fill: Fill) -> None:
@@ -105,22 +113,6 @@ class Bucket:
 
         self._require_file(key)
         await Upload(put).run(fill)
-
-    async def _begin_and_abort(self, key: str) -> None:
-        """Beginning an upload takes the same right as writing, and shows in no listing and no notification."""
-        begun = False
-
-        def no_part() -> bytes:
-            nonlocal begun
-            begun = True
-            raise Abort
-
-        with self._explained("write", key):
-            try:
-                await self._store.put_async(key, iter(no_part, b""), use_multipart=True)
-            except Exception:
-                if not begun:  # else it is our own exception, or we lack the right to abort
-                    raise
 
     async def _head(self, key: str) -> Source:
         with self._explained("read", key):

@@ -1,6 +1,7 @@
 """The buckets in use, each connected once for each set of credentials."""
 
 import asyncio
+import json
 import re
 from importlib import import_module
 
@@ -27,7 +28,7 @@ class Buckets:
             fix = f"write {scheme}://bucket/key, and give keys and endpoints in context-variables"
             raise FlowmillError("bad-url", f"what follows {scheme}:// is not a bucket's name", fix)
         variables = access.variables(f"{scheme}://{name}")
-        given = {key: "" if value is None else str(value).strip() for key, value in variables.items()}
+        given = {key: _text(value) for key, value in variables.items()}
         key = (scheme, name, *sorted(given.items()))
         task = self._kept.pop(key, None)
         if task is None or (task.done() and (task.cancelled() or task.exception() or task.result().is_stale)):
@@ -50,3 +51,8 @@ class Buckets:
             reason = error.strerror if isinstance(error, OSError) else "they are not in the form expected"
             cause = f"the credentials for {root} cannot be read: {reason}"
             raise FlowmillError("bad-credentials", cause, "copy them again, whole") from None
+
+
+def _text(value: object) -> str:
+    """A key file may be given as a mapping, and an id as a number."""
+    return json.dumps(value) if isinstance(value, dict) else "" if value is None else str(value).strip()

@@ -34,7 +34,8 @@ async def connect(bucket: str, given: Given, host: Host) -> Connection:
         region = await _region_of(f"{custom or _amazon('s3', region)}/{bucket}", host) or region
     endpoint, sts = custom or _amazon("s3", region), aws_keys.Sts(endpoint_of("STS") or _amazon("sts", region), region)
 
-    fetch, signer = None, ""
+    fetch: aws_keys.Fetch | None = None
+    signer = ""
     how_to_sign = f"give access_key_id and secret_access_key in the context-variables of s3://{bucket}"
     if given.keys() & {"access_key_id", "secret_access_key"}:
         if not given.keys() >= {"access_key_id", "secret_access_key"}:
