@@ -114,15 +114,21 @@ def _find_by_shape(opened: Opened, sample: list[Record], possible: list[int]) ->
         is_set_apart = record.follows_blank and below and not below[0].follows_blank
         if is_set_apart and max(each.filled for each in sample[:index]) <= 2 and _heads(sample[index:], first):
             return index
+    is_alone = [record.follows_blank for record in sample[1:3]] == [True, False]
+    if is_alone and not tables and first.filled == 1 and " " in "".join(first.cells).strip():
+        raise _title_or_header(opened, first, sample[1], "delete the title")
     # An empty first name is how data frames save their index.
     if first.filled > 1 or not tables or (len(first.cells) == first.extent == 2 == sample[tables[0]].filled):
         return 0
     record = sample[index := tables[0]]
     if _heads_numbers(sample[index:]) or (len(first.cells) > 2 and record.filled > 2):
         return index
-    cause = f"this could be a title above the header on line {record.line}, or the header itself"
-    fix = "delete the title or put a blank row under it; if it is the header, set `header` to true"
-    raise opened.error("ambiguous-file", cause, fix, first.line)
+    raise _title_or_header(opened, first, record, "delete the title or put a blank row under it")
+
+
+def _title_or_header(opened: Opened, first: Record, other: Record, fix: str) -> Exception:
+    cause = f"this could be a title above the header on line {other.line}, or the header itself"
+    return opened.error("ambiguous-file", cause, f"{fix}; if it is the header, set `header` to true", first.line)
 
 
 def _starts_table(records: list[Record]) -> bool:

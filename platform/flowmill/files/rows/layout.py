@@ -12,6 +12,8 @@ from flowmill.files.rows.records import OPEN_QUOTE, TangledQuotes, records
 
 DELIMITERS = ",;\t|"
 SAMPLE_SIZE = 2**18
+MOST_LINES = 10_000
+"""Spreadsheets may save a million blank rows under a few filled ones."""
 QUOTED_CELL = re.compile(r'(?<![^,;\t|\r\n ])"((?:[^"]++|"")*+)"(?![^,;\t|\r\n])')
 MARKS = re.compile(r'[,;\t|\r\n" ]')
 
@@ -25,7 +27,7 @@ def head_of(lines: Iterator[str]) -> list[str]:
         if text.strip(f"{DELIMITERS} \r\n"):
             size += len(text)
             filled += quotes % 2 == 0
-        if filled >= SAMPLE or (size >= SAMPLE_SIZE and len(head) > 2):
+        if filled >= SAMPLE or (size >= SAMPLE_SIZE and len(head) > 2) or (size and len(head) >= MOST_LINES):
             break
     return head
 
@@ -60,7 +62,9 @@ def find_delimiter(opened: Opened, head: list[str]) -> str | None:
 
 def is_spaced(head: list[str], delimiter: str) -> bool:
     """Whether a space follows every delimiter, in the header too, and so is no part of the cells."""
-    return delimiter != " " and set(re.findall(rf"{re.escape(delimiter)}([^\r\n])", _unquoted(head))) == {" "}
+    first = next((line for line in head if delimiter in line), "")
+    following = re.findall(rf'{re.escape(delimiter)}([^\r\n"])', QUOTED_CELL.sub('""', "".join(head)))
+    return delimiter != " " and set(following) == {" "} and f"{delimiter} " in first
 
 
 def _unquoted(head: list[str]) -> str:
