@@ -3,6 +3,8 @@ import signal
 
 import pytest
 
+from flowmill.cli.progress import Activity
+from flowmill.core.caller import Progress
 from tests.support.batches import text_of, texts
 from tests.support.provider import Say
 from tests.support.s3 import s3  # noqa: F401
@@ -141,7 +143,7 @@ def test_each_command_has_its_own_record_which_can_be_shown_and_reset(flowmill, 
     flowmill(*job, "done/")
     flowmill.write("in/b.jsonl", jsonl(["b"]))
     flowmill(*job, "done/")
-    assert "no new rows" in flowmill(*job, "done/").stderr
+    assert "no rows to do" in flowmill(*job, "done/").stderr
     assert asked(provider) == ["a", "b"]
     (record,) = flowmill.json("batches", "records", "--json")
     assert str(first) in flowmill("batches", "records", record["name"]).stdout
@@ -200,3 +202,11 @@ def test_a_server_takes_the_same_command(flowmill, provider, server, tmp_path):
     provider.reply = shout
     flowmill(*job)
     assert (outputs(tmp_path / "there/out.jsonl"), asked(provider)) == (ANSWERS, ["row 3"])
+
+
+def test_progress_gives_the_pace_of_the_rows_that_are_being_paid_for(monkeypatch):
+    activity = Activity("batch")
+    for now, done, cost in [(0, 100, 1.0), (1, 900, 1.0), (2, 920, 1.25), (3, 940, 1.5)]:
+        monkeypatch.setattr("time.monotonic", lambda now=now: now)
+        activity.advance(Progress("batch", done, 1000, "rows", 2, cost))
+    assert (activity.amount(), activity.pace()) == ("940 of 1,000 rows", "2 failed, $1.5000, 20/s, 3.0 s left")

@@ -4,6 +4,8 @@ import os
 import re
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from tests.support.batches import text_of
 from tests.support.definitions import compute, install, workflow
@@ -39,7 +41,7 @@ print(json.dumps([done.additional_kwargs, asyncio.run(listed.acomplete(question=
 
 @pytest.fixture
 def provider():
-    with Provider(lambda request: text_of(request).upper()) as provider:
+    with Provider(lambda request: text_of(request).splitlines()[0].upper()) as provider:
         yield provider
 
 
@@ -172,9 +174,24 @@ async def test_results_land_in_the_session_as_one_array_and_are_not_read_back(se
     assert [len(line["output"]) for line in vectors.json()["result"]["output"]] == [256] * 3
     assert (await polled(server, await send(server, token, **folder | {"session": "empty"})))[0] == "FAILED"
 
+    assert token not in repr(provider.requests)
     run = sent.json()["job_id"]
     for path in (f"runs/{run}?whole=true", f"runs/{run}/tasks", f"runs/{run}/logs", f"batches/{run}"):
         assert token not in (await server.http.get(f"/api/{path}")).text
+
+
+async def test_the_role_and_region_are_those_of_the_request(server, s3):  # noqa: F811
+    token, role, forms = await token_for(server, s3.name), "arn:aws:iam::123456789012:role/reader", []
+
+    async def refuse(request):
+        forms.append((dict(await request.post()), request.headers["Authorization"]))
+        return web.Response(status=403, text="<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>")
+
+    async with RawTestServer(refuse) as sts:
+        server.mill.settings.environ["AWS_ENDPOINT_URL_STS"] = str(sts.make_url("/"))
+        sent = await send(server, token, bucket_name=s3.name, session="one", role_arn=role, return_output=True)
+    assert "role-refused" in sent.json()["error"]
+    assert (forms[0][0]["RoleArn"], "/eu-west-2/sts/" in forms[0][1]) == (role, True)
 
 
 async def test_llamaindexs_own_client_completes_a_job(server, s3, tmp_path):  # noqa: F811

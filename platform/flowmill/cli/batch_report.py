@@ -60,7 +60,7 @@ def standing(job: JobView) -> str:
 
 def _summary(batch: BatchView, job: JobView, paid_before: bool) -> str:
     if not job["done"]:
-        return "There are no new rows, so no file was written."
+        return "There are no rows to do, so no file was written."
     if paid_before and not batch["error"]:
         return f"All {counted(job['done'], 'row')} had their answers already. --again pays for a new run."
     spent = spending(batch["usage"])

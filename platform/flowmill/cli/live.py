@@ -45,6 +45,7 @@ class Screen:
                 Text(activity.elapsed(), style="dim", no_wrap=True),
             )
         parts: list[RenderableType] = [table]
+        parts += [Text(f"  {pace}") for activity in shown[:MOST_ROWS] if (pace := activity.pace())]
         width = max(self._console.width - MARGIN, 1)
         if text := next((activity.text for activity in activities if activity.text), ""):
             parts += Text(safe(text), style="dim").wrap(self._console, width)[-TEXT_LINES:]

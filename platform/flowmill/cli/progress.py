@@ -53,17 +53,18 @@ class Activity:
         if self.progress is None:
             return ""
         done, total, unit = self.progress.done, self.progress.total, self.progress.unit
-        if unit == "rows":
-            return ", ".join(self._of_rows(self.progress))
-        scale, suffix = (10**6, " MB") if unit == "bytes" else (1, "")
+        scale, suffix = {"bytes": (10**6, " MB"), "rows": (1, " rows")}.get(unit, (1, ""))
         return f"{done // scale:,}{f' of {total // scale:,}' if total else ''}{suffix}"
 
     def elapsed(self) -> str:
         return duration(time.monotonic() - self.started)
 
+    def pace(self) -> str:
+        """For a batch: its failures, cost, rate and time left."""
+        return ", ".join(self._of_rows(self.progress)) if self.progress and self.progress.unit == "rows" else ""
+
     def _of_rows(self, progress: Progress) -> Iterator[str]:
         done, total = progress.done, progress.total
-        yield f"{done:,}{f' of {total:,}' if total else ''} rows"
         if progress.failed:
             yield f"{progress.failed:,} failed"
         if progress.cost:
@@ -166,7 +167,7 @@ class Display:
         activities = list(self._activities.values())
         if activities:
             shown = ([activity for activity in activities if activity.progress] or activities)[-1]
-            note(one_line(f"{shown.label} {shown.amount()} ({shown.elapsed()})"))
+            note(one_line(f"{shown.label} {shown.amount()} ({shown.elapsed()}) {shown.pace()}"))
         self._silence = min(self._silence * 1.5, LONGEST_SILENCE)
         self._timer = asyncio.get_running_loop().call_later(self._silence, self._write_line)
 

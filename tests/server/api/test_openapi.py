@@ -74,6 +74,8 @@ def fuzz(operation, url, real):
         body = case.body if isinstance(case.body, dict) else {}
         if operation.path.startswith("/api/templates"):
             body.pop("source", None)  # it could be a git URL
+        if isinstance(batch := body.get("batch"), dict):  # either could name a bucket
+            batch.update({key: f"./{batch[key]}" for key in ("from", "to") if isinstance(batch.get(key), str)})
         if "model" in body:
             body["model"] = MODEL
         for fields in (case.path_parameters or {}, body) if use_real else ():
