@@ -157,7 +157,7 @@ class Job:
     async def _send(self, rows: Input) -> None:
         options, attempt = self._options, self._attempt
         if options.budget:
-            attempt.budget = Budget(options.budget, self._state.cost or 0.0)
+            attempt.budget = Budget(options.budget, self._state.cost or 0.0, self._state.usages())
         tally = Tally(attempt, self._checkpoint)
 
         async def unfinished() -> AsyncGenerator[list[Item], None]:
@@ -174,6 +174,9 @@ class Job:
             from flowmill.batch.provider import ByProvider
 
             provider = ByProvider(attempt, self._work, self._checkpoint, tally, self._services)
+            if work and not await provider.is_served():
+                self._no_batch_api()
+                work = None
             await (provider.send(unfinished) if work else provider.collect())
             self._over_budget = provider.over_budget
         if not work:
@@ -183,14 +186,18 @@ class Job:
         tally.report(rows, now=True)
 
     def _provider_work(self) -> PromptWork | None:
-        mode, work, models = self._options.mode, self._work, self._services.models
-        if mode != "direct" and isinstance(work, PromptWork):
-            if models.offers_batches(work.choice):
-                return work
-            if mode == "provider":
-                cause = f"{models.chat_model(work.choice)} has no batch API that Flowmill can use"
-                raise FlowmillError("no-batch-api", cause, "write `mode: auto`, or use OpenAI, Anthropic or Gemini")
+        if self._options.mode != "direct" and isinstance(self._work, PromptWork):
+            if self._services.models.offers_batches(self._work.choice):
+                return self._work
+            self._no_batch_api()
         return None
+
+    def _no_batch_api(self) -> None:
+        model = self._services.models.chat_model(self._work.choice)
+        cause = f"the server of {model} has no batch API that Flowmill can use"
+        if self._options.mode == "provider":
+            raise FlowmillError("no-batch-api", cause, "write `mode: auto`, or use OpenAI, Anthropic or Gemini")
+        self._attempt.log("info", f"{cause}, so each row is a call of its own, at the full price")
 
     async def _finish(self, rows: Input, url: str) -> None:
         state, checkpoint, store = self._state, self._checkpoint, self._services.store

@@ -1,10 +1,12 @@
 """A cap on what model calls may cost."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from flowmill.core.problem import FlowmillError
+from flowmill.core.usage import Usage
 
 
 class Need(NamedTuple):
@@ -23,6 +25,11 @@ class Replies:
     count: int = 0
     total: int = 0
     longest: int = 0
+    """0 if it is not known."""
+
+    @classmethod
+    def by_model(cls, usages: Iterable[Usage]) -> dict[str, "Replies"]:
+        return {usage.model: cls(usage.calls, usage.output_tokens) for usage in usages}
 
     def add(self, tokens: int) -> None:
         self.count, self.total, self.longest = self.count + 1, self.total + tokens, max(self.longest, tokens)
@@ -31,10 +38,11 @@ class Replies:
 class Budget:
     """In USD. The model gateway reserves from it before each call, and settles afterwards."""
 
-    def __init__(self, limit: float, spent: float = 0.0) -> None:
+    def __init__(self, limit: float, spent: float = 0.0, earlier: Iterable[Usage] = ()) -> None:
+        """`earlier` tells how long replies tend to be."""
         self.limit = limit
         self.spent = spent
-        self.replies: dict[str, Replies] = {}
+        self.replies = Replies.by_model(earlier)
         self._reserved = 0.0
         self._calls = 0
         self._turn = asyncio.Lock()

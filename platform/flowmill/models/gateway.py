@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from flowmill.core.caller import Caller
@@ -18,12 +19,13 @@ from flowmill.models.failures import no_key
 from flowmill.models.line import Line
 from flowmill.models.prices import Price, find_price
 from flowmill.models.provider import Kind, OnText, Target
-from flowmill.models.routing import resolve
+from flowmill.models.routing import operators_target, resolve
 from flowmill.models.structured import shape_of
 from flowmill.models.values import Chat, Embeddings, ModelChoice, Reply
 
 if TYPE_CHECKING:
     from flowmill.access.network import Network
+    from flowmill.models.batches.api import BatchApi
     from flowmill.models.daily import DailyBudget
     from flowmill.stores.replies import ReplyStore
 
@@ -115,7 +117,30 @@ class Models:
         if line := self._chosen.get(key):
             return line
 
-        target = resolve(choice, kind, self.settings, overridable=overridable)
+        line = self._line_to(resolve(choice, kind, self.settings, overridable=overridable), kind)
+        if len(self._chosen) > 4096:
+            self._chosen.clear()
+        self._chosen[key] = line
+        return line
+
+    async def batch_api(self, choice: ModelChoice, model: str, caller: Caller) -> BatchApi:
+        """For `provider/model`. If `choice` now leads to another provider, the operator's credential is used."""
+        provider, _, model = model.partition("/")
+        target = resolve(choice, "chat", self.settings)
+        if target.provider.name != provider:
+            target = operators_target(provider, model, self.settings)
+        line = self._line_to(replace(target, model=model), "chat")
+        module = await asyncio.to_thread(import_module, f"flowmill.models.batches.{target.provider.batches}")
+        api: BatchApi = module.Api(line)
+        await api.open(caller)
+        return api
+
+    async def close(self) -> None:
+        lines, self._lines, self._chosen = self._lines, {}, {}
+        for line in lines.values():
+            await line.adapter.close()
+
+    def _line_to(self, target: Target, kind: Kind) -> Line:
         if target.provider.key_variables and not target.key and target.provider.adapter.needs_key(target):
             raise no_key(target)
         if target.url:
@@ -126,15 +151,7 @@ class Models:
             self._guard(secret)
         if (target, kind) not in self._lines:
             self._lines[target, kind] = Line(target, kind, self.settings, self.network, self.daily)
-        if len(self._chosen) > 4096:
-            self._chosen.clear()
-        line = self._chosen[key] = self._lines[target, kind]
-        return line
-
-    async def close(self) -> None:
-        lines, self._lines, self._chosen = self._lines, {}, {}
-        for line in lines.values():
-            await line.adapter.close()
+        return self._lines[target, kind]
 
     def _name(self, choice: ModelChoice, kind: Kind) -> str:
         return (self._chosen.get(_key(choice, kind, True)) or resolve(choice, kind, self.settings)).name

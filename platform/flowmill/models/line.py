@@ -47,13 +47,16 @@ class Line:
         self._price: asyncio.Future[Price | None]
         self._price_until = 0.0
 
+    async def open(self, caller: Caller) -> None:
+        async with self._opening:
+            if not self._open:
+                await self.adapter.open(self._kind, caller)
+                self._open = True
+
     async def call(self, attempt: Callable[[], Awaitable[T]], caller: Caller, timeout: float | None = None) -> T:
         """Run `attempt` until it works, fails for good, or has been tried `model-attempts` times."""
         if not self._open:
-            async with self._opening:
-                if not self._open:
-                    await self.adapter.open(self._kind, caller)
-                    self._open = True
+            await self.open(caller)
 
         seconds = timeout or self._settings.model_timeout
         attempts = 0

@@ -46,6 +46,11 @@ def resolve(choice: ModelChoice, kind: Kind, settings: Settings, *, overridable:
     return _target(provider, model, choice.location, variables, environ)
 
 
+def operators_target(provider: str, model: str, settings: Settings) -> Target:
+    """That very model, whatever the routes say, with the operator's credential."""
+    return _target(providers()[provider], model, "", {}, settings.environ)
+
+
 def _as_written(choice: ModelChoice, kind: Kind, variables: Mapping[str, str], environ: Mapping[str, str]) -> Named:
     model = choice.model.strip()
     provider = _provider(choice.provider) if choice.provider else provider_of(choice.connector)

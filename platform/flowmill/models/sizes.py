@@ -27,9 +27,9 @@ class Size(NamedTuple):
         if self.most_output is not None:
             most = price.cost(Tokens(self.most_input, self.most_output))
             return Need(most, most)
-        cautious = Tokens(self.most_input, 2 * seen.longest if seen.count else FIRST_GUESS)
+        cautious = Tokens(self.most_input, 2 * seen.longest or FIRST_GUESS)
         likely = Tokens(self.likely_input, -(-seen.total // seen.count) if seen.count else 1)
-        return Need(price.cost(cautious), price.cost(likely))
+        return Need(max(price.cost(cautious), price.cost(likely)), price.cost(likely))
 
 
 def chat_size(chat: Chat) -> Size:

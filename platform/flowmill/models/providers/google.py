@@ -70,7 +70,7 @@ class Gemini(Adapter):
             return json.loads(response.body)
 
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
-        contents, config = _question(chat)
+        contents, config = question(chat)
         if not on_text:
             answer = read_response(await self.generate(contents, config))
             return answer._replace(finish=answer.finish or "stop")
@@ -211,7 +211,7 @@ def _bad_account(why: str) -> FlowmillError:
     return FlowmillError("bad-credential", f"the Vertex AI credential cannot be used: {why}", fix)
 
 
-def _question(chat: Chat) -> tuple[list[Any], dict[str, Any]]:
+def question(chat: Chat) -> tuple[list[Any], dict[str, Any]]:
     system, contents = [], []
     for message in chat.messages:
         if message["role"] in ("system", "developer"):

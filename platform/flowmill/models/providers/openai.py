@@ -52,7 +52,7 @@ class OpenAI(Adapter):
         if self.target.key:
             self._headers["Authorization"] = f"Bearer {self.target.key}"
         self._network_error = ClientError
-        self._left_out: set[str] = set()
+        self.left_out: set[str] = set()
 
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
         async def read(response: ClientResponse) -> Answer:
@@ -63,11 +63,11 @@ class OpenAI(Adapter):
                 on_text(answer.text)
             return answer
 
-        return await self._post("chat/completions", lambda: self._question(chat, bool(on_text)), read)
+        return await self._post("chat/completions", lambda: self.question(chat, bool(on_text)), read)
 
     async def embed(self, texts: Sequence[str], query: bool) -> Vectors:
         def body() -> dict[str, Any]:
-            packed = {} if "encoding_format" in self._left_out else {"encoding_format": "base64"}
+            packed = {} if "encoding_format" in self.left_out else {"encoding_format": "base64"}
             return {"model": self.target.model, "input": texts, **packed}
 
         async def read(response: ClientResponse) -> Vectors:
@@ -81,8 +81,8 @@ class OpenAI(Adapter):
 
         return await self._send("GET", "models", None, read)
 
-    def _question(self, chat: Chat, stream: bool) -> dict[str, Any]:
-        left_out = self._left_out
+    def question(self, chat: Chat, stream: bool) -> dict[str, Any]:
+        left_out = self.left_out
         body: dict[str, Any] = {"model": self.target.model, "messages": chat.messages}
         if chat.temperature is not None and "temperature" not in left_out:
             body["temperature"] = chat.temperature
@@ -109,11 +109,9 @@ class OpenAI(Adapter):
             try:
                 return await self._send("POST", path, to_json(body), read)
             except FlowmillError as error:
-                said = error.problem.cause
-                parts = {part for part, words in _OPTIONAL.items() if part in body and any(w in said for w in words)}
-                if error.code != "model-refused" or not parts:
+                if not (parts := parts_named(error) & body.keys()):
                     raise
-                self._left_out |= parts
+                self.left_out |= parts
 
     async def _send(
         self, method: str, path: str, data: bytes | None, read: Callable[[ClientResponse], Awaitable[T]]
@@ -148,6 +146,12 @@ class OpenAI(Adapter):
             code = error.get("code") if isinstance(error, dict) else None
             raise refusal(self.target, code if isinstance(code, int) else 500, data.decode())
         return reply
+
+
+def parts_named(error: FlowmillError) -> set[str]:
+    """The optional parts of a request that a refusal complains of."""
+    said = error.problem.cause if error.code == "model-refused" else ""
+    return {part for part, words in _OPTIONAL.items() if any(word in said for word in words)}
 
 
 def response_format(schema: dict[str, Any]) -> dict[str, Any]:
