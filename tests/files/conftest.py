@@ -64,7 +64,7 @@ async def serve():
     """Starts a stand-in on loopback. Gives its URL, and the list of requests that it gets."""
     runners = []
 
-    async def start(answer):
+    async def start(answer, tls=None):
         seen = []
 
         async def handle(request):
@@ -76,8 +76,8 @@ async def serve():
         app.router.add_route("*", "/{path:.*}", handle)
         runners.append(web.AppRunner(app))
         await runners[-1].setup()
-        await web.TCPSite(runners[-1], "127.0.0.1", 0).start()
-        return f"http://127.0.0.1:{runners[-1].addresses[0][1]}", seen
+        await web.TCPSite(runners[-1], "127.0.0.1", 0, ssl_context=tls).start()
+        return f"{'https://localhost' if tls else 'http://127.0.0.1'}:{runners[-1].addresses[0][1]}", seen
 
     yield start
     for runner in runners:

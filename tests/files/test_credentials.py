@@ -3,10 +3,14 @@
 import asyncio
 import re
 import socket
+import ssl
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiohttp import web
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from flowmill.core.problem import Denied, FlowmillError, Unavailable
 
@@ -91,6 +95,34 @@ async def test_a_definitions_endpoint_cannot_redirect_elsewhere(user_with, serve
 
     with pytest.raises(Unavailable):
         await user_with(variables={"endpoint": (await serve(redirect))[0]}).list("s3://bucket/")
+    assert seen_by_other == []
+
+
+async def test_over_tls_a_definitions_endpoint_is_verified_and_cannot_redirect(user_with, serve, tmp_path, monkeypatch):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=localhost")
+    now, pem = datetime.now(UTC), serialization.Encoding.PEM
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+    draft = draft.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
+    (tmp_path / "cert").write_bytes(draft.sign(key, hashes.SHA256()).public_bytes(pem))
+    (tmp_path / "key").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    other, seen_by_other = await serve(empty_bucket)
+
+    async def answer(request):
+        moved = web.Response(status=307, headers={"Location": other})
+        return moved if "moved" in request.path else await empty_bucket(request)
+
+    variables = {"endpoint": (await serve(answer, tls))[0]}
+    with pytest.raises(Unavailable, match="certificate"):
+        await user_with(variables=variables).list("s3://bucket/")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+
+    assert await user_with(variables=variables).list("s3://bucket/") == []
+    with pytest.raises(Unavailable):
+        await user_with(variables=variables).list("s3://moved/")
     assert seen_by_other == []
 
 

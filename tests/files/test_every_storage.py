@@ -19,7 +19,7 @@ def place(request, user_with):
         s3 = request.getfixturevalue("s3")
         user = user_with(environ=s3.environ)
         user.root, user.put, user.get = s3.url(), s3.put, s3.get
-        user.leftovers = lambda: s3.list() + s3.unfinished_uploads("out")
+        user.leftovers = lambda: s3.list() + s3.unfinished_uploads()
         return user
     user = user_with()
     folder = user.project / "data"

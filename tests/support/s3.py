@@ -66,10 +66,13 @@ class Bucket:
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
         return [each["Key"] for page in pages for each in page.get("Contents", [])]
 
-    def unfinished_uploads(self, key):
-        """Asked for no key in particular, MinIO lists those of other buckets too."""
-        found = self.client.list_multipart_uploads(Bucket=self.name, Prefix=key)
-        return [each["Key"] for each in found.get("Uploads", [])]
+    def unfinished_uploads(self):
+        def under(prefix):
+            found = self.client.list_multipart_uploads(Bucket=self.name, Prefix=prefix)
+            return [each["Key"] for each in found.get("Uploads", [])]
+
+        # Asked for no key in particular, MinIO lists those of other buckets too.
+        return [key for candidate in sorted(set(under(""))) for key in under(candidate)]
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ class Network(Protocol):
 
     def check(self, url: str) -> None: ...
 
-    def _proxy_for(self, scheme: str, host: str, port: int | None, /) -> object: ...
+    def proxy_for(self, scheme: str, host: str, port: int | None, /) -> object: ...
 
 
 class Connection(NamedTuple):
@@ -92,7 +92,7 @@ class Host:
             "read_timeout": timedelta(minutes=2),
             "timeout": timedelta(minutes=10),
         }
-        if proxy := self.network._proxy_for(url.scheme, host, port):
+        if proxy := self.network.proxy_for(url.scheme, host, port):
             client |= {"proxy_url": str(proxy), "proxy_excludes": self.variable("no_proxy", "NO_PROXY")}
         elif named_by_definition:
             # obstore resolves names and follows redirects by itself, and its proxy setting is our one hold on both.
