@@ -5,11 +5,9 @@ from calendar import monthrange
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from typing import Literal
 
 from flowmill.core.problem import FlowmillError, nearest
-
-Dialect = Literal["unix", "quartz", "odsl"]
+from flowmill.formats.times import YEARS, Dialect
 
 FIELDS: dict[Dialect, tuple[str, ...]] = {
     "unix": ("minute", "hour", "day", "month", "weekday"),
@@ -29,7 +27,6 @@ NICKNAMES = {
 WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 CYCLES = {"second": range(60), "minute": range(60), "hour": range(24), "day": range(1, 32), "month": range(1, 13)}
-YEARS = range(1970, 2200)
 LONGEST = 1000
 ANY = ("*", "?")
 SPAN = re.compile(r"(?:\*|(\w{1,4})(?:-(\w{1,4}))?)(?:/([1-9]\d{0,3}))?", re.ASCII)

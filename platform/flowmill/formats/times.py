@@ -1,9 +1,13 @@
 """Time zones and moments, as people write them."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Literal
 
 from flowmill.core.problem import FlowmillError, nearest
-from flowmill.formats.cron import YEARS
+
+Dialect = Literal["unix", "quartz", "odsl"]
+"""Of a cron line."""
+YEARS = range(1970, 2200)
 
 
 def parse_zone(name: str) -> tzinfo:

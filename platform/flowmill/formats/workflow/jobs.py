@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Position, Problem
-from flowmill.formats.cron import Dialect, parse_cron
-from flowmill.formats.times import parse_moment, parse_zone
+from flowmill.formats.times import Dialect, parse_moment, parse_zone
 from flowmill.tasks.spec import Spec, spec
 
 Locate = Callable[[Any, str], Position]
@@ -52,6 +51,8 @@ class Job(Spec):
             cause = f"the job {self.name[:60]!r} must have either `cron` or `interval`"
             yield Problem("bad-job", cause, 'write one, such as `interval: 60` or `cron: "0 9 * * *"`', self.at)
         elif self.cron is not None:
+            from flowmill.formats.cron import parse_cron
+
             yield from refusal(at(written, "cron"), parse_cron, self.cron, self.dialect)
         elif not SHORTEST <= (self.interval or 0) <= LONGEST:
             cause = f"`interval` must be from {SHORTEST} seconds to ten years"

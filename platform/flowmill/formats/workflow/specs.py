@@ -143,9 +143,8 @@ class Agent(Runnable):
 
     def problems_at(self, at: Locate) -> Iterable[Problem]:
         yield from super().problems_at(at)
-        yield from refusal(
-            at(self.context, FREQUENCY) if self.context else self.at, frequency_job, self.context, self.at
-        )
+        if FREQUENCY in self.context:
+            yield from refusal(at(self.written["context"], FREQUENCY), frequency_job, self.context, self.at)
 
     def problems(self) -> Iterable[Problem]:
         if not self.workflows:
