@@ -1,6 +1,7 @@
 import pytest
 
 from flowmill import Flowmill, FlowmillError
+from flowmill.app.operations import Operations
 
 
 async def test_the_first_token_is_given_once_and_stored_only_as_a_hash(mill):
@@ -42,3 +43,22 @@ async def test_the_last_admin_stays(mill):
     for change in (mill.users.remove("admin"), mill.users.save("admin", "viewer")):
         with pytest.raises(FlowmillError, match="only admin"):
             await change
+
+
+async def test_the_first_token_raises_nobodys_role(mill):
+    await mill.users.save("admin", "viewer")
+    await mill.users.issue("admin")
+
+    actor = await mill.users.authenticate(await mill.users.first_token())
+
+    assert (actor.role, (await mill.users.get("admin")).role) == ("admin", "viewer")
+
+
+async def test_a_token_goes_with_the_one_that_made_it(mill):
+    await mill.users.save("ops", "runner")
+    leaked, secret = await mill.users.issue("ops")
+    await Operations(mill, await mill.users.authenticate(secret)).users.issue("ops")
+
+    await mill.users.revoke(leaked.id)
+
+    assert await mill.users.tokens() == []

@@ -8,7 +8,7 @@ from flowmill import Flowmill, FlowmillError
 from flowmill.app.operations import Operations
 from flowmill.core.run import run_folder
 from flowmill.stores.runs import RunFilter
-from tests.support.definitions import agent, compute, install, workflow
+from tests.support.definitions import agent, compute, install, task, workflow
 from tests.support.probe import probe
 
 LOOP = probe("b", "$.get('n')", foreach={"name": "n", "value": "[1, 2]"})
@@ -113,6 +113,31 @@ async def test_a_secret_in_a_result_goes_only_to_the_token_that_started_the_run(
     assert run["outputs"]["bucket"] == (await runner.result(run["id"]))["outputs"]["bucket"] == "private-bucket"
     assert (await viewer.result(run["id"]))["outputs"]["bucket"] == "***"
     assert (await runner.get(run["id"]))["outputs"]["bucket"] == "***"
+
+
+async def test_a_limited_token_sees_neither_child_runs_nor_what_tasks_read(mill):
+    await mill.secrets.set("KEY", "a-private-key")
+    login = workflow("login", compute("t", {}), outputs={"header": "$KEY"})
+    await install(mill, login, workflow("shop", task("workflow", "login", outputs={"header": "$['header']"})))
+    runs = await acting(mill, "runner", workflows=["shop"])
+    run = await runs.start("shop")
+    (child,) = await mill.runs.find(RunFilter(parent=run["id"]))
+
+    assert [(each["state"], each["outputs"]) for each in await runs.tasks(run["id"])] == [("success", {})]
+    assert [each["id"] for each in (await runs.list(children=True))["runs"]] == [run["id"]]
+    with pytest.raises(FlowmillError, match="unknown-run"):
+        await runs.get(child.id, whole=True)
+
+
+async def test_a_runner_cannot_replay_its_way_to_a_secret_that_another_sent(mill):
+    await mill.secrets.set("KEY", "a-private-key")
+    await install(mill, workflow("echo", compute("t", {}), outputs=["text"]))
+    run = await (await acting(mill, "admin")).start("echo", {"text": "a-private-key"})
+    runner = await acting(mill, "runner")
+
+    assert (await runner.get(run["id"]))["inputs"] == {"text": "***"}
+    with pytest.raises(FlowmillError, match="role-too-low"):
+        await runner.replay(run["id"])
 
 
 async def test_pruning_removes_whole_families_and_spares_what_is_unfinished(mill, runs, outside, monkeypatch):

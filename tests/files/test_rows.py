@@ -78,7 +78,7 @@ def test_an_empty_file_has_no_rows(name, data):
 
 
 def test_a_text_file_is_one_row_and_a_given_format_beats_the_name():
-    assert values("\ufeffa\r\nb", "d/F.MD") == [{"text": "a\nb", "file": "d/F.MD"}]
+    assert values("\ufeffa\r\nb", "d/F.MD") == [{"text": "a\nb", "file": "F.MD"}]
     assert values(b"a\ncaf\xe9", "f.txt") == ["f.txt:2"]
     assert values("a\nb", "f.txt", format="csv") == [{"a": "b"}]
 

@@ -30,7 +30,7 @@ class Network:
         self._environ = settings.environ
         self._session: ClientSession | None = None
         self._resolver: AbstractResolver | None = None
-        self._proxy_for = lru_cache(maxsize=1024)(self._find_proxy)
+        self.proxy_for = lru_cache(maxsize=1024)(self._find_proxy)
 
     def session(self) -> ClientSession:
         """The shared pool. It guards every request and redirect, keeps no cookies, and sets no timeout of its own."""
@@ -68,7 +68,7 @@ class Network:
     async def _route(self, request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
         host = request.url.raw_host or ""
         _check_host(host)
-        if proxy := self._proxy_for(request.url.scheme, host, request.url.port):
+        if proxy := self.proxy_for(request.url.scheme, host, request.url.port):
             request.update_proxy(proxy, None, None)
         return await send(request)
 

@@ -13,6 +13,7 @@ SHORTEST = 4
 """Shorter secrets, such as `1` or `eu`, would be found in everything. They are masked only as whole values."""
 SEALED = b"\xc1"
 """Starts an encrypted entry. The codec never writes this byte first."""
+FEW = 2
 PURPOSE = "a run's record"
 ESCAPES = {" ": "+", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
@@ -73,6 +74,11 @@ class Redactor:
     def mask(self, text: str) -> str:
         return MASK if text in self._secrets else self._mask_bytes(_bytes(text)).decode(errors="surrogatepass")
 
+    def is_in(self, value: Any) -> bool:
+        """Whether a plain value holds a secret. Much quicker than `masked`."""
+        data = encode(value)
+        return any(each.is_in(data) for each in self._guarded)
+
     def masked(self, value: Any) -> Any:
         """A plain value, fit to be shown."""
         if not self._secrets:
@@ -81,6 +87,8 @@ class Redactor:
             return self.mask(value)
         if isinstance(value, bytes):
             return self._mask_bytes(value)
+        if isinstance(value, dict | list) and len(value) > FEW and not self.is_in(value):
+            return value
         if isinstance(value, dict):
             return {self.masked(key): self.masked(item) for key, item in value.items()}
         if type(value) in (list, tuple, set, frozenset):

@@ -58,6 +58,11 @@ class Secrets:
         if not data or len(data) > MAX_BYTES:
             raise FlowmillError("bad-secret", f"a secret takes 1 to {MAX_BYTES:,} bytes, and this has {len(data):,}")
         await self._vault.put(name, self._cipher.encrypt(data, f"the secret {name}"))
+        self.redactor.guard(value)
+
+    async def guard_all(self) -> None:
+        """Mask and seal every secret, and not only those that this process's runs have read."""
+        await self.values(name for name, _ in await self.names())
 
     async def delete(self, name: str) -> None:
         if not await self._store.commit(self._vault.deleting(name)):

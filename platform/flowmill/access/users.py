@@ -37,6 +37,8 @@ class Token(NamedTuple):
     created: float
     expires: float | None
     bucket: str | None = None
+    maker: str | None = None
+    """The token that it was made with and goes with, so that a leaked one cannot outlive itself."""
 
 
 class Users:
@@ -67,11 +69,14 @@ class Users:
         raise Unauthenticated("bad-token", cause, fix)
 
     async def first_token(self) -> str | None:
-        """For a server that nobody could use yet, makes the user `admin` and a token."""
-        if self._environment_hash or await self._tokens.items():
+        """For a server that nobody could administer yet, makes an admin's token, and the admin if there is none."""
+        roles = {user.name: user.role for user in await self.all()}
+        admins = [name for name, role in roles.items() if role == "admin"]
+        if self._environment_hash or any(token.user in admins for token in await self.tokens()):
             return None
-        await self.save(ADMIN, "admin")
-        return (await self.issue(ADMIN, "first start"))[1]
+        if not admins:
+            admins = [(await self.save(f"{ADMIN}-{new_id()[-6:]}" if ADMIN in roles else ADMIN, "admin")).name]
+        return (await self.issue(admins[0], "first start"))[1]
 
     async def all(self) -> list[User]:
         return [User(*decode(stored)) for stored in (await self._users.items()).values()]
@@ -108,11 +113,12 @@ class Users:
         workflows: list[str] | None = None,
         days: float | None = None,
         bucket: str | None = None,
+        maker: str | None = None,
     ) -> tuple[Token, str]:
         """The token, and its secret, which cannot be had again."""
         now, secret = time.time(), f"fm_{os.urandom(24).hex()}"
         expires, bucket = days and now + days * 86400, None if bucket is None else _bucket_url(bucket)
-        token = Token(new_id(), (await self.get(user)).name, label, role, workflows, now, expires, bucket)
+        token = Token(new_id(), (await self.get(user)).name, label, role, workflows, now, expires, bucket, maker)
         await self._tokens.put(_hash(secret), encode(list(token)))
         return token, secret
 
@@ -121,11 +127,16 @@ class Users:
         return sorted((await self._by_hash()).values(), key=lambda token: token.created)
 
     async def revoke(self, token_id: str) -> None:
-        for key, token in (await self._by_hash()).items():
-            if token.id == token_id:
-                await self._store.commit(self._tokens.deleting(key))
-                return
-        raise NotFound("unknown-token", f"there is no token {token_id[:60]!r}", "`flowmill users tokens` lists them")
+        """With the tokens that depend on it."""
+        tokens = await self._by_hash()
+        if all(token.id != token_id for token in tokens.values()):
+            fix = "`flowmill users tokens` lists them"
+            raise NotFound("unknown-token", f"there is no token {token_id[:60]!r}", fix)
+        gone = [token_id]
+        for each in gone:  # grows as it is walked
+            gone += [token.id for token in tokens.values() if token.maker == each]
+        writes = [self._tokens.deleting(key) for key, token in tokens.items() if token.id in gone]
+        await self._store.commit(self._store.together(*writes))
 
     async def _find(self, name: str) -> User | None:
         stored = await self._users.get(name)

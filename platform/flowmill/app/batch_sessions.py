@@ -60,7 +60,7 @@ class SessionJobs:
             places, inherited = {"from": rows}, {}
         self._check_routed(work["model"], embeds="embed" in work)
         await self._mill.refresh()
-        RunOperations(self._mill, self._actor)._check_room()
+        RunOperations(self._mill, self._actor).check_room()
         inputs = checked(work | places)
         return await self._mill.engine.start("workflow", BATCH_WORKFLOW, inputs, self._origin, run_id, inherited)
 

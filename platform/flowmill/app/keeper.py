@@ -19,6 +19,7 @@ class Keeper:
         self._mill = mill
         self._problems: set[Problem] = set()
         self._found_at_start: set[str] = set()
+        self._settings_files = self._read_settings_files()
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
@@ -26,7 +27,7 @@ class Keeper:
         mill = self._mill
         mill.serving = True
         self._found_at_start = {run.id for run in await mill.runs.unfinished()}
-        chores = [(self._follow_files, 0.5), (self._adopt, 2.0), (self._expire, 60.0)]
+        chores = [(self._follow_files, 0.5), (self._adopt, 2.0), (mill.secrets.guard_all, 2.0), (self._expire, 60.0)]
         await _safely(self._follow_files)
         await _safely(self._adopt)
         tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
@@ -46,6 +47,14 @@ class Keeper:
             if problem not in self._problems:
                 log.warning("%s", problem)
         self._problems = set(problems)
+        if (files := self._read_settings_files()) != self._settings_files:
+            self._settings_files = files
+            log.warning("flowmill.yml or .env has changed. Restart the server for that to take effect")
+
+    def _read_settings_files(self) -> list[bytes]:
+        project = self._mill.settings.project
+        files = [project / name for name in ("flowmill.yml", ".env")] if project else []
+        return [file.read_bytes() for file in files if file.is_file()]
 
     async def _adopt(self) -> None:
         # A run that someone stops with Ctrl-C beside a running server is not to go on behind their back.

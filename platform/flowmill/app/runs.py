@@ -66,10 +66,17 @@ class Runs:
     async def logs(self, run_id: str) -> list[LogLine]:
         """The lines of the run and of its children, by time."""
         run = await self.locate(run_id)
-        lines = await self._store.logs(run.id)
-        for child in await self._store.find(RunFilter(parent=run.id), limit=2**31):
+        return sorted([*await self._store.logs(run.id), *await self.children_logs(run.id)], key=lambda line: line.time)
+
+    async def children_logs(self, run_id: str) -> list[LogLine]:
+        lines = []
+        for child in reversed(await self._store.find(RunFilter(parent=run_id), limit=2**31)):
             lines += [line._replace(path=f"{child.name}/{line.path}") for line in await self.logs(child.id)]
-        return sorted(lines, key=lambda line: line.time)
+        return lines
+
+    async def holds_secrets(self, run: Run) -> bool:
+        journal = await records.load(self._store, self._redactor, run.id, await self._store.entries(run.id))
+        return self._redactor.is_in([records.plain(record) for record in journal])
 
     async def cancel(self, run_id: str) -> Run:
         """Stop a run in this or any other process. Raises `Conflict` if it had finished."""

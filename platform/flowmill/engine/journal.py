@@ -156,12 +156,14 @@ class Journal:
         if self.failure is not None:
             return
         runs = self._store.runs
-        if self._new:
+        if created := self._new:
             write = runs.creating(self._run, self._entries, self._logs)
         else:
             write = runs.appending(self._run, self._entries, self._logs, update=self._changed)
         self._entries, self._logs, self._new, self._changed = [], [], False, False
         write.needs = self._ahead
+        if created:  # if the id is taken, what follows would land in another process's run
+            self._ahead, self._last_write = write, self._appended
         self._track(self._store.commit(write))
 
     def _track(self, sent: "asyncio.Future[Any]") -> None:

@@ -51,6 +51,8 @@ class Reader:
             items = [self.read(get_args(hint)[0], Slot(value, index, label)) for index in range(len(value))]
             return BAD if any(item is BAD for item in items) else items
         if origin is dict and isinstance(value, dict):
+            if get_args(hint)[1] is Any:
+                return value  # the very map, whose keys have positions
             entries = {key: self.read(get_args(hint)[1], Slot(value, key, f"`{key}`")) for key in value}
             return BAD if any(entry is BAD for entry in entries.values()) else entries
         if _is_spec(hint) and isinstance(value, dict):
@@ -140,13 +142,14 @@ class Reader:
         if any(value is BAD for value in values.values()):
             return BAD
         result = cls(at=at, written=mapping, **values)
-        self.problems += result.problems()
+        self.problems += result.problems_at(self._yaml.at)
         return result
 
     def _unknown_key(self, cls: Any, mapping: Any, key: str) -> None:
         if key not in cls.inert:
             fix = nearest(key, {_spelling(field.name) for field in _keys(cls).values()}, "remove it")
-            self._warn("unknown-key", f"`{key[:60]}` means nothing here", fix, self._yaml.key_at(mapping, key))
+            report = self._refuse if cls.closed else self._warn
+            report("unknown-key", f"`{key[:60]}` means nothing here", fix, self._yaml.key_at(mapping, key))
 
     def _wrong_type(self, wanted: Any, slot: Slot) -> Any:
         words = " or ".join(WORDS.get(get_origin(hint) or hint, "a map") for hint in wanted)

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
 from flowmill import server
@@ -37,10 +38,15 @@ def create_app(mill: Flowmill) -> FastAPI:
     spoken = protocols()
     for protocol in spoken:
         app.include_router(protocol.router)
+    app.add_route("/", _to_docs, include_in_schema=False)
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _pass_to_guard)
     app.add_middleware(Guard, mill=mill, protocols=spoken)
     return app
+
+
+async def _to_docs(request: Request) -> RedirectResponse:
+    return RedirectResponse("/api/docs")
 
 
 async def _pass_to_guard(request: Request, error: Exception) -> NoReturn:

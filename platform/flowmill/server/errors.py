@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from json import JSONDecodeError
 
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
@@ -35,6 +36,8 @@ def error_response(protocol: Protocol, error: Exception) -> Response:
 def explain(protocol: Protocol, error: Exception) -> tuple[int, Sequence[Problem]]:
     if isinstance(error, HTTPException) and isinstance(error.__cause__, FlowmillError):
         error = error.__cause__  # raised while FastAPI read the body
+    if isinstance(unread := error.__cause__, JSONDecodeError | UnicodeDecodeError):
+        return protocol.invalid_status, [Problem("bad-json", f"the body is not JSON: {unread}", "send JSON, as UTF-8")]
     if isinstance(error, Invalid):
         return protocol.invalid_status, sorted(error.problems, key=lambda problem: problem.severity != "error")
     if isinstance(error, FlowmillError):

@@ -20,7 +20,7 @@ class Guard:
         self._mill = mill
         self._most = mill.settings.max_request_mb * 2**20
         self._protocols = protocols
-        self._public = {path for protocol in protocols for path in protocol.public}
+        self._public = {"/", *(path for protocol in protocols for path in protocol.public)}
         self._public_folders = tuple(path for path in self._public if path.endswith("/") and path != "/")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

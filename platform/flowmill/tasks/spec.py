@@ -5,7 +5,7 @@ required. Annotations may be `str`, `bool`, `int`, `float`, `Any`, a `Literal`, 
 `dict[str, ...]`, another `Spec`, or one of the expression types here.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
@@ -50,6 +50,8 @@ class Spec:
     """Other names for keys -> the field's name."""
     inert: ClassVar[tuple[str, ...]] = ()
     """Keys that are accepted and have no effect."""
+    closed: ClassVar[bool] = False
+    """Whether an unknown key is an error even in a lenient install, because ignoring it could do harm."""
 
     at: Position = Position("")
     written: Values = field(default_factory=dict)
@@ -63,6 +65,10 @@ class Spec:
     def problems(self) -> Iterable[Problem]:
         """Mistakes that the annotations cannot express."""
         return ()
+
+    def problems_at(self, at: Callable[[Any, str], Position]) -> Iterable[Problem]:
+        """`problems`, for a spec that places each at its own key: `at` takes a map from `written` and a key."""
+        return self.problems()
 
 
 @spec

@@ -24,6 +24,7 @@ KINDS = ("workflow", "agent", "connector", "mapping", "prompt")
 # "token": any token will do. "own": a limited token sees only what is its own. "run": a token that may run the name.
 # "steer": both of those. A role: that role, on a token that is not limited. Then a body that is valid.
 NEEDS = {
+    "GET /": ("redirect",),
     **dict.fromkeys(["GET /api/health", "GET /api/ready", "GET /api/openapi.json", "GET /api/docs"], ("nothing",)),
     "GET /api/docs/{asset}": ("nothing",),
     "GET /api/me": ("token",),
@@ -102,7 +103,7 @@ NEEDS = {
     "POST /templates/git": ("editor", [REPOSITORY]),
     "POST /templates/directories/git": ("editor", REPOSITORY),
 }
-OPEN = {"nothing": 200, "its id": 404}
+OPEN = {"redirect": 307, "nothing": 200, "its id": 404}
 REFUSED = {
     "viewer": {"limited"},
     "run": {"limited", "viewer"},
@@ -127,7 +128,7 @@ async def call(server, route, token, run_id="0" * 24):
     path = re.sub(r"{\w+}", "double", path.replace("{run_id}", run_id).replace("{asset}", "start.js"))
     _, body = (*NEEDS[route], None)[:2]
     sent = {"files": {"file": ("a.zip", zipped({}))}} if body == "zip" else {"json": body}
-    request = server.http.build_request(method, path + "?name=double" * path.endswith("/files"), **sent)
+    request = server.http.build_request(method, path + "?name=double" * (route == "POST /api/files"), **sent)
     del request.headers["authorization"]
     request.headers.update(bearer(token) if token else {})
     return await server.http.send(request)
@@ -145,7 +146,7 @@ async def test_only_the_public_routes_answer_without_a_valid_token(server):
     for route, (needs, *_) in NEEDS.items():
         for token in (None, "fm_unknown", revoked):
             assert (await call(server, route, token)).status_code == OPEN.get(needs, 401), route
-    public = {path for protocol in protocols() for path in protocol.public}
+    public = {"/"} | {path for protocol in protocols() for path in protocol.public}
     assert public == {re.sub("{.*", "", route.split()[1]) for route, (needs, *_) in NEEDS.items() if needs in OPEN}
 
 

@@ -113,7 +113,8 @@ async def test_a_secret_in_a_url_is_in_no_response(server, api, status):
 
     answers.append(await start(server, "fetch"))
     run = answers[-1].json()["id"]
-    paths = [f"/api/runs/{run}{part}?whole=true" for part in ("", "/result", "/events", "/tasks", "/logs", "/files")]
+    paths = [f"/api/runs/{run}{part}" for part in ("?whole=true", "/tasks?whole=true")]
+    paths += [f"/api/runs/{run}/{part}" for part in ("result", "events", "logs", "files")]
     paths += [f"/api/{part}" for part in ("runs", "logs", "secrets", "metrics", "definitions/fetch", "diff/site")]
     for headers in ({}, bearer(await server.token("viewer"))):
         for path in [*paths, f"/execution/agent-run/{run}"]:

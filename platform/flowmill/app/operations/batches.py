@@ -123,7 +123,7 @@ class BatchOperations(Subject):
         self._actor.require_run(BATCH_WORKFLOW)
         options = checked(batch)
         await self._mill.refresh()
-        self._runs._check_room()
+        self._runs.check_room()
         return options
 
     async def _run_id(self, options: Json, *, again: bool = False) -> str:

@@ -13,11 +13,10 @@ from flowmill.app.operations import Subject
 from flowmill.app.reports import describe_run, list_runs
 from flowmill.app.views import Json, LogView, RunDetail, RunView, TaskView, log_view, task_view
 from flowmill.core.caller import Level
-from flowmill.core.codec import encode
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
 from flowmill.core.problem import Conflict, Overloaded, Unavailable
-from flowmill.core.run import Event, Run, State
+from flowmill.core.run import Event, Record, Run, State
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import unknown_run
 from flowmill.stores.runs import LogFilter, RunFilter
@@ -77,7 +76,8 @@ class RunOperations(Subject):
         if idempotency_key is None:
             return await self._answer(await self.begin(name, inputs or {}, kind=kind), wait)
         self._actor.require_run(name)
-        run_id = derived_id(self._actor.origin.user, idempotency_key)
+        user, token = self._actor.origin
+        run_id = derived_id(user, "" if self._actor.workflows is None else token, idempotency_key)
         if run_id not in self._mill.engine.active and not await self._mill.store.runs.get(run_id):
             try:
                 return await self._answer(await self.begin(name, inputs or {}, kind=kind, run_id=run_id), wait)
@@ -85,7 +85,7 @@ class RunOperations(Subject):
                 if conflict.code != "run-exists":
                     raise
         run = await self._mill.engine.with_values(await self._mill.runs.locate(run_id))
-        if run.name != name or encode(run.inputs) != encode(inputs or {}) or not self._actor.may_see(run):
+        if run.name != name or run.inputs != (inputs or {}) or not self._actor.may_see(run):
             raise Conflict("key-reused", "this idempotency key was sent with another request", "use a new key")
         return await (self.result(run_id) if wait else self.get(run_id))
 
@@ -96,7 +96,7 @@ class RunOperations(Subject):
         """
         self._actor.require_run(name)
         await self._mill.refresh()
-        self._check_room()
+        self.check_room()
         return await self._mill.engine.start(kind, name, inputs, self._actor.origin, run_id)
 
     async def result(self, run_id: str) -> RunDetail:
@@ -114,7 +114,7 @@ class RunOperations(Subject):
         """Unless `whole`, a value of 32 KB or more is shown as a note of its size, and secrets are always masked."""
         found = await self.locate(run_id)
         run = await self._mill.runs.get(found.id, whole=whole)
-        if whole and run.origin.token and run.origin == self._actor.origin:
+        if whole and run.origin.token and run.origin == self._actor.origin and run.parent is None:
             run.outputs = (await self._mill.engine.with_values(found)).outputs
         return await describe_run(self._mill, run)
 
@@ -139,7 +139,7 @@ class RunOperations(Subject):
 
     async def tasks(self, run_id: str, *, whole: bool = False) -> builtins.list[TaskView]:
         run = await self.locate(run_id)
-        return [task_view(record) for record in await self._mill.runs.tasks(run.id, whole=whole)]
+        return [self._task_view(record) for record in await self._mill.runs.tasks(run.id, whole=whole)]
 
     async def logs(self, run_id: str) -> builtins.list[LogView]:
         return [log_view(line) for line in await self._mill.runs.logs((await self.locate(run_id)).id)]
@@ -160,7 +160,7 @@ class RunOperations(Subject):
         return LogPage(lines=lines, next=found[limit - 1].number if len(found) > limit else None)
 
     async def follow(self, run_id: str) -> AsyncIterator[EventView]:
-        """The run's tasks and log from its start, as they are committed, and last the run itself.
+        """The run's tasks and log from its start, as they are committed, then its children's log and the run.
 
         Text and progress are not stored, so they come only from now on and only from this process's runs.
         """
@@ -173,7 +173,7 @@ class RunOperations(Subject):
                 new_entries, new_lines = await store.entries(run.id, entries), await store.logs(run.id, lines)
                 entries, lines = entries + len(new_entries), lines + len(new_lines)
                 for record in await self._mill.runs.read_tasks(run, new_entries):
-                    yield EventView(type="task", task=task_view(record))
+                    yield EventView(type="task", task=self._task_view(record))
                 for line in new_lines:
                     yield EventView(type="log", log=log_view(line))
                 if run.state.finished:
@@ -183,6 +183,8 @@ class RunOperations(Subject):
                         yield view
                 elif not (await self.locate(run.id)).state.finished:
                     await self._pause()
+        for line in await self._mill.runs.children_logs(run.id):
+            yield EventView(type="log", log=log_view(line))
         yield EventView(type="run", run=await self.get(run.id, whole=True))
 
     async def cancel(self, run_id: str) -> RunDetail:
@@ -193,7 +195,7 @@ class RunOperations(Subject):
     async def resume(self, run_id: str, *, latest: bool = False, fresh: bool = False, wait: bool = True) -> RunDetail:
         run = await self._steerable(run_id)
         await self._mill.refresh()
-        self._check_room()
+        self.check_room()
         return await self._answer(await self._mill.engine.resume(run.id, latest=latest, fresh=fresh), wait)
 
     async def replay(
@@ -201,8 +203,11 @@ class RunOperations(Subject):
     ) -> RunDetail:
         """A new run on the same inputs. With `task`, what came before that task is taken over and not run again."""
         run = await self._steerable(run_id)
+        # The new run's outputs are the actor's to see unmasked, and could repeat what the old one was given.
+        if (run.parent or run.origin != self._actor.origin) and await self._mill.runs.holds_secrets(run):
+            self._actor.require("editor")
         await self._mill.refresh()
-        self._check_room()
+        self.check_room()
         return await self._answer(await self._mill.engine.replay(run.id, task, self._actor.origin, latest=latest), wait)
 
     async def prune(self, *, days: float, keep: int = 0) -> int:
@@ -215,12 +220,19 @@ class RunOperations(Subject):
         if self._actor.workflows is not None and len(run_id) != 24:
             raise unknown_run(run_id[:60])  # or a prefix would tell which ids exist
         run = await self._mill.runs.locate(run_id)
-        if not self._actor.may_see(run):
+        if not self._actor.may_see(run) or (run.parent and self._actor.workflows is not None):
             raise unknown_run(run_id)
         return run
 
     def visible(self, where: RunFilter) -> RunFilter:
-        return where if self._actor.workflows is None else replace(where, token=self._actor.origin.token)
+        if self._actor.workflows is None:
+            return where
+        return replace(where, token=self._actor.origin.token, children=False, parent=None)
+
+    def _task_view(self, record: Record) -> TaskView:
+        """A limited token is given to outsiders. It sees how far its run has got, but no prompts or documents."""
+        is_limited = self._actor.workflows is not None
+        return task_view(replace(record, inputs=None, outputs=None, details=None) if is_limited else record)
 
     async def _steerable(self, run_id: str) -> Run:
         if self._actor.workflows is None:
@@ -246,7 +258,7 @@ class RunOperations(Subject):
             views.append(EventView(type="progress", progress=cast(ProgressView, latest._asdict())))
         return views
 
-    def _check_room(self) -> None:
+    def check_room(self) -> None:
         gate = self._mill.engine.gate
         if gate.draining:
             raise _shutting_down()

@@ -100,7 +100,10 @@ class UserOperations(Subject):
             role = role or actor.role
         elif user == ADMIN and all(each.name != ADMIN for each in await users.all()):
             await users.save(ADMIN, "admin")  # the operator and FLOWMILL_API_KEY act without a stored user
-        token, secret = await users.issue(user, label, role=role, workflows=workflows, days=days, bucket=bucket)
+        maker = None if actor.has("admin") else actor.origin.token
+        token, secret = await users.issue(
+            user, label, role=role, workflows=workflows, days=days, bucket=bucket, maker=maker
+        )
         return {**_token_view(token), "secret": secret}
 
     async def revoke(self, token_id: str) -> None:

@@ -17,4 +17,4 @@ def read(opened: Opened) -> Iterator[Row]:
         line = next((number for number, piece in enumerate(pieces, 1) if fault_in(piece)), 1)
         yield fault.row(opened.name, line, text)
     elif text.strip():
-        yield Row({"text": text, "file": opened.name}, 1)
+        yield Row({"text": text, "file": opened.name.rpartition("/")[2]}, 1)

@@ -54,7 +54,7 @@ def spec_of(definition: Definition) -> Named:
 
 def references(definition: Definition) -> list[Reference]:
     found = spec_of(definition)
-    return found.references() if isinstance(found, Runnable) else []
+    return [*found.references(), *found.job_targets()] if isinstance(found, Runnable) else []
 
 
 def secret_names(value: Any) -> Iterator[str]:

@@ -5,11 +5,12 @@ from functools import wraps
 from typing import Annotated, Any, TypedDict
 
 from fastapi import APIRouter, Query, Request, Response, params
+from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict
 
 from flowmill.app.views import ProblemView, problem_view
-from flowmill.core.problem import Problem
+from flowmill.core.problem import Invalid, Problem, nearest
 from flowmill.server.protocol import Json
 
 LARGEST = 2**53 - 1
@@ -53,16 +54,26 @@ class PlainRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        if self.body_field is None or isinstance(self.body_field.field_info, params.Form):
-            return handle
+        takes_json = self.body_field is not None and not isinstance(self.body_field.field_info, params.Form)
+        known = _query_keys(self.dependant)
 
-        async def as_json(request: Request) -> Response:
-            # `curl -d` calls its body a form. No browser sends a token by itself, so the type guards nothing here.
-            headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
-            request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+        async def checked(request: Request) -> Response:
+            # A mistyped filter must not pass for no filter.
+            for key in request.query_params.keys() - known:
+                fix = nearest(key, known, "remove it")
+                raise Invalid([Problem("bad-field", f"query.{key[:60]}: this route has no such parameter", fix)])
+            if takes_json:
+                # `curl -d` calls its body a form. No browser sends a token by itself, so the type guards nothing here.
+                headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+                request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
             return await handle(Request(request.scope, request.receive))
 
-        return as_json
+        return checked
+
+
+def _query_keys(dependant: Dependant) -> set[str]:
+    own = {parameter.alias for parameter in dependant.query_params}
+    return own.union(*map(_query_keys, dependant.dependencies))
 
 
 def subject(tag: str) -> APIRouter:

@@ -1,5 +1,6 @@
 """Failures in OpenAI's shape."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -37,7 +38,7 @@ def error_body(status: int, problems: Sequence[Problem]) -> Values:
     first = problems[0]
     named = _PARAMETER.match(first.cause) if first.code in ("invalid-value", "unsupported-parameter") else None
     error = {
-        "message": "\n".join(f"{each.cause}; {each.fix}" if each.fix else each.cause for each in problems),
+        "message": "\n".join(map(_message, problems)),
         "type": TYPES.get(status, "invalid_request_error" if status < 500 else "server_error"),
         "param": named and named[1],
         # A run can also fail for lack of a workflow that it calls.
@@ -50,6 +51,11 @@ def failure_of(run: Run) -> tuple[int, Problem]:
     """For a run that did not end well."""
     problem = run.error or Problem("run-cancelled", f"run {run.id} was cancelled")
     return STATUSES.get(problem.code, 500), problem
+
+
+def _message(problem: Problem) -> str:
+    where = f"{os.path.basename(problem.at.file)}:{problem.at.line}: " if problem.at else ""
+    return where + (f"{problem.cause}; {problem.fix}" if problem.fix else problem.cause)
 
 
 def _code(problem: Problem) -> str:

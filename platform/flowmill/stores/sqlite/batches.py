@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
+from flowmill.core.ids import derived_id
 from flowmill.core.jsontext import to_json
 from flowmill.stores.batches import Claim, Mark, Spare, Status, StoredRow
 from flowmill.stores.sqlite.database import Database
@@ -27,7 +28,8 @@ SCHEMA = [
     """CREATE TABLE batch_claims (record TEXT, url TEXT, version TEXT, job TEXT, is_open INTEGER NOT NULL, body BLOB,
         PRIMARY KEY (record, url, version))""",
     "CREATE INDEX batch_claims_by_job ON batch_claims (job) WHERE job NOT NULL",
-    "CREATE TABLE batch_results (url TEXT PRIMARY KEY, job TEXT NOT NULL) WITHOUT ROWID",
+    # By a hash of the URL, which may hold a token.
+    "CREATE TABLE batch_results (file TEXT PRIMARY KEY, job TEXT NOT NULL) WITHOUT ROWID",
 ]
 DOOMED = "SELECT number FROM batch_jobs WHERE run IN doomed"
 EXPIRE = [
@@ -189,11 +191,11 @@ class SqliteBatches:
 
     def reserving(self, url: str, job: str) -> Write[bool]:
         query = "INSERT INTO batch_results VALUES (?1, ?2) ON CONFLICT DO UPDATE SET job = ?2 WHERE job = ?2"
-        return Write(lambda db: db.execute(query, (url, job)).rowcount > 0)
+        return Write(lambda db: db.execute(query, (derived_id(url), job)).rowcount > 0)
 
     async def reserved(self, urls: Sequence[str]) -> set[str]:
-        query = "SELECT url FROM batch_results WHERE url IN (SELECT value FROM json_each(?))"
-        return await self._database.read(lambda db: {url for (url,) in db.execute(query, (to_json(urls).decode(),))})
+        query = "SELECT 1 FROM batch_results WHERE file = ?"
+        return await self._database.read(lambda db: {u for u in urls if db.execute(query, (derived_id(u),)).fetchall()})
 
 
 def _executing(query: str, *values: Any) -> Write[None]:
