@@ -8,18 +8,19 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 from statistics import median, quantiles
 
 from benchmarks.harness import FLOWMILL, Bench, expect, provider, workspace
 from benchmarks.report import Goal, Row
-from benchmarks.servers import flowmill_server
+from benchmarks.servers import Server, flowmill_server
 from flowmill import Flowmill
 from flowmill.stores.runs import RunFilter
 
 AGENTS = 1000
-WARM_UP, SECONDS, WIND_DOWN = 5, 20, 2
+WARM_UP, SECONDS, CATCH_UP = 5, 20, 60
 PROMPT_MS = 100
 AGENT = {
     "status": "active",
@@ -43,12 +44,23 @@ def _delays(agents: int) -> list[float]:
     with provider() as mock, workspace() as folder:
         for number in range(agents):
             (folder / f"agent-{number}.yml").write_text(json.dumps({"agent": {"name": f"agent-{number}", **AGENT}}))
-        with flowmill_server(folder, mock) as (_, process):
+        with flowmill_server(folder, mock) as (server, process):
             first = round((time.time() + WARM_UP) * 1000)
-            time.sleep(WARM_UP + SECONDS + WIND_DOWN)
+            time.sleep(WARM_UP + SECONDS + 1)
+            _await_late_runs(server, first / 1000 + SECONDS)
             process.child.terminate()
             process.child.wait()
         return asyncio.run(_checked(folder, agents, range(first, first + SECONDS * 1000)))
+
+
+def _await_late_runs(server: Server, end: float) -> None:
+    """So that on a busy machine a slot that is late is not taken for one that was dropped."""
+    with server.connect() as connection:
+        while time.time() < end + CATCH_UP:
+            latest = [each["last"] for each in server.call(connection, "/api/schedules")["schedules"]]
+            if all(last and datetime.fromisoformat(last["last"]).timestamp() >= end for last in latest):
+                return
+            time.sleep(5)
 
 
 async def _checked(folder: Path, agents: int, window: range) -> list[float]:

@@ -41,7 +41,7 @@ class Mark:
     fired: list[int] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     run: str = ""
-    """The last run that it started."""
+    """The last run that it started, until that is known to have ended."""
     problem: Problem | None = None
     """Why the last slot could not start."""
 

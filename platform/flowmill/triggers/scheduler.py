@@ -153,7 +153,7 @@ class Scheduler:
         while heap and heap[0][0] <= now:
             due, key = heappop(heap)
             track = self._tracks[key]
-            track.advance(now, self._awake, busy=await starter.is_unfinished(track.mark.run))
+            track.advance(now, self._awake, busy=await starter.is_busy(track))
             if track.due is not None:
                 heappush(heap, (track.due, key))
             starter.changed.add(track)

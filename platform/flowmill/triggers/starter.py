@@ -51,7 +51,13 @@ class Starter:
         self._waiting.clear()
         self._behind.clear()
 
-    async def is_unfinished(self, run_id: str) -> bool:
+    async def is_busy(self, track: Track) -> bool:
+        """Whether its last run is unfinished. One that has ended is forgotten, and so not looked up again."""
+        if not await self._is_unfinished(track.mark.run):
+            track.mark.run = ""
+        return bool(track.mark.run)
+
+    async def _is_unfinished(self, run_id: str) -> bool:
         if active := self._engine.active.get(run_id):
             return not active.task.done()
         run = await self._runs.get(run_id) if run_id else None
@@ -84,7 +90,7 @@ class Starter:
                 return None
             ahead.append(track.backfill_run)
         for run_id in ahead:
-            if await self.is_unfinished(run_id):
+            if await self._is_unfinished(run_id):
                 self._behind[run_id] = track
                 return None
         return (track.mark.owed or track.backfill)[0]

@@ -4,9 +4,7 @@ import builtins
 from itertools import islice
 from typing import Literal, TypedDict
 
-from flowmill.access.rights import Actor
 from flowmill.app.catalog import RUNNABLE
-from flowmill.app.mill import Flowmill
 from flowmill.app.operations import Subject
 from flowmill.app.views import ProblemView, iso_time, problem_view
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, TooLarge, nearest
@@ -75,11 +73,6 @@ class BackfillView(TypedDict):
 class ScheduleOperations(Subject):
     """A schedule's name is `OWNER/JOB`. The owner's name alone means all its jobs. `KIND:` may stand before either."""
 
-    def __init__(self, mill: Flowmill, actor: Actor) -> None:
-        super().__init__(mill, actor)
-        self._ledger = Ledger(mill.store)
-        self._now = Clock().now
-
     async def list(self) -> ScheduleList:
         self._actor.require("viewer")
         return await self._listing(await self._all())
@@ -93,7 +86,7 @@ class ScheduleOperations(Subject):
         if owed := mark.owed:
             history.append(_slots_view(owed[0], owed[-1], len(owed), "waiting"))
         history.sort(key=lambda slots: slots["last"], reverse=True)
-        upcoming = islice(schedule.timetable.slots(max(self._now(), mark.cursor)), UPCOMING if view["next"] else 0)
+        upcoming = islice(schedule.timetable.slots(max(Clock().now(), mark.cursor)), UPCOMING if view["next"] else 0)
         return ScheduleDetail(**view, upcoming=[*map(_iso, upcoming)], history=history, firing=listing["firing"])
 
     async def pause(self, name: str) -> ScheduleList:
@@ -110,7 +103,7 @@ class ScheduleOperations(Subject):
         overrides: tuple[Off, ...] = found[0].off
         if key != found[0].key:
             overrides = ("inactive",) if any("inactive" in each.off for each in found) else ()
-        switch = Switch(overrides=overrides, since=self._now())
+        switch = Switch(overrides=overrides, since=Clock().now())
         if any(switch_of(each, switches).holds_back(each) not in (None, switch.holds_back(each)) for each in found):
             # A job that is on already stays as it is, with whatever it missed.
             kept = {each.key: old for each in found if not (old := switch_of(each, switches)).holds_back(each)}
@@ -123,7 +116,7 @@ class ScheduleOperations(Subject):
         Both are included, are dates or times in the schedule's zone, and stop at the present.
         """
         self._actor.require("runner")
-        schedule, now = await self._one(name), self._now()
+        schedule, now = await self._one(name), Clock().now()
         if problem := await self._problem(schedule, None):
             raise Conflict(problem.code, problem.cause, problem.fix, problem.at)
         zone = schedule.timetable.zone
@@ -138,6 +131,10 @@ class ScheduleOperations(Subject):
         if new := [slot for slot in slots if not await self._mill.store.runs.get(schedule.run_id(slot))]:
             await self._ledger.add_backfill(schedule, new)
         return BackfillView(name=schedule.name, slots=len(slots), new=len(new), firing=self._is_firing())
+
+    @property
+    def _ledger(self) -> Ledger:
+        return Ledger(self._mill.store)
 
     async def _all(self) -> builtins.list[Schedule]:
         await self._mill.refresh()
@@ -177,7 +174,7 @@ class ScheduleOperations(Subject):
         self, schedule: Schedule, mark: Mark, switch: Switch, backfill: builtins.list[int] | None
     ) -> ScheduleView:
         held, problem = switch.holds_back(schedule), await self._problem(schedule, mark.problem)
-        due = None if held else schedule.timetable.next(max(self._now(), mark.cursor))
+        due = None if held else schedule.timetable.next(max(Clock().now(), mark.cursor))
         return ScheduleView(
             name=schedule.name,
             kind=schedule.kind,

@@ -38,7 +38,7 @@ async def resume_schedule(ops: Ops, name: str) -> ScheduleList:
     return await ops.schedules.resume(name)
 
 
-@router.post("/schedules/{name:path}/backfill", status_code=202)
+@router.post("/schedules/{name:path}/backfill")
 async def backfill_schedule(ops: Ops, name: str, body: SlotRange) -> BackfillView:
     """Runs the slots of a past range that have no run, one by one and oldest first."""
     return await ops.schedules.backfill(name, body.start, body.end)
