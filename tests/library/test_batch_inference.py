@@ -10,6 +10,7 @@ from flowmill.triggers.sources import schedules_of
 from tests.support.batch_agent import AGENT, agent_project
 from tests.support.needs import missing
 from tests.support.provider import Provider, Say
+from tests.support.provider_batches import BatchProvider
 
 SAMPLES = 4
 
@@ -53,6 +54,13 @@ async def test_each_run_takes_only_the_rows_that_are_new(mill, provider):
     (mill.settings.project / "data/incoming/more.jsonl").write_text('{"text": "Fine."}\n')
     assert [line["input"] for line in lines(await mill.run(AGENT))] == [{"text": "Fine."}]
     assert len(provider.chats) == SAMPLES + 1
+
+
+async def test_as_it_comes_the_agent_uses_the_providers_batch_api(tmp_path):
+    with BatchProvider() as provider:
+        async with Flowmill(tmp_path / "home", agent_project(tmp_path / "project"), provider.environ) as mill:
+            assert [line["error"] for line in lines(await mill.run(AGENT))] == [None] * SAMPLES
+    assert [len(batch.requests) for batch in provider.batches] == [SAMPLES]
 
 
 async def test_rows_beyond_the_budget_wait_for_the_next_run(mill, provider):
