@@ -14,7 +14,7 @@ from flowmill.core.run import ROOT, LogLine, Record, Run, State, run_folder
 from flowmill.core.usage import by_model
 from flowmill.engine import records
 from flowmill.engine.engine import Engine, unknown_run
-from flowmill.engine.history import RENEWED, SIGNATURE, merged
+from flowmill.engine.history import PRIVATE, merged
 from flowmill.engine.walk import Listener
 from flowmill.stores.runs import RunFilter
 from flowmill.stores.store import Store
@@ -126,11 +126,11 @@ class Runs:
         left_off = run.state.finished or (record.path, record.attempt + 1) in attempts
         return replace(
             record,
-            state=State.CANCELLED if record.state is State.RUNNING and left_off else record.state,
+            state=State.CANCELLED if left_off and not record.state.finished else record.state,
             inputs=self._shown(record.inputs),
             outputs=self._shown(record.outputs),
             results=self._shown(record.results),
-            details={k: v for k, v in self._shown(record.details).items() if k not in (SIGNATURE, RENEWED)},
+            details={k: v for k, v in self._shown(record.details).items() if k not in PRIVATE},
         )
 
     def _shown(self, values: Values | None) -> Values:

@@ -71,7 +71,7 @@ class Checkpoint:
         self._batches = store.batches
         self._sealer = attempt.walk.ports.sealer
         self.state = JobState(**decode(self._sealer.unseal(stored))) if stored else JobState(attempt.path)
-        self._round = attempt.run.restarts
+        self._round = attempt.round
         self._rows: list[StoredRow] = []
         self._used: list[Spare] = []
         self._waiters: list[asyncio.Future[None]] = []

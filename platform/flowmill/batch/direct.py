@@ -42,7 +42,7 @@ class Direct:
         """Returns once every row is stored. If the job must stop, the calls in flight finish first."""
         reading = asyncio.create_task(self._read(pages))
         try:
-            await self._attempt.walk.family.lines.fan_out(self._take_rows, concurrency)
+            await self._attempt.walk.lines.fan_out(self._take_rows, concurrency)
         finally:
             reading.cancel()
             await asyncio.wait([reading])

@@ -66,7 +66,7 @@ class Job:
 
     async def run(self) -> Values:
         state, options = self._state, self._options
-        if state.result and state.round == self._attempt.run.restarts:
+        if state.result and state.round == self._attempt.round:
             return self._outcome()  # it was only the task's record that a crash lost
         sources = await self._list()
         if not sources and not state.result:
@@ -213,7 +213,7 @@ class Job:
             if rows.count:
                 await writer.write(state.destination, self._files, self._access)
             state.result = self._result(state.destination if rows.count else None, rows)
-            state.round = self._attempt.run.restarts
+            state.round = self._attempt.round
             # The file now holds what succeeded. It is kept here too only while the file may be written again.
             state.has_rows = not self._record and (state.failed > 0 or self._options.limit is not None)
             if not state.has_rows:

@@ -9,7 +9,7 @@ from flowmill.core.ids import new_id
 from flowmill.core.problem import FlowmillError
 from flowmill.core.usage import Usage
 
-Level = Literal["debug", "info", "warning", "error"]
+Level = Literal["trace", "debug", "info", "warning", "error"]
 
 
 class Progress(NamedTuple):

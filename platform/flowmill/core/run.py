@@ -16,13 +16,17 @@ class State(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
     PAUSED = "paused"
-    """Waiting for something outside, and holding no place meanwhile."""
+    """Waiting for a time, an answer or something else outside, and holding no place meanwhile."""
     SUCCESS = "success"
     WARNING = "warning"
     """Finished, though something failed that was allowed to."""
     SKIPPED = "skipped"
     FAILED = "failed"
     CANCELLED = "cancelled"
+    RETRYING = "retrying"
+    """Of an attempt that failed and is followed by another."""
+    RETRIED = "retried"
+    """Of a run that failed and is followed by another."""
 
     @property
     def finished(self) -> bool:
@@ -73,6 +77,7 @@ class Run:
     origin: Origin = LOCAL
     lane: str | None = None
     """Runs in one lane take turns."""
+    labels: dict[str, str] = field(default_factory=dict)
     restarts: int = 0
     fence: int = 0
     """Rises with each change of owner. A commit under an older number is refused."""
@@ -86,7 +91,7 @@ class Run:
     @property
     def is_settled(self) -> bool:
         """Whether it has ended with nothing that a resume would do."""
-        return self.state.ok and not can_retry(self.state, self.error)
+        return self.state is State.RETRIED or (self.state.ok and not can_retry(self.state, self.error))
 
 
 def run_folder(home: Path, run_id: str) -> Path:

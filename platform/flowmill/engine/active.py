@@ -2,16 +2,21 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 
-from flowmill.core.problem import Unavailable
+from flowmill.core.plan import Lane
+from flowmill.core.problem import Problem, Unavailable
 from flowmill.core.run import Run, State
 from flowmill.core.usage import by_model
+from flowmill.engine.attempt import Attempt, sleep_until
 from flowmill.engine.journal import Journal
 from flowmill.engine.walk import Listener, Walk
 
 
 class ActiveRun:
-    def __init__(self, walk: Walk, journal: Journal) -> None:
+    def __init__(self, walk: Walk, journal: Journal, reschedule: Callable[[Walk], Awaitable[bool]]) -> None:
+        self._reschedule = reschedule
         self.walk = walk
         self._journal = journal
         self.run = walk.run
@@ -34,12 +39,12 @@ class ActiveRun:
         cause = f"Flowmill shut down during run {self.run.id}"
         raise Unavailable("shutting-down", cause, "it goes on when the server starts again, or with `runs resume`")
 
-    async def result_for(self, parent: Walk) -> Run:
-        """`result`, for the run above it. If that is cancelled, so is this."""
+    async def result_for(self, parent: Attempt) -> Run:
+        """`result`, for the run above it. If its task is cancelled or out of time, this is cancelled."""
         try:
             return await self.result()
         except asyncio.CancelledError:
-            if not parent.is_cancelled:
+            if not parent.is_stopped:
                 raise
             self.cancel()
             return await self.result()
@@ -60,10 +65,13 @@ class ActiveRun:
         try:
             if walk.cancelled:
                 raise asyncio.CancelledError
-            await walk.ports.gate.enter(run, self._journal)
-            run.state, run.started = State.RUNNING, run.started or time.time()
-            self._journal.run_changed()
-            (run.state, run.error), run.outputs = await walk.to_end()
+            if await self._is_let_in():
+                run.state, run.started = State.RUNNING, run.started or time.time()
+                self._journal.run_changed()
+                (state, error, _), run.outputs = await walk.to_end()
+                # It stays unfinished until its successor exists, so that a crash cannot lose that.
+                retried = state is State.FAILED and walk.reschedule and await self._reschedule(walk)
+                run.state, run.error = State.RETRIED if retried else state, error
         except asyncio.CancelledError:
             if not walk.cancelled:
                 await self._journal.flush()
@@ -76,3 +84,22 @@ class ActiveRun:
         self._journal.run_changed()
         await self._journal.flush()
         return run
+
+    async def _is_let_in(self) -> bool:
+        walk, run, gate = self.walk, self.run, self.walk.ports.gate
+        if walk.history.not_before:
+            await sleep_until(walk.lines, walk.history.not_before)
+        # The lane first, so that a long queue in one lane holds no places.
+        if run.lane:
+            lane = (walk.plan.lane(run.inputs) or Lane(run.lane))._replace(key=run.lane)
+            waits = lane.excess == "queue" or run.started is not None
+            async with walk.lines.resting() if run.parent else nullcontext():
+                has_turn = await gate.take_turn(run, lane, self._journal, wait=waits)
+            if not has_turn:
+                run.state = State.FAILED if lane.excess == "fail" else State.CANCELLED
+                cause = f"{run.name!r} allows {lane.limit} at once, and that many were under way"
+                run.error = Problem("concurrency-limit", cause, "start it again later")
+                return False
+        if run.parent is None:
+            await gate.occupy(run)
+        return True

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Any, Protocol
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
-from flowmill.core.ids import new_id
+from flowmill.core.ids import derived_id, new_id
 from flowmill.core.plan import Plan
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, Unavailable
 from flowmill.core.run import LOCAL, ROOT, UNFINISHED, Origin, Record, Run, State
@@ -17,16 +17,19 @@ from flowmill.core.usage import by_model
 from flowmill.engine import records
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.attempt import ChildCall
-from flowmill.engine.gate import Gate, Lines
-from flowmill.engine.history import FRESH, INHERITED, History
+from flowmill.engine.gate import Gate
+from flowmill.engine.history import FRESH, INHERITED, SCHEDULE, History
+from flowmill.engine.inbox import CANCEL, Inbox
 from flowmill.engine.journal import Journal
+from flowmill.engine.lines import Lines
 from flowmill.engine.replay import records_before
 from flowmill.engine.walk import Family, Ports, Walk
 from flowmill.stores.runs import LostRun, RunFilter
 from flowmill.stores.store import Store
 
 MAX_DEPTH = 32
-INBOX_INTERVAL = 0.2
+REPLAY_OF = "system.replayOf"
+RETRY_OF = "system.retryOf"
 CANCEL_PATIENCE = 10.0
 
 
@@ -41,13 +44,16 @@ class Engine:
         self.gate = Gate(store.runs, settings.max_runs)
         self.observers: list[Callable[[Run], None]] = []
         """Each is called when a run's end has been committed, and must not raise or block."""
-        self._ports = Ports(settings.home, self.gate, sealer, plans.plan, self._run_child)
+        self._inbox = Inbox(store.runs, sealer)
+        self._ports = Ports(
+            settings.home, self.gate, self._inbox, sealer, plans.plan, self._run_child, self._start_apart
+        )
         self._store = store
         self._plans = plans
         self._sealer = sealer
         self._settings = settings
         self._claiming: set[str] = set()
-        self._inbox: asyncio.Task[None] | None = None
+        self._watching: asyncio.Task[None] | None = None
         self._closed = False
 
     async def start(
@@ -58,10 +64,15 @@ class Engine:
         origin: Origin = LOCAL,
         run_id: str | None = None,
         inherited: Values | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        version: int | None = None,
     ) -> ActiveRun:
-        """If `run_id` is taken, nothing happens: this or the wait for the run raises a `Conflict` coded `run-exists`."""
-        plan = await self._plans.plan(kind, name)
-        return self._begin(self._new_run(plan, inputs, origin, run_id), plan, inputs, inherited)
+        """If `run_id` is taken, nothing happens: this or the wait for the run raises a `Conflict`, `run-exists`."""
+        plan = await self._plans.plan(kind, name, version)
+        inputs = plan.admit(inputs) if plan.admit else inputs
+        run = self._new_run(plan, inputs, origin, run_id, labels or {})
+        return self._begin(run, plan, inputs, {INHERITED: inherited} if inherited else None)
 
     async def start_over(self, run_id: str, inputs: Values, inherited: Values | None = None) -> ActiveRun:
         """Walk a run again, in whatever state, on new inputs and today's definitions. Equal calls are not repeated."""
@@ -76,9 +87,15 @@ class Engine:
         plan = await self._plans.plan(old.kind, old.name, None if latest else old.version)
         journal = await self._records(old)
         history = History(journal)
-        copied = records_before(task, journal, plan) if task else []
-        run = self._new_run(plan, history.inputs, origin, None)
-        return self._begin(run, plan, history.inputs, history.inherited, copied=copied)
+        copied = records_before(task, journal, history) if task else []
+        first = History(journal[:1]) if task else history
+        run = self._new_run(plan, first.inputs, origin, None, {**old.labels, REPLAY_OF: old.id})
+        return self._begin(run, plan, first.inputs, {INHERITED: first.inherited}, copied=copied)
+
+    async def answer(self, run_id: str, key: str, answer: Any) -> None:
+        """Give a waiting task its answer, by the `key` of its question, whichever process has the run."""
+        if not await self._inbox.post(run_id, key, answer):
+            raise Conflict("already-answered", "the question has had its answer", f"flowmill runs show {run_id}")
 
     async def resume(
         self, run_id: str, *, latest: bool = False, fresh: bool = False, only_unfinished: bool = False
@@ -103,14 +120,14 @@ class Engine:
         run = await self._stored(run_id)
         if run.state.finished:
             raise _already_finished(run)
-        await self._store.runs.request_cancel(run_id)
+        await self._inbox.post(run_id, CANCEL)
         deadline = time.monotonic() + CANCEL_PATIENCE
         while not run.state.finished and time.monotonic() < deadline:
             if active := self.active.get(run_id):
                 active.cancel()
                 await active.result()
             elif not await self.end_stranded(run):
-                await asyncio.sleep(INBOX_INTERVAL / 4)
+                await asyncio.sleep(0.05)
             run = await self._stored(run_id)
         if run.state.finished and run.state is not State.CANCELLED:
             raise _already_finished(run)
@@ -133,18 +150,20 @@ class Engine:
     async def close(self) -> None:
         """Stop every run where it is, to be resumed later."""
         self._closed = True
-        while self.active or self._claiming or (self._inbox and not self._inbox.done()):
-            tasks = [active.task for active in self.active.values()] + ([self._inbox] if self._inbox else [])
+        while self.active or self._claiming or (self._watching and not self._watching.done()):
+            tasks = [active.task for active in self.active.values()] + ([self._watching] if self._watching else [])
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, asyncio.sleep(0.001 if self._claiming else 0), return_exceptions=True)
 
-    def _new_run(self, plan: Plan, inputs: Values, origin: Origin, run_id: str | None) -> Run:
+    def _new_run(
+        self, plan: Plan, inputs: Values, origin: Origin, run_id: str | None, labels: Mapping[str, str]
+    ) -> Run:
         self._check_open()
         if run_id in self.active:
             raise Conflict("run-exists", f"run {run_id} already exists", f"flowmill runs show {run_id}")
         run = Run(run_id or new_id(), plan.kind, plan.name, plan.revision, plan.version, time.time(), origin=origin)
-        run.lane = plan.lane(inputs)
+        run.lane, run.labels = (lane := plan.lane(inputs)) and lane.key, {**plan.labels, **labels}
         return run
 
     def _begin(
@@ -152,16 +171,15 @@ class Engine:
         run: Run,
         plan: Plan,
         inputs: Values,
-        inherited: Values | None = None,
-        parent: Walk | None = None,
-        encoder: records.Encoder | None = None,
+        details: Values | None,
+        call: ChildCall | None = None,
         copied: Sequence[Record] = (),
     ) -> ActiveRun:
-        first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details=inherited and {INHERITED: inherited})
-        journal = Journal(self._store, run, encoder or self._encoder(), new=True)
+        first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details=details)
+        journal = Journal(self._store, run, (call and call.encoder) or self._encoder(), new=True)
         for record in (first, *copied):
             journal.append(record)
-        return self._activate(run, plan, History([first, *copied]), journal, parent)
+        return self._activate(run, plan, History([first, *copied]), journal, call.attempt.walk if call else None)
 
     async def _take_over(
         self, run: Run, plan: Plan, restart: Values | None, parent: Walk | None = None, inputs: Values | None = None
@@ -170,13 +188,12 @@ class Engine:
         if self._has(run):
             raise _still_running(run)
         with self._holding(run):
-            history = History(
-                await self._records(run)
-            )  # first, so that a journal which cannot be read is left as it was
+            # Read first, so that a journal which cannot be read is left as it was.
+            history = History(await self._records(run))
             if not await self._store.runs.claim(run, history.length):
                 raise _still_running(run)
             journal = Journal(self._store, run, self._encoder(), new=False)
-            cancelled = run.id in await self._store.runs.cancel_requests()
+            cancelled = await self._inbox.has(run.id, CANCEL)
             if restart is not None:
                 marker = Record(ROOT, State.QUEUED, 0, time.time(), inputs=inputs, details=restart)
                 journal.append(marker)
@@ -191,14 +208,13 @@ class Engine:
 
     def _activate(self, run: Run, plan: Plan, history: History, journal: Journal, parent: Walk | None) -> ActiveRun:
         run.inputs = history.inputs
-        family = parent.family if parent else Family(run.id, Lines(self.gate, run, journal), [])
-        walk = Walk(
-            run, plan, history, journal, family, self._ports, history.spent(), parent.budget if parent else None
-        )
-        active = self.active[run.id] = ActiveRun(walk, journal)
+        family = parent.family if parent else Family(run.id, [])
+        lines, budget = Lines(self.gate, run, journal, parent and parent.lines), parent.budget if parent else None
+        walk = Walk(run, plan, history, journal, lines, family, self._ports, history.spent(), budget)
+        active = self.active[run.id] = ActiveRun(walk, journal, self._reschedule)
         active.task.add_done_callback(lambda _: self._retire(active))
-        if self._inbox is None or self._inbox.done():
-            self._inbox = asyncio.create_task(self._read_inbox())
+        if self._watching is None or self._watching.done():
+            self._watching = asyncio.create_task(self._inbox.watch(lambda: bool(self.active), self._cancel_if_active))
         return active
 
     def _retire(self, active: ActiveRun) -> None:
@@ -210,25 +226,25 @@ class Engine:
                 observer(active.run)
 
     async def _run_child(self, parent: Walk, call: ChildCall) -> Run:
-        if parent.run.depth >= MAX_DEPTH:
-            cause = f"workflows call each other more than {MAX_DEPTH} deep"
-            raise FlowmillError("too-deep", cause, "give the task that calls back a `condition` that ends it")
+        _check_depth(parent.run.depth + 1)
         try:
             # It may have outlived a store fault that stopped its parent.
             child = self.active.get(call.id) or await self._child(parent, call)
-            return child if isinstance(child, Run) else await child.result_for(parent)
+            return child if isinstance(child, Run) else await child.result_for(call.attempt)
         except (Unavailable, LostRun) as fault:
             parent.journal.fail(fault)  # not the task's failure: the child is unfinished, and so is its parent
             raise
 
     async def _child(self, parent: Walk, call: ChildCall) -> ActiveRun | Run:
         above = parent.run
-        plan = await self._plans.plan(call.kind, call.name, above.version)
+        plan = await self._plans.plan(call.kind, call.name, call.version or above.version)
         run = await self._store.runs.get(call.id) if call.may_exist else None
         if run is None:
-            run = Run(call.id, call.kind, call.name, plan.revision, plan.version, time.time(), parent=above.id)
-            run.depth, run.restarts, run.origin = above.depth + 1, above.restarts, above.origin
-            return self._begin(run, plan, call.inputs, call.inherited, parent, call.encoder)
+            inputs = plan.admit(call.inputs) if plan.admit else call.inputs
+            run = self._new_run(plan, inputs, above.origin, call.id, call.labels)
+            run.parent, run.depth, run.restarts = above.id, above.depth + 1, above.restarts
+            run.lane = run.lane if (lane := plan.lane(inputs)) and lane.for_children else None
+            return self._begin(run, plan, inputs, {INHERITED: call.inherited} if call.inherited else None, call)
         if run.restarts >= above.restarts:
             return await (self.with_values(run) if run.state.finished else self._take_over(run, plan, None, parent))
         if run.is_settled and not call.renewed:
@@ -236,6 +252,31 @@ class Engine:
         restart = {FRESH: parent.history.fresh, INHERITED: call.inherited}
         run.restarts = above.restarts
         return await self._take_over(run, plan, restart, parent, call.inputs if call.renewed else None)
+
+    async def _start_apart(self, starter: Walk, call: ChildCall) -> None:
+        plan = await self._plans.plan(call.kind, call.name, call.version or starter.run.version)
+        inputs = plan.admit(call.inputs) if plan.admit else call.inputs
+        await self._begin_once(starter, plan, call.id, inputs, call.labels, {INHERITED: call.inherited})
+
+    async def _reschedule(self, walk: Walk) -> bool:
+        """Start the run that takes a failed one's place, if it may have one."""
+        run, retry, history = walk.run, walk.reschedule, walk.history
+        if retry is None or run.parent or history.generation >= retry.max_runs:
+            return False
+        schedule = [time.time() + (retry.reschedule or 0), history.generation + 1]
+        details = {INHERITED: history.inherited, SCHEDULE: schedule}
+        successor = derived_id(run.id, RETRY_OF, str(run.restarts))
+        await self._begin_once(walk, walk.plan, successor, history.inputs, {**run.labels, RETRY_OF: run.id}, details)
+        return True
+
+    async def _begin_once(
+        self, starter: Walk, plan: Plan, run_id: str, inputs: Values, labels: Mapping[str, str], details: Values
+    ) -> None:
+        if run_id not in self.active and await self._store.runs.get(run_id) is None:
+            run = self._new_run(plan, inputs, starter.run.origin, run_id, labels)
+            run.depth = starter.run.depth + (SCHEDULE not in details)
+            _check_depth(run.depth)
+            await self._begin(run, plan, inputs, details).saved()
 
     async def end_stranded(self, run: Run, problem: Problem | None = None) -> bool:
         """Fail with `problem`, or else cancel, a run that nobody is carrying on. False if somebody is."""
@@ -256,12 +297,9 @@ class Engine:
                 if await self.end_stranded(child):
                     await self._cancel_stranded_children(child)
 
-    async def _read_inbox(self) -> None:
-        while self.active:
-            await asyncio.sleep(INBOX_INTERVAL)
-            for run_id in await self._store.runs.cancel_requests():
-                if active := self.active.get(run_id):
-                    active.cancel()
+    def _cancel_if_active(self, run_id: str) -> None:
+        if active := self.active.get(run_id):
+            active.cancel()
 
     def _has(self, run: Run) -> bool:
         return run.id in self.active or run.id in self._claiming
@@ -293,6 +331,12 @@ class Engine:
         if run := await self._store.runs.get(run_id):
             return run
         raise unknown_run(run_id)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        cause = f"workflows call each other more than {MAX_DEPTH} deep"
+        raise FlowmillError("too-deep", cause, "give the task that calls back a `condition` that ends it")
 
 
 def unknown_run(run_id: str) -> NotFound:

@@ -25,10 +25,21 @@ WRITE = "write:"
 # Keys of a record's details.
 CHILD = "run"
 ITEMS = "items"
+DECISION = "decision"
+ROUNDS = "rounds"
+NEXT = "next"
+WAKE = "wake"
+QUESTION = "question"
+DEADLINE = "deadline"
+HANDLING = "handling"
+TRIES = "tries"
+SCHEDULE = "schedule"
 INHERITED = "inherited"
 FRESH = "fresh"
 SIGNATURE = "signature"
 RENEWED = "renewed"
+PRIVATE = frozenset({SIGNATURE, RENEWED, HANDLING, TRIES, ROUNDS})
+"""Those that say nothing to a person."""
 
 
 class Kept(NamedTuple):
@@ -55,6 +66,7 @@ class Past:
     """The position of the last attempt that made a new start, so that no earlier one's children stand."""
     results: dict[str, Kept] = field(default_factory=dict)
     usage: list[Usage] = field(default_factory=list)
+    """Of its attempts at the present try."""
 
     def write(self, key: str, floor: int) -> Kept | None:
         """The task's write, if it happened. Its request may differ, since it can hold the time of day."""
@@ -71,6 +83,10 @@ class History:
         self.fresh = False
         self.length = 0
         self.restarted = 0
+        self.not_before = 0.0
+        self.generation = 1
+        """Counts the runs that were started one for another's failure."""
+        self._spent: list[Usage] = []
         for record in records:
             self.add(record)
 
@@ -82,12 +98,12 @@ class History:
         self.length += 1
 
     def spent(self) -> list[Usage]:
-        return [usage for past in self.tasks.values() for usage in past.usage]
+        return list(self._spent)
 
     def is_done(self, past: Past, floor: int, node: Node) -> bool:
         """Whether the task's outcome stands, so that it is replayed and not run."""
         record = past.record
-        if past.opened < floor or (record.outputs is not None and _is_other_kind(record, node)):
+        if past.opened < floor or (record.state.ok and record.outputs is not None and _is_other_kind(record, node)):
             return False
         return past.position > self.restarted if can_retry(record.state, record.error) else record.state.ok
 
@@ -97,6 +113,8 @@ class History:
         record, details, is_step = past.record, past.record.details or {}, isinstance(node, Step)
         if past.opened < floor or (past.began and _is_other_kind(record, node)) or (past.refused and is_step):
             return "renew"
+        if record.state is State.RETRYING:
+            return "again"
         if not can_retry(record.state, record.error):
             return "go-on" if past.began else "again"
         if details.get(SIGNATURE) != signature():
@@ -106,6 +124,7 @@ class History:
     def _restart(self, marker: Record) -> None:
         details = marker.details or {}
         self.restarted = self.length
+        self.not_before, self.generation = details.get(SCHEDULE) or (0.0, self.generation)
         self.fresh = details.get(FRESH, False)
         self.inherited = details.get(INHERITED, self.inherited)
         if marker.inputs is not None:
@@ -126,12 +145,19 @@ class History:
         else:
             past.record, past.opened, past.began = record, self.length, False
         past.position = self.length
-        past.began |= record.state is State.RUNNING
+        past.began |= record.state in (State.RUNNING, State.PAUSED)
         if record.details and RENEWED in record.details:
             past.renewals, past.renewed, past.refused = past.renewals + 1, self.length, False
-        past.usage += record.usage or ()
+        self._spent += record.usage or ()
+        past.usage = [] if record.state is State.RETRYING else [*past.usage, *(record.usage or ())]
         for key, value in (record.results or {}).items():
             past.results[key] = Kept(value, self.length)
+
+
+def inner_path(path: str, details: Values) -> str:
+    """Each try of a container has children of its own."""
+    number = details[TRIES][0] if TRIES in details else 1
+    return path if number == 1 else f"{path}~{number}"
 
 
 def _is_other_kind(record: Record, node: Node) -> bool:

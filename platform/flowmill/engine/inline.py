@@ -41,6 +41,7 @@ class RowJournal:
         self.is_worth_keeping = len(kept) > 1
         self.commit = outer.journal.commit
         self.fail = outer.journal.fail
+        self.run_changed = outer.journal.run_changed
         self.log = keeper.log
         self._outer = outer
         self._keeper = keeper
@@ -55,7 +56,7 @@ class RowJournal:
         self.records.append(record)
         for usage in record.usage or ():
             self._keeper.spend(usage)
-        if record.results or (record.details and CHILD in record.details):
+        if record.results or record.state is State.PAUSED or (record.details and CHILD in record.details):
             self._unsaved = self.is_worth_keeping = True
         return 0
 
@@ -108,8 +109,20 @@ class Inline:
             if kept[-1].path == ROOT and kept[-1].state is State.FAILED:
                 kept.append(Record(ROOT, State.QUEUED, 0, time.time(), details=self._details))
         history, journal, budget = History(kept), RowJournal(outer, keeper, kept), self._attempt.budget
-        walk = Walk(outer.run, self._plan, history, journal, self._family, outer.ports, [], budget, name, outer)
-        (state, problem), outputs = await walk.to_end()
-        if state is not State.FAILED:
+        walk = Walk(
+            outer.run,
+            self._plan,
+            history,
+            journal,
+            outer.lines,
+            self._family,
+            outer.ports,
+            [],
+            budget,
+            name,
+            self._attempt,
+        )
+        (state, problem, _), outputs = await walk.to_end()
+        if state.ok:
             return outputs, None, None
         return outputs, problem, journal.stored() if journal.is_worth_keeping else None

@@ -1,30 +1,19 @@
 """The part of one run's journal that a replay starts from."""
 
-import re
 from dataclasses import replace
 
-from flowmill.core.plan import Plan
-from flowmill.core.problem import Conflict, NotFound, nearest
-from flowmill.core.run import ROOT, Record, State
-from flowmill.engine.history import RENEWED, History
+from flowmill.core.problem import NotFound, nearest
+from flowmill.core.run import ROOT, Record
+from flowmill.engine.history import History
 
 
-def records_before(task: str, journal: list[Record], plan: Plan) -> list[Record]:
-    """The last attempt at each task that comes before `task`, without the cost: the old run paid that."""
-    names = [child.name for child in plan.root.children]
-    if task not in names:
-        raise NotFound("unknown-task", f"{plan.name!r} has no task {task[:200]!r}", nearest(task, names))
-    earlier, history = names[: names.index(task)], History(journal)
-    for name in earlier:
-        if (past := history.tasks.get(name)) and not past.record.state.finished:
-            raise Conflict("task-unfinished", f"the run had not finished the task {name!r}", f"replay from {name!r}")
-    wanted = {ROOT, *earlier}
+def records_before(path: str, journal: list[Record], history: History) -> list[Record]:
+    """All that came before the last attempt at a task, less the first record and the cost: the old run paid that."""
+    if path == ROOT or path not in history.tasks:
+        fix = nearest(path, [known for known in history.tasks if known][:1000])
+        raise NotFound("unknown-task", f"the run has no task {path[:200]!r}", fix)
+    below = tuple(path + mark for mark in "/[{~!")
+    earlier = journal[1 : history.tasks[path].opened]
     return [
-        replace(
-            record, usage=None, details=record.details and {k: v for k, v in record.details.items() if k != RENEWED}
-        )
-        for position, record in enumerate(journal)
-        if re.split(r"[/\[]", record.path)[0] in wanted
-        and (record.path != ROOT or record.state is State.RUNNING)
-        and position >= history.tasks[record.path].opened
+        replace(record, usage=None) for record in earlier if record.path != path and not record.path.startswith(below)
     ]

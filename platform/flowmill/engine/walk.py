@@ -1,4 +1,4 @@
-"""The interpreter: visits a plan's nodes, replaying those that the journal has and running the rest."""
+"""The interpreter: visits a plan's nodes, replaying those that the journal has and running the rest under their policy."""
 
 import asyncio
 import time
@@ -6,50 +6,29 @@ import traceback
 from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from flowmill.core.budget import Budget
-from flowmill.core.caller import Level, Progress
+from flowmill.core.caller import Level
 from flowmill.core.codec import Values, encode
 from flowmill.core.definition import Kind
 from flowmill.core.ids import digest
-from flowmill.core.plan import Loop, Node, Plan, Scope, Sequence, Step
+from flowmill.core.plan import Loop, Node, Plan, Repeat, Scope, Sequence, Step
 from flowmill.core.problem import FlowmillError, Problem
-from flowmill.core.run import ROOT, Event, LogLine, Record, Run, State, can_retry
+from flowmill.core.retry import Retry
+from flowmill.core.run import ROOT, Event, LogLine, Run, State
 from flowmill.core.usage import Usage
-from flowmill.engine.attempt import Attempt, ChildCall
-from flowmill.engine.gate import Gate, Lines
-from flowmill.engine.history import ITEMS, SIGNATURE, History, Past
+from flowmill.engine import containers
+from flowmill.engine.attempt import Attempt, ChildCall, sleep_until
+from flowmill.engine.gate import Gate
+from flowmill.engine.history import DECISION, HANDLING, ITEMS, NEXT, SIGNATURE, WAKE, History, Past, inner_path
+from flowmill.engine.inbox import Inbox
 from flowmill.engine.journal import Journaling
+from flowmill.engine.lines import Lines
+from flowmill.engine.outcome import SKIPPED, SUCCESS, WARNING, Killed, Line, Outcome
 from flowmill.engine.records import Sealer
 
 Listener = Callable[[Event], None]
-
-ITEMS_PER_TURN = 128
-"""Items that only compute run this many at a time, so that other runs and a cancel get their turn."""
-
-HALTING = frozenset({"no-credit", "over-budget"})
-"""Failures that every further item would share. They stop even a loop that tolerates failures, to be resumed."""
-
-
-class Outcome(NamedTuple):
-    state: State
-    problem: Problem | None = None
-
-
-SUCCESS = Outcome(State.SUCCESS)
-WARNING = Outcome(State.WARNING)
-
-
-@dataclass(slots=True)
-class Branch:
-    """One line of execution: the run's own, or an item's."""
-
-    floor: int
-    ticket: int = 0
-    """Of the last record that this line depends on. Siblings' records are not among them."""
-    is_item: bool = False
-    called_out: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +37,11 @@ class Ports:
 
     home: Path
     gate: Gate
+    inbox: Inbox
     sealer: Sealer
     plan: Callable[[Kind | None, str, int | None], Awaitable[Plan]]
     run_child: Callable[["Walk", ChildCall], Awaitable[Run]]
+    start_apart: Callable[["Walk", ChildCall], Awaitable[None]]
 
 
 @dataclass(slots=True)
@@ -68,7 +49,6 @@ class Family:
     """What a run shares with its children."""
 
     root: str
-    lines: Lines
     listeners: list[Listener]
     streamed: Container[tuple[str, str]] = ()
     """Tasks, by their run's name and their path, whose text is wanted as it comes."""
@@ -80,24 +60,22 @@ class Walk:
     plan: Plan
     history: History
     journal: Journaling
+    lines: Lines
     family: Family
     ports: Ports
     spent: list[Usage]
     budget: Budget | None = None
     name: str = ""
     """Tells apart the walks of one run: empty for its own, and otherwise that of a batch's row."""
-    outer: "Walk | None" = None
-    """For a row, the run's own walk."""
+    outer: Attempt | None = None
+    """For a row, the batch's attempt."""
     cancelled: bool = False
-
-    @property
-    def is_cancelled(self) -> bool:
-        """Tells a user's cancel, which is recorded, from a shutdown, which leaves the run to be resumed."""
-        return self.cancelled or (self.outer is not None and self.outer.is_cancelled)
+    reschedule: Retry | None = None
+    """That of a failed node which asks for a new run."""
 
     async def to_end(self) -> tuple[Outcome, Values]:
         scope = self.plan.open(self.run, self.history.inputs, self.history.inherited)
-        outcome = await self._visit(self.plan.root, scope, ROOT, Branch(self.history.floor))
+        outcome = await self.visit(self.plan.root, scope, ROOT, Line(self.history.floor))
         return outcome, scope.outputs or {}
 
     def emit(self, kind: Any, path: str, data: Any = None) -> None:
@@ -106,169 +84,224 @@ class Walk:
 
     def log(self, level: Level, path: str, message: str) -> None:
         # A lone surrogate, as from a cut emoji, is not text that a store can hold.
-        line = LogLine(
-            time.time(), level, path, self.ports.sealer.mask(message).encode(errors="backslashreplace").decode()
-        )
-        self.journal.log(line)
+        text = self.ports.sealer.mask(message).encode(errors="backslashreplace").decode()
+        self.journal.log(line := LogLine(time.time(), level, path, text))
         self.emit("log", path, line)
 
-    def _visit(self, node: Node, scope: Scope, path: str, branch: Branch) -> Awaitable[Outcome]:
+    def visit(self, node: Node, scope: Scope, path: str, line: Line) -> Awaitable[Outcome]:
+        if node.task is None:
+            assert isinstance(node, Sequence)
+            return containers.children(self, node, scope, path, line)
         past = self.history.tasks.get(path)
-        if past is None:
-            return self._attempt(node, scope, path, branch, None)
-        return self._revisit(node, scope, path, branch, past)
+        if past is None and node.retry is None and not line.replaying:
+            return self._attempt(node, scope, path, line, None)
+        return self._revisit(node, scope, path, line, past)
 
-    async def _revisit(self, node: Node, scope: Scope, path: str, branch: Branch, past: Past) -> Outcome:
-        floor = branch.floor
-        if self.history.is_done(past, floor, node):
-            branch.floor = max(floor, past.renewed)
-            outcome, position = await self._replay(node, scope, branch, past), past.position
+    async def _revisit(self, node: Node, scope: Scope, path: str, line: Line, past: Past | None) -> Outcome:
+        floor, history = line.floor, self.history
+        if line.replaying and (past is None or past.opened < floor):
+            return SKIPPED
+        if past and (line.replaying or history.is_done(past, floor, node)):
+            line.floor = max(floor, past.renewed)
+            outcome, position = await self._replay(node, scope, line, past), past.position
         else:
-            outcome, position = await self._attempt(node, scope, path, branch, past), self.history.length
-        mended = past.failed_before and outcome.state is not State.FAILED
-        branch.floor = max(floor, position) if mended else floor
+            outcome, position = await self._tries(node, scope, path, line), history.length
+        mended = past is not None and past.failed_before and outcome.state is not State.FAILED
+        line.floor = max(floor, position) if mended else floor
+        if outcome.state is State.FAILED and node.retry and node.retry.reschedule is not None:
+            self.reschedule = self.reschedule or node.retry
         return outcome
 
-    async def _replay(self, node: Node, scope: Scope, branch: Branch, past: Past) -> Outcome:
-        record = past.record
-        scope.reenter(node, record.inputs or {})
-        if isinstance(node, Loop):
-            if record.outputs is not None:
-                await self._loop(node, scope, record.path, branch, (record.details or {})[ITEMS])
-        else:
-            if isinstance(node, Sequence) and past.began:
-                await self._sequence(node, scope, record.path, branch)
-            scope.publish(node, record.outputs)
-        return Outcome(record.state, record.error)
+    async def _tries(self, node: Node, scope: Scope, path: str, line: Line) -> Outcome:
+        floor, mark = line.floor, scope.mark()
+        while True:
+            past = self.history.tasks.get(path)
+            if past and past.record.state is State.RETRYING and past.position > self.history.restarted:
+                await self.journal.committed(line.ticket)
+                await sleep_until(self.lines, (past.record.details or {})[WAKE])
+            outcome = await self._attempt(node, scope, path, line, past)
+            if outcome.state is not State.RETRYING:
+                return outcome
+            scope.rewind(mark)
+            line.floor = floor
 
-    async def _attempt(self, node: Node, scope: Scope, path: str, branch: Branch, past: Past | None) -> Outcome:
-        attempt = Attempt(self, branch, path, past)
-        earlier = self._pick_up(node, scope, attempt, branch, past) if past else None
-        admitted = False
+    async def _replay(self, node: Node, scope: Scope, line: Line, past: Past) -> Outcome:
+        record, details = past.record, past.record.details or {}
+        scope.reenter(node, record.path, record.attempt, record.inputs or {})
+        if past.began:
+            await self._replay_children(node, scope, record.path, line, details)
+            if HANDLING in details:
+                await self._handle(node, scope, record.path, replace(line, replaying=True), details[HANDLING])
+        if not record.state.finished:
+            record = replace(record, state=State.CANCELLED)
+        scope.publish(node, record)
+        return Outcome(record.state, record.error, details.get(NEXT))
+
+    async def _replay_children(self, node: Node, scope: Scope, path: str, line: Line, details: Values) -> None:
+        path, line = inner_path(path, details), replace(line, replaying=True)
+        if isinstance(node, Loop) and ITEMS in details:
+            await containers.loop(self, node, scope, path, line, details[ITEMS])
+        elif isinstance(node, Repeat):
+            await containers.repeat(self, node, scope, path, line, details, None)
+        elif isinstance(node, Sequence) and (node.before is None or DECISION in details):
+            decision = details.get(DECISION)
+            try:
+                await containers.children(self, node, scope.inside(node, decision), path, line, decision)
+            except FlowmillError as error:
+                if error.code != "unknown-next":  # that is how it failed the first time
+                    raise
+
+    async def _attempt(self, node: Node, scope: Scope, path: str, line: Line, past: Past | None) -> Outcome:
+        attempt = Attempt(self, line, path, past)
+        if past:
+            self._pick_up(node, scope, attempt, line, past)
+        if node.retry:
+            attempt.count_tries()
+        earlier, admitted = attempt.earlier, False
         try:
             try:
                 if earlier:
-                    scope.reenter(node, earlier.inputs or {})
-                admitted = earlier is not None or scope.enter(node)
+                    scope.reenter(node, path, attempt.number, earlier.inputs or {})
+                admitted = earlier is not None or scope.enter(node, path, attempt.number)
             finally:
                 attempt.inputs = scope.inputs or None
             if not admitted:
-                return self._end(attempt, Outcome(State.SKIPPED), None)
+                return self._end(node, scope, attempt, SKIPPED, None)
             if self.family.listeners:
                 self.emit("start", path)
-            if isinstance(node, Loop):
-                return await self._attempt_loop(node, scope, attempt, branch, earlier)
-            if isinstance(node, Step):
-                result = await node.work(attempt, scope)
-                outcome = Outcome(State.WARNING, attempt.warning) if attempt.warned else SUCCESS
+            if earlier and HANDLING in attempt.decided:
+                await self._replay_children(node, scope, path, line, attempt.decided)
+                outcome, result = Outcome(State.FAILED, Problem.from_plain(attempt.decided[HANDLING][1])), None
+            elif node.timeout is None:
+                outcome, result = await self._work(node, scope, attempt, line)
             else:
-                assert isinstance(node, Sequence)
-                attempt.announce()
-                outcome, result = await self._sequence(node, scope, path, branch), None
-            if outcome.problem is None or outcome.state is State.WARNING:
-                outputs = scope.outputs_of(node, result)
-                if outcome.problem:
-                    attempt.note(SIGNATURE, _signature(node, scope))
-                self._end(attempt, outcome, outputs)
-                scope.publish(node, outputs)
-                return outcome
-            problem = outcome.problem
+                outcome, result = await self._work_in_time(node, scope, attempt, line, node.timeout)
+            if outcome.state.ok:
+                # A loop's items hold its outputs, so that no record grows with the loop.
+                outputs = {} if isinstance(node, Loop) else scope.outputs_of(node, result)
+                return self._succeed(node, scope, attempt, outcome, outputs)
         except asyncio.CancelledError:
-            if self.is_cancelled:
-                self._end(attempt, Outcome(State.CANCELLED), None)
+            if attempt.is_stopped:
+                self._end(node, scope, attempt, Outcome(State.CANCELLED), None)
             else:
                 attempt.save()
             raise
         except Exception as error:
             if self.journal.failure is not None:
                 raise self.journal.failure from None
-            problem = self._blame(node, path, error)
+            outcome = Outcome(
+                State.CANCELLED if isinstance(error, Killed) else State.FAILED, self._blame(node, path, error)
+            )
         if admitted:
             attempt.note(SIGNATURE, _signature(node, scope))
-        return self._fail(node, scope, attempt, branch, problem)
+        return await self._fail(node, scope, attempt, line, outcome)
 
-    def _pick_up(self, node: Node, scope: Scope, attempt: Attempt, branch: Branch, past: Past) -> Record | None:
-        """The record whose inputs and decisions this attempt takes over, if any."""
-        way = self.history.way_on(past, branch.floor, node, lambda: _signature(node, scope))
+    def _pick_up(self, node: Node, scope: Scope, attempt: Attempt, line: Line, past: Past) -> None:
+        way = self.history.way_on(past, line.floor, node, lambda: _signature(node, scope))
         if way == "renew":
             attempt.renew()
+        elif way == "go-on":
+            attempt.take_over(past)
         if not isinstance(node, Step):
-            branch.floor = self.history.length if way == "renew" else max(branch.floor, past.renewed)
-        return past.record if way == "go-on" else None
+            line.floor = self.history.length if way == "renew" else max(line.floor, past.renewed)
 
-    async def _attempt_loop(
-        self, loop: Loop, scope: Scope, attempt: Attempt, branch: Branch, earlier: Record | None
-    ) -> Outcome:
-        items = (earlier.details or {})[ITEMS] if earlier else loop.items(scope)
-        attempt.note(ITEMS, items)
+    async def _work(self, node: Node, scope: Scope, attempt: Attempt, line: Line) -> tuple[Outcome, Any]:
+        if isinstance(node, Step):
+            result = await node.work(attempt, scope)
+            return Outcome(State.WARNING, attempt.warning) if attempt.warned else SUCCESS, result
+        path = inner_path(attempt.path, attempt.decided)
+        if isinstance(node, Loop):
+            items = await attempt.decide(ITEMS, lambda: node.items(attempt, scope))
+            attempt.announce()
+            return await containers.loop(self, node, scope, path, line, items), None
+        assert isinstance(node, Sequence)
+        before = node.before
+        decision = await attempt.decide(DECISION, lambda: before(attempt, scope)) if before else None
         attempt.announce()
-        outcome, joined = await self._loop(loop, scope, attempt.path, branch, items)
-        if outcome.problem:
-            attempt.note(SIGNATURE, _signature(loop, scope))
-        # The items' records hold the outputs, so that no record grows with the loop.
-        return self._end(attempt, outcome, {} if joined else None)
+        if isinstance(node, Repeat):
+            return await containers.repeat(self, node, scope, path, line, attempt.decided, attempt)
+        inner = scope.inside(node, decision)
+        outcome = await containers.children(self, node, inner, path, line, decision)
+        result = await node.after(attempt, inner) if node.after and outcome.state.ok else decision
+        return outcome.worse(WARNING) if attempt.warned else outcome, result
 
-    async def _sequence(self, node: Sequence, scope: Scope, path: str, branch: Branch) -> Outcome:
-        worst = SUCCESS
-        for child in node.children:
-            outcome = await self._visit(child, scope, f"{path}/{child.name}" if path else child.name, branch)
-            if outcome is not SUCCESS:
-                worst = _worse(worst, outcome)
-                if outcome.state is State.FAILED and child.on_failure != "continue":
-                    break
-        return worst
-
-    async def _loop(
-        self, loop: Loop, scope: Scope, path: str, branch: Branch, items: list[Any]
-    ) -> tuple[Outcome, bool]:
-        """Returns the worst outcome, and whether the items' outputs were joined."""
-        outputs: list[Values | None] = [None] * len(items)
-        troubles: dict[int, Outcome] = {}
-        waiting = enumerate(items)
-        done = 0
-        stopped = False
-
-        async def take_items() -> None:
-            nonlocal done, stopped
-            # After a failure the calls in flight still finish: they are paid for.
-            while not stopped and (taken := next(waiting, None)):
-                index, item = taken
-                fork, line = scope.fork(loop, index, item), Branch(branch.floor, branch.ticket, is_item=True)
-                outcome = await self._visit(loop.body, fork, f"{path}[{index}]", line)
-                outputs[index] = fork.outputs
-                if outcome.state in (State.FAILED, State.WARNING):
-                    troubles[index] = outcome
-                    stopped |= outcome.state is State.FAILED and (loop.body.on_failure == "stop" or _halts(outcome))
-                done += 1
-                if self.family.listeners:
-                    self.emit("progress", path, Progress(path, done, len(items)))
-                # The slot is free only once the result is safe, so a crash repeats no more than the calls in flight.
-                if line.called_out or done % ITEMS_PER_TURN == 0:
-                    await self.journal.committed(line.ticket)
-
-        await self.family.lines.fan_out(take_items, min(loop.concurrency, len(items)))
-        if not stopped:
-            scope.join(loop, outputs)
-        worst = SUCCESS
-        for index in sorted(troubles):
-            worst = _worse(worst, troubles[index])
-        return worst, not stopped
-
-    def _fail(self, node: Node, scope: Scope, attempt: Attempt, branch: Branch, problem: Problem) -> Outcome:
-        outcome = Outcome(State.FAILED, problem)
-        if node.on_failure == "warn" and not (branch.is_item and _halts(outcome)):
-            outcome = Outcome(State.WARNING, problem)
-        outputs = scope.outputs_on_failure(node, problem)
+    async def _work_in_time(
+        self, node: Node, scope: Scope, attempt: Attempt, line: Line, seconds: float
+    ) -> tuple[Outcome, Any]:
+        outer, timeout = line.timeouts, asyncio.timeout(attempt.deadline(seconds) - time.time())
+        line.timeouts = (*outer, timeout)
         try:
-            self._end(attempt, outcome, outputs)
+            async with timeout:
+                return await self._work(node, scope, attempt, line)
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+        finally:
+            line.timeouts = outer
+        await self.lines.placed()
+        raise FlowmillError("timeout", f"it was stopped after {seconds:g} s", "raise its `timeout`")
+
+    def _succeed(self, node: Node, scope: Scope, attempt: Attempt, outcome: Outcome, outputs: Values) -> Outcome:
+        if outcome.problem:
+            attempt.note(SIGNATURE, _signature(node, scope))
+        elif node.retry and node.retry.warn and attempt.failures:
+            outcome = WARNING
+        if node.on_warning == "clear":
+            outcome = SUCCESS
+        if node.next and (target := node.next(scope, outputs)) is not None:
+            attempt.note(NEXT, target)
+            outcome = outcome._replace(next=target)
+        return self._end(node, scope, attempt, outcome, outputs)
+
+    async def _fail(self, node: Node, scope: Scope, attempt: Attempt, line: Line, outcome: Outcome) -> Outcome:
+        problem = outcome.problem
+        if problem is None or outcome.state is State.CANCELLED:
+            return self._end_anyhow(node, scope, attempt, outcome, None)
+        if node.retry and not (outcome.halts or HANDLING in attempt.decided) and attempt.plan_retry(node.retry):
+            return self._end_anyhow(node, scope, attempt, Outcome(State.RETRYING, problem), None)
+        if node.errors:
+            handling = attempt.decided.get(HANDLING) or [attempt.number, problem.plain()]
+            attempt.note(HANDLING, handling)
+            attempt.announce()
+            await self._handle(node, scope, attempt.path, line, handling)
+        if node.on_failure == "warn" and not (outcome.halts and (line.is_item or isinstance(node, Loop))):
+            state = State.SUCCESS if node.on_warning == "clear" else State.WARNING
+            outcome = Outcome(state, problem, self._next_after_failure(node, scope, attempt, problem))
+        return self._end_anyhow(node, scope, attempt, outcome, scope.outputs_on_failure(node, problem))
+
+    async def _handle(self, node: Node, scope: Scope, path: str, line: Line, handling: list[Any]) -> None:
+        number, problem = handling
+        inner = scope.handling(node, Problem.from_plain(problem))
+        try:
+            await containers.sequence(self, node.errors, inner, f"{path}!{number}", line)
+        except FlowmillError as error:
+            if self.journal.failure is not None:
+                raise
+            self._blame(node, path, error)
+
+    def _next_after_failure(self, node: Node, scope: Scope, attempt: Attempt, problem: Problem) -> str | None:
+        try:
+            target = node.next(scope.handling(node, problem), None) if node.next else None
+        except FlowmillError as error:
+            self._blame(node, attempt.path, error)
+            return None
+        if target is not None:
+            attempt.note(NEXT, target)
+        return target
+
+    def _end_anyhow(
+        self, node: Node, scope: Scope, attempt: Attempt, outcome: Outcome, outputs: Values | None
+    ) -> Outcome:
+        try:
+            return self._end(node, scope, attempt, outcome, outputs)
         except FlowmillError:
             attempt.forget_values()
-            self._end(attempt, outcome, outputs := None)
-        scope.publish(node, outputs)
-        return outcome
+            return self._end(node, scope, attempt, outcome, None)
 
-    def _end(self, attempt: Attempt, outcome: Outcome, outputs: Values | None) -> Outcome:
+    def _end(self, node: Node, scope: Scope, attempt: Attempt, outcome: Outcome, outputs: Values | None) -> Outcome:
         record = attempt.record(outcome.state, outputs, outcome.problem)
+        if outcome.state is not State.RETRYING:
+            scope.publish(node, record)
         if self.family.listeners:
             self.emit("end", attempt.path, record)
         return outcome
@@ -280,25 +313,11 @@ class Walk:
         else:
             problem = Problem("internal-error", f"{type(error).__name__}: {error}", "the run's log has the traceback")
             self.log("debug", path, "".join(traceback.format_exception(error)))
-        who = f"task {path!r}" if path else f"{self.plan.kind} {self.plan.name!r}"
-        cause = self.ports.sealer.mask(f"{who} failed: {problem.cause}")
+        who, mask = f"task {path!r}" if path else f"{self.plan.kind} {self.plan.name!r}", self.ports.sealer.mask
+        cause = mask(f"{who} failed: {problem.cause}")
         self.log("warning" if node.on_failure == "warn" else "error", path, cause)
-        return replace(problem, cause=cause, fix=self.ports.sealer.mask(problem.fix), at=problem.at or node.at)
+        return replace(problem, cause=cause, fix=mask(problem.fix), at=problem.at or node.at)
 
 
 def _signature(node: Node, scope: Scope) -> str:
     return digest(encode(scope.signature(node)))
-
-
-def _halts(outcome: Outcome) -> bool:
-    return outcome.problem is not None and outcome.problem.code in HALTING
-
-
-def _worse(first: Outcome, second: Outcome) -> Outcome:
-    if first.state is State.FAILED:
-        return first
-    if second.state is State.FAILED:
-        return second
-    if second.state is not State.WARNING or first.problem:
-        return first
-    return second if can_retry(*second) else WARNING

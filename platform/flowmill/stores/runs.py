@@ -38,6 +38,9 @@ class RunFilter:
     """With `since`, bounds on the time of creation."""
     before: str | None = None
     """Only runs created before the one with this id: the way to the next page."""
+    labels: Mapping[str, str] | None = None
+    prefix: str | None = None
+    """Of the name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +77,8 @@ class RunStore(Protocol):
         False if another live process has the run, or it has changed since it was read with `length` entries.
         """
 
-    async def take_turn(self, run: Run) -> bool:
-        """Mark the run as running, unless a live process is running another in its lane."""
+    async def take_turn(self, run: Run, limit: int) -> bool:
+        """Mark the run as running, unless live processes have `limit` others of its lane running or paused."""
 
     async def get(self, run_id: str) -> Run | None: ...
 
@@ -111,8 +114,13 @@ class RunStore(Protocol):
         A run goes if it finished before the time `before`, or if `keep` runs have been created since (unless 0).
         """
 
-    async def request_cancel(self, run_id: str) -> None:
-        """Leave word for the owner, present or future. It lapses when the run ends."""
+    async def post(self, run_id: str, key: str, body: bytes) -> bool:
+        """Leave a letter for the owner, present or future. It lapses when the run ends.
 
-    async def cancel_requests(self) -> list[str]:
-        """Ids of this process's unfinished runs that someone has asked to cancel."""
+        False if the run has finished, or has a letter under this key already.
+        """
+
+    async def letter(self, run_id: str, key: str) -> bytes | None: ...
+
+    async def mail(self) -> list[tuple[str, str]]:
+        """The run and key of each letter for this process's runs."""

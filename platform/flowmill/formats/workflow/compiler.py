@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
-from flowmill.core.plan import Loop, Node, Scope, Sequence, Step
+from flowmill.core.plan import Lane, Loop, Node, Scope, Sequence, Step
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import Run
+from flowmill.engine.attempt import Attempt
 from flowmill.formats.workflow.scope import AgentScope, Setting, WorkflowScope
 from flowmill.formats.workflow.specs import Runnable, Workflow
 from flowmill.tasks.base import Foreach, Services, Task
@@ -53,10 +55,10 @@ def scope_opener(
     return open_scope
 
 
-def thread_lane(inputs: Values) -> str | None:
+def thread_lane(inputs: Values) -> Lane | None:
     """Turns of one conversation each read the thread and write it back, so two at once would lose a message."""
     thread = inputs.get("thread_id")
-    return derived_id("thread", str(thread)) if thread else None
+    return Lane(derived_id("thread", str(thread)), for_children=False) if thread else None
 
 
 def _node(task: Task, name: str, runnable: Runnable, concurrency: int) -> Node:
@@ -72,12 +74,12 @@ def _node(task: Task, name: str, runnable: Runnable, concurrency: int) -> Node:
         at=task.at,
         on_failure=on_failure,
         body=step,
-        items=lambda scope: _items(foreach, scope),
+        items=partial(_items, foreach),
         concurrency=concurrency if foreach.concurrent is True else foreach.concurrent or 1,
     )
 
 
-def _items(foreach: Foreach, scope: WorkflowScope) -> list[Any]:
+async def _items(foreach: Foreach, attempt: Attempt, scope: WorkflowScope) -> list[Any]:
     items = foreach.value(scope.state, scope)
     if not isinstance(items, list | tuple | None):
         cause = f"`foreach.value` gave a {type(items).__name__}, not a list"

@@ -10,7 +10,7 @@ from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.plan import Loop, Node, Sequence
 from flowmill.core.problem import FlowmillError, Problem
-from flowmill.core.run import Run
+from flowmill.core.run import Record, Run
 from flowmill.formats.workflow.files import SECRET
 from flowmill.formats.workflow.specs import STATUS, Inputs, Parameter
 from flowmill.tasks.base import Services, Task
@@ -40,10 +40,10 @@ class Setting:
 class WorkflowScope:
     """State is replaced and never changed, so a fork shares it and an expression may keep it."""
 
-    __slots__ = ("_item", "_setting", "inputs", "outputs", "services", "state")
+    __slots__ = ("_base", "_item", "_setting", "inputs", "outputs", "services", "state")
 
     def __init__(self, setting: Setting, state: Values) -> None:
-        self.state = state
+        self.state = self._base = state
         self.inputs = NOTHING
         self.outputs: Values | None = None
         self.services = setting.services
@@ -79,10 +79,10 @@ class WorkflowScope:
     def child_call(self) -> tuple[Values, Values]:
         return self.inputs, self._setting.inherited
 
-    def enter(self, node: Node) -> bool:
+    def enter(self, node: Node, path: str, attempt: int) -> bool:
         self.inputs = NOTHING
         if type(node) is Sequence:
-            self.reenter(node, self._declared(self._root_inputs(node), self.state))
+            self.reenter(node, path, attempt, self._declared(self._root_inputs(node), self.state))
             return True
         task: Task = node.task
         if task.connector:
@@ -93,7 +93,7 @@ class WorkflowScope:
             self._apply_expr(task)
         return self._enter_task(task)
 
-    def reenter(self, node: Node, inputs: Values) -> None:
+    def reenter(self, node: Node, path: str, attempt: int, inputs: Values) -> None:
         if type(node) is not Sequence and node.task.connector:
             self._merge(self.variables(node.task.connector.name))
         self._reapply_expr(node)
@@ -118,8 +118,31 @@ class WorkflowScope:
     def outputs_on_failure(self, node: Node, problem: Problem) -> Values | None:
         return failure(problem) if type(node) is Sequence else None
 
-    def publish(self, node: Node, outputs: Values | None) -> None:
-        self.outputs = outputs
+    def inside(self, node: Sequence | Loop, decision: Any) -> Self:
+        return self
+
+    def handling(self, node: Node, problem: Problem) -> Self:
+        return self
+
+    def split(self, needed: list[Self]) -> Self:
+        forked = type(self)(self._setting, self.state)
+        forked.merge(needed)
+        forked._base = forked.state
+        return forked
+
+    def merge(self, ended: list[Self]) -> None:
+        for scope in ended:
+            base = scope._base
+            self._merge({key: value for key, value in scope.state.items() if base.get(key, scope) is not value})
+
+    def mark(self) -> Values:
+        return self.state
+
+    def rewind(self, mark: Values) -> None:
+        self.state = mark
+
+    def publish(self, node: Node, record: Record) -> None:
+        self.outputs = outputs = record.outputs
         if outputs:
             self.state = {**self.state, **outputs}
 
@@ -208,7 +231,7 @@ class AgentScope(WorkflowScope):
         state = {key: value for key, value in self.state.items() if key != STATUS}
         return state | self.inputs, self._setting.inherited
 
-    def reenter(self, node: Node, inputs: Values) -> None:
+    def reenter(self, node: Node, path: str, attempt: int, inputs: Values) -> None:
         self.inputs = inputs
         if type(node) is Sequence:
             self.state = {**node.task.first_state(), **self.state, **inputs}

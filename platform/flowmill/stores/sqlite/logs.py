@@ -40,7 +40,7 @@ def search(db: Connection, where: LogFilter, limit: int) -> list[FoundLine]:
     )
     given = {"log_words MATCH ?": words or None, "name = ?": where.name, f"{line} < ?": where.before}
     terms = {term: value for term, value in given.items() if value is not None}
-    levels = ", ".join(f"'{level}'" for level in LEVELS[LEVELS.index(where.level or "debug") :])
+    levels = ", ".join(f"'{level}'" for level in LEVELS[LEVELS.index(where.level or LEVELS[0]) :])
     query = f"""SELECT line, id, name, time, level, path, logs.message FROM {source} CROSS JOIN runs ON number = run
         WHERE {" AND ".join([f"level IN ({levels})", *terms])} ORDER BY {line} DESC LIMIT ?"""
     return [FoundLine(row[0], row[1], row[2], LogLine(*row[3:])) for row in db.execute(query, (*terms.values(), limit))]

@@ -28,7 +28,7 @@ SCHEMA = [
         created REAL NOT NULL, parent TEXT, depth INTEGER NOT NULL, fence INTEGER NOT NULL,
         user TEXT NOT NULL, token TEXT NOT NULL, lane TEXT,
         revision INTEGER NOT NULL, version INTEGER NOT NULL, state TEXT NOT NULL, started REAL, finished REAL,
-        restarts INTEGER NOT NULL, error BLOB, usage BLOB, owner TEXT NOT NULL)""",
+        restarts INTEGER NOT NULL, error BLOB, usage BLOB, labels TEXT, owner TEXT NOT NULL)""",
     "CREATE INDEX runs_by_name ON runs (name)",
     "CREATE INDEX runs_by_state ON runs (state) WHERE state != 'success'",
     "CREATE INDEX runs_by_parent ON runs (parent) WHERE parent NOT NULL",
@@ -36,17 +36,19 @@ SCHEMA = [
     "CREATE TABLE records (key INTEGER PRIMARY KEY, path TEXT NOT NULL, body BLOB NOT NULL)",
     "CREATE TABLE blobs (run INTEGER, digest TEXT, body BLOB NOT NULL, PRIMARY KEY (run, digest))",
     *log_tables.SCHEMA,
-    "CREATE TABLE inbox (run INTEGER, kind TEXT, PRIMARY KEY (run, kind)) WITHOUT ROWID",
+    "CREATE TABLE inbox (run INTEGER, key TEXT, body BLOB NOT NULL, PRIMARY KEY (run, key))",
 ]
 FIXED = "id, kind, name, created, parent, depth, fence, user, token, lane"
-CHANGING = "revision, version, state, started, finished, restarts, error, usage"
+CHANGING = "revision, version, state, started, finished, restarts, error, usage, labels"
 SELECT = f"SELECT {FIXED}, {CHANGING} FROM runs"
-INSERT = f"INSERT OR IGNORE INTO runs ({FIXED}, {CHANGING}, owner) VALUES ({', '.join('?' * 19)})"
-UPDATE = f"UPDATE runs SET ({CHANGING}) = ({', '.join('?' * 8)}) WHERE number = ?"
+INSERT = f"INSERT OR IGNORE INTO runs ({FIXED}, {CHANGING}, owner) VALUES ({', '.join('?' * 20)})"
+UPDATE = f"UPDATE runs SET ({CHANGING}) = ({', '.join('?' * 9)}) WHERE number = ?"
 JOURNAL = f"records.key BETWEEN runs.number * {SPAN} AND runs.number * {SPAN} + {SPAN - 1}"
 NEXT_KEY = f"SELECT number, (SELECT max(key) + 1 FROM records WHERE {JOURNAL}) FROM runs WHERE id = ? AND fence = ?"
 UNFINISHED = "state != 'success' AND state IN ('queued', 'running', 'paused')"
 
+HAS_LABELS = """labels NOT NULL AND NOT EXISTS (
+    SELECT key, value FROM json_each(?) EXCEPT SELECT key, value FROM json_each(labels))"""
 OLDEST = f"SELECT id, number, finished FROM runs WHERE parent IS NULL AND NOT ({UNFINISHED}) ORDER BY number LIMIT 500"
 DOOMED = """CREATE TEMP TABLE doomed AS WITH RECURSIVE family (number, id) AS (
     SELECT number, id FROM runs WHERE id IN (SELECT value FROM json_each(?))
@@ -127,11 +129,11 @@ class SqliteRuns:
         run.fence += claimed
         return claimed
 
-    async def take_turn(self, run: Run) -> bool:
+    async def take_turn(self, run: Run, limit: int) -> bool:
         def is_taken(db: Connection) -> bool:
             query = "SELECT owner FROM runs WHERE lane = ? AND state IN ('running', 'paused') AND id != ?"
             owners = [owner for (owner,) in db.execute(query, (run.lane, run.id))]
-            return any(owner == self._owners.me or self._owners.is_live_other(owner) for owner in owners)
+            return sum(owner == self._owners.me or self._owners.is_live_other(owner) for owner in owners) >= limit
 
         def apply(db: Connection) -> bool:
             if is_taken(db):
@@ -204,13 +206,18 @@ class SqliteRuns:
 
         return Write(apply, slow=True)
 
-    async def request_cancel(self, run_id: str) -> None:
-        query = f"INSERT OR IGNORE INTO inbox SELECT number, 'cancel' FROM runs WHERE id = ? AND {UNFINISHED}"
-        await self._database.commit(Write(lambda db: db.execute(query, (run_id,)).rowcount))
+    async def post(self, run_id: str, key: str, body: bytes) -> bool:
+        query = f"INSERT OR IGNORE INTO inbox SELECT number, ?, ? FROM runs WHERE id = ? AND {UNFINISHED}"
+        return await self._database.commit(Write(lambda db: db.execute(query, (key, body, run_id)).rowcount > 0))
 
-    async def cancel_requests(self) -> list[str]:
-        query = "SELECT id FROM inbox CROSS JOIN runs ON number = run WHERE inbox.kind = 'cancel' AND owner = ?"
-        return [run_id for (run_id,) in self._database.peek().execute(query, (self._owners.me,))]
+    async def letter(self, run_id: str, key: str) -> bytes | None:
+        query = "SELECT body FROM runs JOIN inbox ON run = number WHERE id = ? AND key = ?"
+        rows = self._database.peek().execute(query, (run_id, key)).fetchall()
+        return rows[0][0] if rows else None
+
+    async def mail(self) -> list[tuple[str, str]]:
+        query = "SELECT id, key FROM inbox CROSS JOIN runs ON number = run WHERE owner = ?"
+        return self._database.peek().execute(query, (self._owners.me,)).fetchall()
 
 
 def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
@@ -223,6 +230,8 @@ def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
         "token = ?": where.token,
         "state = ?" if where.state is State.SUCCESS else "state != 'success' AND state = ?": state,
         "number < (SELECT number FROM runs WHERE id = ?)": where.before,
+        "instr(name, ?) = 1": where.prefix,
+        HAS_LABELS: json.dumps(dict(where.labels)) if where.labels else None,
         "created >= ?": where.since,
         "created < ?": where.until,
         "number >= ?": where.since and _first_created_from(db, where.since - CREATION_SLACK),
@@ -263,14 +272,16 @@ def _is_large(entries: Sequence[Entry]) -> bool:
 def _changing(run: Run) -> tuple[Any, ...]:
     error = encode(run.error.plain()) if run.error else None
     usage = encode([list(usage) for usage in run.usage]) if run.usage else None
-    return (run.revision, run.version, run.state.value, run.started, run.finished, run.restarts, error, usage)
+    labels = json.dumps(run.labels) if run.labels else None
+    return (run.revision, run.version, run.state.value, run.started, run.finished, run.restarts, error, usage, labels)
 
 
 def _run(row: Any) -> Run:
     run_id, kind, name, created, parent, depth, fence, user, token, lane, revision, version, state = row[:13]
     run = Run(run_id, kind, name, revision, version, created, State(state), parent=parent, depth=depth, lane=lane)
     run.fence, run.origin = fence, Origin(user, token)
-    run.started, run.finished, run.restarts, error, usage = row[13:]
+    run.started, run.finished, run.restarts, error, usage, labels = row[13:]
+    run.labels = json.loads(labels) if labels else {}
     run.error = Problem.from_plain(decode(error)) if error else None
     run.usage = [Usage(*parts) for parts in decode(usage)] if usage else []
     return run

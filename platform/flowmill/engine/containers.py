@@ -1,0 +1,174 @@
+"""How each kind of container visits its children.
+
+A child's path is its container's, then `/name`. After a name, `@2` marks a second visit by go-to, `[7]` an item, `{3}`
+a round, `~2` a second try, and `!1` the error handlers of an attempt.
+"""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from flowmill.core.caller import Progress
+from flowmill.core.codec import Values
+from flowmill.core.plan import END, Branch, Graph, Loop, Node, Repeat, Scope, Sequence
+from flowmill.core.problem import FlowmillError, nearest
+from flowmill.core.run import State
+from flowmill.engine.attempt import Attempt
+from flowmill.engine.history import ROUNDS
+from flowmill.engine.lines import Spawn
+from flowmill.engine.outcome import SUCCESS, Line, Outcome
+
+if TYPE_CHECKING:
+    from flowmill.engine.walk import Walk
+
+PER_TURN = 128
+"""Items or visits that only compute run this many at a time, so that other runs and a cancel get their turn."""
+MOST_VISITS = 10_000
+
+
+async def children(walk: "Walk", node: Sequence, scope: Scope, path: str, line: Line, decision: Any = None) -> Outcome:
+    if isinstance(node, Graph):
+        return await graph(walk, node, scope, path, line)
+    nodes = node.cases.get(decision, node.children) if isinstance(node, Branch) else node.children
+    return await sequence(walk, nodes, scope, path, line)
+
+
+async def sequence(walk: "Walk", nodes: tuple[Node, ...], scope: Scope, path: str, line: Line) -> Outcome:
+    worst, prefix, index = SUCCESS, f"{path}/" if path else "", 0
+    visits: dict[str, int] | None = None  # counted only once there has been a go-to
+    while index < len(nodes):
+        node = nodes[index]
+        name = node.name if visits is None else await _visit_name(walk, node, visits, line)
+        outcome = await walk.visit(node, scope, prefix + name, line)
+        index += 1
+        if outcome is SUCCESS:
+            continue
+        worst = worst.worse(outcome)
+        if outcome.stops(node.on_failure) or outcome.next == END:
+            break
+        if outcome.next is not None:
+            visits = visits or dict.fromkeys((earlier.name for earlier in nodes[:index]), 1)
+            index = _place_of(outcome.next, nodes, node)
+    return worst
+
+
+async def _visit_name(walk: "Walk", node: Node, visits: dict[str, int], line: Line) -> str:
+    count = visits[node.name] = visits.get(node.name, 0) + 1
+    if count > MOST_VISITS and not line.replaying:
+        cause = f"`next` has led to {node.name!r} more than {MOST_VISITS:,} times"
+        raise FlowmillError("too-many-visits", cause, "give the loop a way out, or use `foreach`", node.at)
+    if count % PER_TURN == 0:
+        await walk.journal.committed(line.ticket)
+    return node.name if count == 1 else f"{node.name}@{count}"
+
+
+def _place_of(target: str, nodes: tuple[Node, ...], source: Node) -> int:
+    names = [node.name for node in nodes]
+    if target not in names:
+        cause = f"`next` of {source.name!r} gave {target[:60]!r}, which is not a task beside it"
+        raise FlowmillError("unknown-next", cause, nearest(target, [*names, "end"]), source.at)
+    return names.index(target)
+
+
+async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) -> Outcome:
+    waiting, prefix = list(node.children), f"{path}/" if path else ""
+    ended: dict[str, tuple[Outcome, Scope, Line]] = {}
+    above: dict[str, set[str]] = {}
+    for child in waiting:
+        above[child.name] = {each for need in node.needs.get(child.name, ()) for each in (need, *above[need])}
+    running, stopped = 0, False
+
+    def start_ready(spawn: Spawn) -> None:
+        nonlocal running
+        for child in waiting[:]:
+            if stopped or running == node.concurrency:
+                return
+            if above[child.name] <= ended.keys():
+                waiting.remove(child)
+                running += 1
+                spawn(run(child, spawn))
+
+    async def run(child: Node, spawn: Spawn) -> None:
+        nonlocal running, stopped
+        needed = [ended[name] for name in above if name in above[child.name]] if above[child.name] else []
+        own_scope, own_line = scope.split([each for _, each, _ in needed]), line.fork()
+        for _, _, earlier in needed:
+            _follow(own_line, earlier)
+        outcome = await walk.visit(child, own_scope, prefix + child.name, own_line)
+        ended[child.name] = outcome, own_scope, own_line
+        running -= 1
+        stopped |= outcome.stops(child.on_failure) and not line.replaying
+        start_ready(spawn)
+
+    await walk.lines.branch_out(start_ready)
+    worst, in_order = SUCCESS, [ended[name] for name in above if name in ended]
+    scope.merge([each for _, each, _ in in_order])
+    for outcome, _, finished in in_order:
+        worst = worst.worse(outcome)
+        _follow(line, finished)
+    return worst
+
+
+def _follow(line: Line, earlier: Line) -> None:
+    line.floor, line.ticket = max(line.floor, earlier.floor), max(line.ticket, earlier.ticket)
+    line.called_out |= earlier.called_out
+
+
+async def repeat(
+    walk: "Walk", node: Repeat, scope: Scope, path: str, line: Line, details: Values, attempt: Attempt | None
+) -> tuple[Outcome, int]:
+    """Gives the last round's outcome and number. Without an attempt, only replays."""
+    rounds, wake, since = details.get(ROUNDS) or (0, 0.0, time.time())
+    count = 0
+    while True:
+        count += 1
+        if attempt and count > rounds > 0:
+            await attempt.sleep_until(wake)
+        inner = scope.inside(node, count)
+        outcome = await sequence(walk, node.children, inner, f"{path}{{{count}}}", line)
+        if count <= rounds:
+            continue
+        if attempt is None or not outcome.state.ok or node.until(inner):
+            return outcome, count
+        if count == node.most or (node.longest is not None and time.time() + node.interval > since + node.longest):
+            if node.must_hold:
+                raise FlowmillError("never-true", f"its condition was still false after {count:,} rounds")
+            return outcome, count
+        rounds, wake = count, time.time() + node.interval
+        attempt.note(ROUNDS, [rounds, wake, since])
+        attempt.announce()
+
+
+async def loop(walk: "Walk", node: Loop, scope: Scope, path: str, line: Line, items: list[Any]) -> Outcome:
+    """Joins the items' outputs, unless the loop has failed for good."""
+    inner, body = scope.inside(node, items), node.body
+    outputs: list[Values | None] = [None] * len(items)
+    troubles: dict[int, Outcome] = {}
+    waiting = enumerate(items)
+    done, stop_at = 0, len(items)
+
+    async def take_items() -> None:
+        nonlocal done, stop_at
+        # After a failure the calls in flight still finish: they are paid for.
+        while (stop_at == len(items) or line.replaying) and (taken := next(waiting, None)):
+            index, item = taken
+            fork, own = inner.fork(node, index, item), line.fork(is_item=True)
+            outcome = await walk.visit(body, fork, f"{path}[{index}]", own)
+            outputs[index] = fork.outputs
+            if outcome is not SUCCESS and outcome.state is not State.SKIPPED:
+                troubles[index] = outcome
+                if outcome.stops(body.on_failure) or (outcome.state is State.FAILED and outcome.halts):
+                    stop_at = min(stop_at, index)
+            done += 1
+            if walk.family.listeners:
+                walk.emit("progress", path, Progress(path, done, len(items)))
+            # The place is free only once the result is safe, so a crash repeats no more than the calls in flight.
+            if own.called_out or done % PER_TURN == 0:
+                await walk.journal.committed(own.ticket)
+
+    await walk.lines.fan_out(take_items, 1 if line.replaying else min(node.concurrency, len(items)))
+    worst = SUCCESS
+    for index in sorted(troubles):
+        worst = worst.worse(troubles[index])
+    if stop_at == len(items) or (node.on_failure == "warn" and not worst.halts):
+        scope.join(node, outputs[:stop_at])
+    return worst

@@ -1,0 +1,114 @@
+"""Counts a run's lines of execution that are at work. With none, the run is paused and holds no place."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from flowmill.core.run import Run, State
+from flowmill.engine.gate import Gate
+from flowmill.engine.journal import Journal
+
+Spawn = Callable[[Coroutine[Any, Any, None]], None]
+
+
+class Lines:
+    """A child run stands for the line of its parent that waits for it."""
+
+    __slots__ = ("_busy", "_gate", "_journal", "_parent", "_resting", "_run", "_waking")
+
+    def __init__(self, gate: Gate, run: Run, journal: Journal, parent: "Lines | None") -> None:
+        self._gate, self._run, self._journal, self._parent = gate, run, journal, parent
+        self._busy = 1
+        self._resting = False
+        self._waking: asyncio.Lock | None = None
+
+    async def branch_out(self, begin: Callable[[Spawn], None]) -> None:
+        """Wait for all that `begin` spawns, and all that those spawn. The first exception stops them all."""
+        live = 0
+        unstarted: set[Coroutine[Any, Any, None]] = set()
+
+        def spawn(work: Coroutine[Any, Any, None]) -> None:
+            nonlocal live
+            self._busy += live > 0  # the first takes over the caller's line, and the last hands it back
+            live += 1
+            unstarted.add(work)
+            group.create_task(line(work))
+
+        async def line(work: Coroutine[Any, Any, None]) -> None:
+            nonlocal live
+            unstarted.remove(work)
+            await work
+            if live := live - 1:
+                self._rest()
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                begin(spawn)
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            self._busy -= max(live - 1, 0)
+            for work in unstarted:
+                work.close()
+
+    async def fan_out(self, work: Callable[[], Coroutine[Any, Any, None]], count: int) -> None:
+        """Do `work` on `count` lines at once."""
+
+        def begin(spawn: Spawn) -> None:
+            for _ in range(count):
+                spawn(work())
+
+        await (self.branch_out(begin) if count > 1 else work())
+
+    @asynccontextmanager
+    async def resting(self) -> AsyncIterator[None]:
+        self._rest()
+        try:
+            yield
+        except asyncio.CancelledError:
+            self._wake()  # it may be on its way out; if not, it calls `placed`
+            raise
+        except Exception:
+            self._wake()
+            await self.placed()
+            raise
+        self._wake()
+        await self.placed()
+
+    async def placed(self) -> None:
+        """Wait until a run that was paused has a place again."""
+        if self._parent:
+            await self._parent.placed()
+        if self._run.state is State.PAUSED:
+            self._waking = self._waking or asyncio.Lock()
+            async with self._waking:
+                if self._run.state is State.PAUSED:
+                    if self._parent is None:
+                        await self._gate.occupy(self._run)
+                    self._become(State.RUNNING)
+
+    def _rest(self) -> None:
+        self._busy -= 1
+        if self._busy:
+            return
+        self._resting = True
+        if self._run.state is State.RUNNING:
+            self._become(State.PAUSED)
+        if self._parent:
+            self._parent._rest()
+        else:
+            self._gate.pause(self._run)
+
+    def _wake(self) -> None:
+        self._busy += 1
+        if self._resting:
+            self._resting = False
+            if self._parent:
+                self._parent._wake()
+            else:
+                self._gate.unpause(self._run)
+
+    def _become(self, state: State) -> None:
+        self._run.state = state
+        self._journal.run_changed()
