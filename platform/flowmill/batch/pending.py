@@ -177,7 +177,7 @@ class Pending:
     async def _store_results(self, part: Part, remote: Remote) -> None:
         api, checkpoint = await self.api(part.model), self._checkpoint
         # A resume starts the count of rounds afresh.
-        number = part.round if part.restarts == self._attempt.run.restarts else 0
+        number = part.round if part.restarts == self._attempt.round else 0
         price, seen = await api.line.price(), self.replies(part.model)
         results = Results(part, api, price, seen, checkpoint, is_last=number >= MOST_ROUNDS)
         with TemporaryFile(dir=self._models.settings.home) as file:

@@ -79,7 +79,7 @@ class ByProvider:
         try:
             yield
         except asyncio.CancelledError:
-            if self._attempt.walk.is_cancelled:  # and not a shutdown, after which the run goes on
+            if self._attempt.is_stopped:  # and not a shutdown, after which the run goes on
                 await self._pending.cancel()
             raise
 
@@ -147,7 +147,7 @@ class ByProvider:
             await asyncio.sleep(0)
 
     async def _submit(self, spool: Spool, api: BatchApi) -> bool:
-        schema, restarts = cast(PromptWork, self._work).prompt.schema, self._attempt.run.restarts
+        schema, restarts = cast(PromptWork, self._work).prompt.schema, self._attempt.round
         part = Part(spool.token, api.line.name, schema, self._pending.round, restarts, bytes(spool.digests), spool.cost)
         created = await self._pending.submit(part, spool)
         spool.clear()

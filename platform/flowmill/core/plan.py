@@ -76,8 +76,8 @@ class Graph(Sequence):
 class Repeat(Sequence):
     """Runs its children until a condition holds. The number of the round, from 1, is their decision, and its result."""
 
-    until: Callable[[Any], bool]
-    """Takes the children's scope."""
+    until: Work
+    """Gives whether to stop, from the children's scope."""
     interval: float
     most: int | None = None
     longest: float | None = None

@@ -21,7 +21,8 @@ class ActiveRun:
         self._journal = journal
         self.run = walk.run
         self._walking = False
-        walk.ports.gate.join(self.run)
+        self.size = journal.encoder.blob_bytes
+        walk.ports.gate.join(self.run, self.size)
         self.task = asyncio.create_task(self._carry_out())
 
     async def saved(self) -> Run:

@@ -127,7 +127,7 @@ async def repeat(
         outcome = await sequence(walk, node.children, inner, f"{path}{{{count}}}", line)
         if count <= rounds:
             continue
-        if attempt is None or not outcome.state.ok or node.until(inner):
+        if attempt is None or not outcome.state.ok or await node.until(attempt, inner):
             return outcome, count
         if count == node.most or (node.longest is not None and time.time() + node.interval > since + node.longest):
             if node.must_hold:

@@ -219,7 +219,7 @@ class Engine:
 
     def _retire(self, active: ActiveRun) -> None:
         del self.active[active.run.id]
-        self.gate.leave(active.run)
+        self.gate.leave(active.run, active.size)
         # An exception is a store fault, which leaves the run among `unfinished`. Whoever waits for it hears of it.
         if not active.task.cancelled() and active.task.exception() is None:
             for observer in self.observers:

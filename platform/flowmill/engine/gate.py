@@ -10,6 +10,7 @@ from flowmill.core.run import Run
 from flowmill.engine.journal import Journal
 from flowmill.stores.runs import RunStore
 
+MOST_HELD = 2**30
 LANE_POLL = 0.1
 """Seconds between looks at a lane that another process holds."""
 
@@ -37,7 +38,7 @@ class Gate:
         self._store = store
         self._most = max(most, 1)
         self._places = asyncio.Semaphore(self._most)
-        self._joined = 0
+        self._joined = self._held = 0
         self._inside: set[str] = set()
         self._queues: dict[str, Queue] = {}
 
@@ -49,11 +50,15 @@ class Gate:
     def queued(self) -> int:
         return self._joined - len(self._inside) - len(self._paused)
 
-    def is_full(self, most_queued: int) -> bool:
-        return self._joined - len(self._paused) >= self._most + most_queued
+    def is_full(self, most_queued: int, lane: Lane | None = None) -> bool:
+        """One lane may take a tenth of the queue, so that a busy conversation does not shut out the others."""
+        if lane and lane.key in self._queues and self._queues[lane.key].members - lane.limit >= most_queued / 10:
+            return True
+        return self._joined - len(self._paused) >= self._most + most_queued or self._held > MOST_HELD
 
-    def join(self, run: Run) -> None:
-        """Count the run from now until `leave`, whether or not it gets in."""
+    def join(self, run: Run, size: int) -> None:
+        """Count the run, and the bytes of its inputs, from now until `leave`, whether or not it gets in."""
+        self._held += size
         self._joined += run.parent is None
         if run.lane:
             self._queues.setdefault(run.lane, Queue()).members += 1
@@ -84,7 +89,8 @@ class Gate:
     def unpause(self, run: Run) -> None:
         self._paused.discard(run.id)
 
-    def leave(self, run: Run) -> None:
+    def leave(self, run: Run, size: int) -> None:
+        self._held -= size
         self._joined -= run.parent is None
         self.unpause(run)
         self._vacate(run)

@@ -15,6 +15,10 @@ class Killed(FlowmillError):
     """Raised by a task to end itself, and all above it, as cancelled."""
 
 
+class Skip(Exception):
+    """Raised by a node's work, before it has done anything, where its condition takes a look at the store."""
+
+
 class Outcome(NamedTuple):
     state: State
     problem: Problem | None = None

@@ -29,6 +29,7 @@ class Encoder:
     """Encodes one run's records."""
 
     def __init__(self, sealer: Sealer, max_mb: int) -> None:
+        self.blob_bytes = 0
         self._sealer = sealer
         self._max_mb = max_mb
         # Values never change in place, so one that every item of a loop reads is known by identity.
@@ -52,6 +53,7 @@ class Encoder:
         # Only now that no value was refused may we count on these blobs being stored.
         new = {blob.digest: data for _, blob, data in large.values() if blob.digest not in self._stored}
         self._stored.update(new)
+        self.blob_bytes += sum(map(len, new.values()))
         if len(self._known) > KNOWN_VALUES:
             self._known.clear()
         self._known.update((key, (value, blob)) for key, (value, blob, _) in large.items())

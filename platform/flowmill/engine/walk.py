@@ -25,7 +25,7 @@ from flowmill.engine.history import DECISION, HANDLING, ITEMS, NEXT, SIGNATURE, 
 from flowmill.engine.inbox import Inbox
 from flowmill.engine.journal import Journaling
 from flowmill.engine.lines import Lines
-from flowmill.engine.outcome import SKIPPED, SUCCESS, WARNING, Killed, Line, Outcome
+from flowmill.engine.outcome import SKIPPED, SUCCESS, WARNING, Killed, Line, Outcome, Skip
 from flowmill.engine.records import Sealer
 
 Listener = Callable[[Event], None]
@@ -180,6 +180,8 @@ class Walk:
                 # A loop's items hold its outputs, so that no record grows with the loop.
                 outputs = {} if isinstance(node, Loop) else scope.outputs_of(node, result)
                 return self._succeed(node, scope, attempt, outcome, outputs)
+        except Skip:
+            return self._end(node, scope, attempt, SKIPPED, None)
         except asyncio.CancelledError:
             if attempt.is_stopped:
                 self._end(node, scope, attempt, Outcome(State.CANCELLED), None)

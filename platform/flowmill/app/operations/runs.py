@@ -15,6 +15,7 @@ from flowmill.app.views import Json, LogView, RunDetail, RunView, TaskView, log_
 from flowmill.core.caller import Level
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
+from flowmill.core.plan import Lane
 from flowmill.core.problem import Conflict, Overloaded, Unavailable
 from flowmill.core.run import Event, Record, Run, State
 from flowmill.engine.active import ActiveRun
@@ -96,7 +97,8 @@ class RunOperations(Subject):
         """
         self._actor.require_run(name)
         await self._mill.refresh()
-        self.check_room()
+        is_busy = self._mill.serving and self._mill.engine.gate.queued
+        self.check_room((await self._mill.catalog.plan(kind, name)).lane(inputs) if is_busy else None)
         return await self._mill.engine.start(kind, name, inputs, self._actor.origin, run_id)
 
     async def result(self, run_id: str) -> RunDetail:
@@ -258,11 +260,11 @@ class RunOperations(Subject):
             views.append(EventView(type="progress", progress=cast(ProgressView, latest._asdict())))
         return views
 
-    def check_room(self) -> None:
+    def check_room(self, lane: Lane | None = None) -> None:
         gate = self._mill.engine.gate
         if gate.draining:
             raise _shutting_down()
-        if self._mill.serving and gate.is_full(self._mill.settings.max_queued):
+        if self._mill.serving and gate.is_full(self._mill.settings.max_queued, lane):
             cause = f"{gate.running:,} runs are under way and {gate.queued:,} are waiting"
             raise Overloaded("overloaded", cause, "try again shortly, or raise `max-runs` and `max-queued`")
 
