@@ -128,7 +128,9 @@ async def call(server, route, token, run_id="0" * 24):
     path = re.sub(r"{\w+}", "double", path.replace("{run_id}", run_id).replace("{asset}", "start.js"))
     _, body = (*NEEDS[route], None)[:2]
     sent = {"files": {"file": ("a.zip", zipped({}))}} if body == "zip" else {"json": body}
-    request = server.http.build_request(method, path + "?name=double" * (path in ("/api/files", "/api/batch-records/files")), **sent)
+    request = server.http.build_request(
+        method, path + "?name=double" * (path in ("/api/files", "/api/batch-records/files")), **sent
+    )
     del request.headers["authorization"]
     request.headers.update(bearer(token) if token else {})
     return await server.http.send(request)
