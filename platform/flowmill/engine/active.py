@@ -24,6 +24,7 @@ class ActiveRun:
         self.size = journal.encoder.blob_bytes
         walk.ports.gate.join(self.run, self.size)
         self.task = asyncio.create_task(self._carry_out())
+        journal.open()
 
     async def saved(self) -> Run:
         """Wait until the run exists on disk, so that its id may be handed out."""

@@ -58,7 +58,7 @@ class Journal:
         self._changed = False
         self._entries: list[Entry] = []
         self._logs: list[LogLine] = []
-        self._scheduled = False
+        self._scheduled = True  # by `open`
         self._appended = 0
         self._committed = 0
         self._ahead: Write[Any] | None = None
@@ -66,6 +66,11 @@ class Journal:
         self._last_write = 0
         self._sent: asyncio.Future[Any] | None = None
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
+
+    def open(self) -> None:
+        """Call it once the run's task is scheduled, so that its first steps share the commit that creates it."""
+        self._appended += 1
+        self._loop.call_soon(self._send)
 
     def append(self, record: Record, shared: Values | None = None) -> int:
         """Returns a ticket for `committed`. Raises, and appends nothing, if the record cannot be stored."""
