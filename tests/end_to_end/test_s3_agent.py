@@ -12,8 +12,6 @@ from tests.support.provider import Provider
 from tests.support.s3 import s3  # noqa: F401
 from tests.support.server import serve_command
 
-ROWS_IN_A_FILE = 2
-
 
 def label_of(text):
     return ("positive", "negative", "neutral")[sum(text.encode()) % 3]
@@ -33,8 +31,8 @@ def test_each_row_that_arrives_is_in_the_results_once_though_the_server_is_kille
             await asyncio.sleep(0.05)
         return {"sentiment": label_of(text_of(request))}
 
-    def arrive(wave, files):
-        texts = [[f"wave {wave} file {file} row {row}" for row in range(ROWS_IN_A_FILE)] for file in range(files)]
+    def arrive(wave, files, rows):
+        texts = [[f"wave {wave} file {file} row {row}" for row in range(rows)] for file in range(files)]
         arrived.extend(text for own in texts for text in own)
         # New keys fall between old ones, so no marker in the listing could stand in for the record.
         s3.put_all({f"incoming/{n:03}-{wave}.csv": "\n".join(["text", *own]) for n, own in enumerate(texts)})
@@ -57,16 +55,16 @@ def test_each_row_that_arrives_is_in_the_results_once_though_the_server_is_kille
 
     with Provider(reply, delay=0.05) as provider:
         environ = provider.environ | s3.environ
-        arrive("a", 400)
+        arrive("a", files=30, rows=25)
         with serve_command(project, environ) as server:
             kill_among_new_rows(server)
-        arrive("b", 200)
+        arrive("b", files=950, rows=1)
         with serve_command(project, environ) as server:
             wait_for_results(server)
             holding.set()
-            arrive("c", 50)
+            arrive("c", files=5, rows=20)
             provider.wait_for(lambda: provider.in_flight, 40)
-            arrive("d", 400)  # while a run is at work
+            arrive("d", files=30, rows=25)  # while a run is at work
             holding.clear()
             kill_among_new_rows(server)
         with serve_command(project, environ) as server:
