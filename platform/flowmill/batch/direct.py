@@ -94,7 +94,7 @@ class Direct:
         except FlowmillError as error:
             if self._attempt.walk.journal.failure:
                 raise
-            if len(items) > 1 and error.code in ("model-refused", "empty-row", "expression-failed"):
+            if len(items) > 1 and error.code in ("model-refused", "empty-row", "expression-failed", "missing-column", "over-budget"):
                 for item in items:  # one of them is at fault, and fails alone
                     await self._settle([item])
                 return

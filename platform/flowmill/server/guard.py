@@ -45,7 +45,7 @@ class Guard:
         try:
             headers, path = dict(scope["headers"]), scope["path"]
             if path not in self._public and not path.startswith(self._public_folders):
-                scope[OPERATIONS] = Operations(self._mill, await self._mill.users.authenticate(_token(headers)))
+                scope[OPERATIONS] = Operations(self._mill, await self._mill.users.authenticate(token_of(headers)))
             self._check_size(int(headers.get(b"content-length", 0)))
             await self._app(scope, counted, watched)
         except ClientDisconnect:
@@ -66,7 +66,7 @@ def protocol_of(path: str, protocols: Sequence[Protocol]) -> Protocol:
     return max(fitting, key=lambda pair: pair[0], default=(0, protocols[0]))[1]
 
 
-def _token(headers: dict[bytes, bytes]) -> str:
+def token_of(headers: dict[bytes, bytes]) -> str:
     scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
     sent = headers.get(b"x-api-token") or (token if scheme.lower() == b"bearer" else b"")
     return sent.strip().decode(errors="replace")

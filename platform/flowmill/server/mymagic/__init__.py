@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 from flowmill.app.batch_sessions import Session, SessionJobs, job
 from flowmill.app.batches import plain_error
 from flowmill.app.operations import Operations
-from flowmill.server.guard import _token as token_of
+from flowmill.server.guard import token_of
 from flowmill.server.machina.wire import Body, checked
 from flowmill.server.mymagic.replies import error_body, failure_of, job_status, submitted, task_result
 from flowmill.server.mymagic.request import Completion, Embedding

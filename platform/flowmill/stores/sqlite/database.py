@@ -99,7 +99,7 @@ class Database:
     def _connect(self, wait: float) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, 5, isolation_level=None, check_same_thread=False)
         self._connections.append(connection)
-        for pragma in ("synchronous=FULL", "fullfsync=ON", "temp_store=MEMORY", "cache_size=-16000"):
+        for pragma in ("synchronous=FULL", "fullfsync=ON", "cache_size=-16000"):
             connection.execute(f"PRAGMA {pragma}")
         connection.execute(f"PRAGMA busy_timeout={wait * 1000:.0f}")
         return connection
