@@ -1,0 +1,1 @@
+"""The flow format: the YAML of MyMagic and Kestra."""

@@ -1,0 +1,121 @@
+"""What the types of a flow share, and the register of them.
+
+A type is a `@spec` class. Its field `error_message` is the property `errorMessage`, and `from_` is `from`. Besides
+what any spec takes, a field may be `Text`, `Dynamic` or `Duration`, which hold templates, or a subclass of `Typed`,
+which is picked by its `type`.
+
+    @flow_task("core.debug.Return")
+    @spec
+    class Return(FlowTask):
+        format: Text | None = None
+
+        async def run(self, attempt: Attempt, scope: FlowScope) -> Values | None:
+            return {"value": await scope.text(self.format)}
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+
+from flowmill.core.codec import Values
+from flowmill.core.plan import Node, Step
+from flowmill.engine.attempt import Attempt
+from flowmill.formats.flow.context import Context, template_function
+from flowmill.formats.flow.dynamic import Duration, Dynamic, Seconds, Text
+from flowmill.formats.flow.retry import FlowRetry
+from flowmill.formats.flow.scope import FlowScope
+from flowmill.tasks.spec import Spec, spec
+
+if TYPE_CHECKING:
+    from flowmill.formats.flow.compiler import Builder
+
+__all__ = [
+    "Context", "Duration", "Dynamic", "FlowScope", "FlowTask", "FlowTrigger", "LogLevel", "Seconds", "Spec", "Text",
+    "Typed", "flow_task", "flow_type", "flow_types", "spec", "template_function",
+]  # fmt: skip
+
+LogLevel = Literal["TRACE", "DEBUG", "INFO", "WARN", "ERROR"]
+
+
+@spec
+class Typed(Spec):
+    """Something with a `type`. Each direct subclass is a family, such as tasks, triggers or conditions."""
+
+    noun: ClassVar[str] = "plugin"
+
+    type: str
+
+
+@spec
+class FlowTask(Typed):
+    noun: ClassVar[str] = "task"
+    inert: ClassVar[tuple[str, ...]] = ("workerGroup", "logToFile", "version")
+    is_container: ClassVar[bool] = False
+
+    id: str
+    description: str = ""
+    disabled: bool = False
+    timeout: Seconds | None = None
+    retry: FlowRetry | None = None
+    allow_failure: bool = False
+    allow_warning: bool = False
+    log_level: LogLevel | None = None
+    run_if: Text | None = None
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values | None:
+        """Do the work and give the outputs. To fail with outputs, call `scope.keep` and then raise."""
+        raise NotImplementedError
+
+    def node(self, build: "Builder") -> Node:
+        """A container gives its own, such as `Sequence(**build.policy(self), children=build.children(self))`.
+
+        Its outputs are the node's result, if that is a map.
+        """
+        return Step(**build.policy(self), work=self.run)
+
+    def outputs_while_running(self, decision: Any) -> Values | None:
+        """The outputs of a container as its children see them, from what its `before` gave."""
+        return None
+
+    def subtasks(self) -> Iterator["FlowTask"]:
+        """The tasks directly inside it."""
+        yield from getattr(self, "tasks", ())
+        yield from getattr(self, "errors", ())
+
+
+@spec
+class FlowTrigger(Typed):
+    noun: ClassVar[str] = "trigger"
+
+    id: str
+    description: str = ""
+    disabled: bool = False
+
+
+T = TypeVar("T", bound=type[Typed])
+_types: dict[str, Any] = {}
+
+
+def flow_type(*names: str) -> Callable[[T], T]:
+    """Register a type under what follows `io.kestra.plugin.` and `ai.mymagic.plugin.`, such as `core.log.Log`."""
+
+    def register(cls: T) -> T:
+        _types.update(dict.fromkeys(names, cls))
+        return cls
+
+    return register
+
+
+flow_task = flow_type
+
+
+@cache
+def flow_types() -> Mapping[str, type[Typed]]:
+    """Those in `tasks/` and in the modules named `triggers*`."""
+    for package, prefix in ((f"{__package__}.tasks", ""), (str(__package__), "triggers")):
+        for module in iter_modules(import_module(package).__path__):
+            if module.name.startswith(prefix):
+                import_module(f"{package}.{module.name}")
+    return _types
