@@ -1,6 +1,7 @@
 """The vault, and the environment variables that may stand in for it."""
 
 import re
+from base64 import b64decode
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -10,9 +11,11 @@ from flowmill.core.problem import FlowmillError, NotFound, nearest
 from flowmill.core.settings import Settings
 from flowmill.stores.store import Store
 
-NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
+NAME = re.compile(r"(?:[a-z0-9][a-z0-9._-]{0,149}\.)?[A-Za-z_][A-Za-z0-9_]{0,199}")
+"""What comes before the last dot is the namespace of flows that it is for."""
 MAX_BYTES = 64 * 1024
 PREFIX = "FLOWMILL_SECRET_"
+BASE64_PREFIX = "SECRET_"
 MACHINA_PREFIXES = ("TEMP_CONTEXT_VARIABLE_", "MACHINA_CONTEXT_VARIABLE_")
 
 
@@ -32,6 +35,7 @@ class Secrets:
         environ = settings.environ.items()
         self._environment = {name: value for name, value in environ if name.startswith(MACHINA_PREFIXES)}
         self._environment |= {name.removeprefix(PREFIX): value for name, value in environ if name.startswith(PREFIX)}
+        self._environ = settings.environ
         self._opened: dict[bytes, str] = {}
 
     async def get(self, name: str) -> str | None:
@@ -45,6 +49,19 @@ class Secrets:
             value = self._environment.get(name)
         if value:
             self.redactor.guard(value)
+        return value
+
+    def from_base64(self, name: str) -> str | None:
+        """The variable `SECRET_<NAME>`, which only flows read. From here on the value is masked and sealed."""
+        variable = BASE64_PREFIX + name.upper()
+        if (text := self._environ.get(variable)) is None:
+            return None
+        try:
+            value = b64decode("".join(text.split()), validate=True).decode()
+        except ValueError:
+            fix = f"encode it with `base64`, or give the plain value as {PREFIX}{name}"
+            raise FlowmillError("bad-secret", f"{variable} is not text in Base64", fix) from None
+        self.redactor.guard(value)
         return value
 
     async def values(self, names: Iterable[str]) -> dict[str, str | None]:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from flowmill.connectors import Connectors
     from flowmill.documents import Documents
     from flowmill.files import Files
+    from flowmill.formats.flow.kv import KeyValues
+    from flowmill.formats.flow.namespaces import Namespaces
     from flowmill.models import Models
 
 
@@ -33,6 +35,18 @@ class Services:
         from flowmill.files import Files
 
         return Files(self.settings, self.network, self._secrets.redactor.guard)
+
+    @cached_property
+    def kv(self) -> "KeyValues":
+        from flowmill.formats.flow.kv import KeyValues
+
+        return KeyValues(self.store, self._secrets.redactor)
+
+    @cached_property
+    def namespaces(self) -> "Namespaces":
+        from flowmill.formats.flow.namespaces import Namespaces
+
+        return Namespaces(self.settings, self._secrets)
 
     @cached_property
     def network(self) -> "Network":

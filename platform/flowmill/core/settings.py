@@ -49,6 +49,9 @@ class Settings:
     servers: Mapping[str, str] = field(default_factory=dict)
     """Base URLs by connector name, in place of the one in its OpenAPI document."""
 
+    namespace_variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Variables for the flows of a namespace and of those below it, by namespace."""
+
     foreach_concurrency: int = 16
     """Items at once for `concurrent: true`."""
     max_result_mb: int = 128

@@ -22,7 +22,7 @@ def readable_path(path: str, settings: Settings, caller: Caller) -> Path:
     The project's dot-files and Flowmill's own state are not readable. The error is the same whether a file is
     missing or out of bounds, so that it tells nothing about the rest of the machine.
     """
-    if found := _project_file(path, settings) or run_file(path, caller):
+    if found := project_file(path, settings) or run_file(path, caller):
         return found
     raise FlowmillError(
         "file-not-readable",
@@ -44,7 +44,7 @@ def _upload(path: str, uploads: Path) -> Path | None:
     return file_inside(uploads, path) if os.path.isabs(path) else None
 
 
-def _project_file(path: str, settings: Settings) -> Path | None:
+def project_file(path: str, settings: Settings) -> Path | None:
     found = file_inside(settings.project.resolve(), path) if settings.project else None
     return found if found and in_project(found, settings) else None
 

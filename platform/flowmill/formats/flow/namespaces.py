@@ -1,0 +1,90 @@
+"""What a namespace gives its flows: files, variables and secrets. `a.b` inherits from `a`, and the nearest wins."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from flowmill.access.secrets import Secrets
+from flowmill.core.codec import Values
+from flowmill.core.problem import FlowmillError, NotFound, nearest
+from flowmill.core.settings import Settings
+from flowmill.files.local import file_inside, project_file
+
+NAMESPACE = re.compile(r"[a-z0-9][a-z0-9._-]{0,149}")
+FOLDER = "_files"
+"""In the project. It holds a folder for each namespace that has files."""
+
+
+def check_namespace(namespace: str) -> None:
+    if not NAMESPACE.fullmatch(namespace):
+        fix = "use lower-case letters, digits, `_`, `-` and `.`, as in company.team"
+        raise FlowmillError("bad-namespace", f"{namespace[:60]!r} cannot name a namespace", fix)
+
+
+def lineage(namespace: str) -> list[str]:
+    """The namespace and its dotted parents, nearest first."""
+    parts = namespace.split(".")
+    return [".".join(parts[:count]) for count in range(len(parts), 0, -1)]
+
+
+class Namespaces:
+    def __init__(self, settings: Settings, secrets: Secrets) -> None:
+        self._settings, self._secrets = settings, secrets
+
+    def variables(self, namespace: str) -> Values:
+        given = self._settings.namespace_variables
+        return {name: value for each in reversed(lineage(namespace)) for name, value in given.get(each, {}).items()}
+
+    async def secret(self, namespace: str, name: str) -> str:
+        """`<namespace>.<name>` from the vault, else the secret `name` that all share, else `SECRET_<NAME>`."""
+        # With a dot, a name would reach into another namespace.
+        if "." not in name:
+            for each in [*(f"{each}.{name}" for each in lineage(namespace)), name]:
+                if (value := await self._secrets.get(each)) is not None:
+                    return value
+            if (value := self._secrets.from_base64(name)) is not None:
+                return value
+        known = [each for each, _ in await self._secrets.names() if "." not in each]
+        fix = nearest(name, known, f"flowmill secrets set {name[:60]}")
+        raise NotFound("unknown-secret", f"the namespace {namespace} has no secret {name[:60]!r}", fix)
+
+    def file(self, namespace: str, path: str) -> Path:
+        """A namespace file's real place. Raises `NotFound`."""
+        for folder in self._folders(namespace):
+            if found := self._inside(folder, path.lstrip("/")):
+                return found
+        fix = nearest(path, self.files(namespace), f"put it in the project's {FOLDER}/{namespace}/")
+        raise NotFound("unknown-file", f"the namespace {namespace} has no file {path[:200]!r}", fix)
+
+    def files(self, namespace: str, include: Iterable[str] = (), exclude: Iterable[str] = ()) -> dict[str, Path]:
+        """Real places by relative path. With globs, those that match one of `include` and none of `exclude`."""
+        found: dict[str, Path] = {}
+        include, exclude = list(include) or ["**/*"], list(exclude)
+        for folder in reversed(self._folders(namespace)):
+            for name in matching(folder, include).keys() - matching(folder, exclude).keys():
+                if place := self._inside(folder, name):
+                    found[name] = place
+        return dict(sorted(found.items()))
+
+    def _folders(self, namespace: str) -> list[Path]:
+        check_namespace(namespace)
+        project = self._settings.project
+        return [(project / FOLDER / each).resolve() for each in lineage(namespace)] if project else []
+
+    def _inside(self, folder: Path, path: str) -> Path | None:
+        found = project_file(os.path.join(folder, path), self._settings)
+        return found if found and found.is_relative_to(folder) else None
+
+
+def matching(folder: Path, globs: Iterable[str]) -> dict[str, Path]:
+    """The files under `folder` that a glob matches, by relative path. As in Java, `**` alone matches files too."""
+    from glob import iglob
+
+    found = {}
+    for glob in globs:
+        pattern = re.sub(r"\*\*(?=[^/*])", "**/*", glob.removeprefix("glob:").lstrip("/"))
+        for name in iglob(pattern, root_dir=folder, recursive=True, include_hidden=True):
+            if place := file_inside(folder.resolve(), name):
+                found[os.path.normpath(name)] = place
+    return dict(sorted(found.items()))
