@@ -325,10 +325,10 @@ class Attempt(Caller):
             self._decide(key, await work())
         return self.decided[key]
 
-    def deadline(self, seconds: float) -> float:
+    def deadline(self, seconds: float, *, container: bool) -> float:
         # A plain call that a crash cut off gets its time again.
-        was_waiting = self.earlier is not None and self.earlier.state is State.PAUSED
-        self._decide(DEADLINE, (was_waiting and self.decided.get(DEADLINE)) or self.started + seconds)
+        stands = container or (self.earlier is not None and self.earlier.state is State.PAUSED)
+        self._decide(DEADLINE, (stands and self.decided.get(DEADLINE)) or self.started + seconds)
         deadline: float = self.decided[DEADLINE]
         return deadline
 

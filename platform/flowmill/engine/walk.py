@@ -230,7 +230,8 @@ class Walk:
     async def _work_in_time(
         self, node: Node, scope: Scope, attempt: Attempt, line: Line, seconds: float
     ) -> tuple[Outcome, Any]:
-        outer, timeout = line.timeouts, asyncio.timeout(attempt.deadline(seconds) - time.time())
+        deadline = attempt.deadline(seconds, container=not isinstance(node, Step))
+        outer, timeout = line.timeouts, asyncio.timeout(deadline - time.time())
         line.timeouts = (*outer, timeout)
         try:
             async with timeout:
