@@ -46,6 +46,8 @@ class Settings:
     """Seconds for one connector call."""
     script_processes: int = 8
     """Most child processes that run Python connectors at once."""
+    containers_as_processes: bool = False
+    """Run scripts that name Docker or an image as processes of this machine, with no container around them."""
     servers: Mapping[str, str] = field(default_factory=dict)
     """Base URLs by connector name, in place of the one in its OpenAPI document."""
 
