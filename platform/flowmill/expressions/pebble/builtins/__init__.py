@@ -1,0 +1,1 @@
+"""The filters and functions, by subject. Each registers itself in `library`."""
