@@ -79,6 +79,7 @@ class Keeper:
         mill, keep = self._mill, self._mill.settings.keep_runs
         await mill.runs.prune(mill.settings.keep_days, keep)
         await Operations(mill).files.prune()
+        await mill.services.kv.sweep()
         if keep:
             await mill.store.commit(mill.store.shelf("replies").trimming(keep))
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "serve": "Serve the HTTP API, and fire schedules",
     "definitions": "List, compare, roll back, copy and archive definitions",
     "documents": "List, search, delete and re-index documents",
+    "kv": "Read and change the keys that flows share",
     "secrets": "Keep credentials in the encrypted vault",
     "users": "Manage a server's users and tokens",
     "doctor": "Check the setup, without calling a model",

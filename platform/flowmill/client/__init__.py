@@ -10,6 +10,7 @@ from flowmill.client.connections import Awaiting, Blocking
 from flowmill.client.definitions import Definitions
 from flowmill.client.documents import Documents
 from flowmill.client.files import Files
+from flowmill.client.kv import Kv
 from flowmill.client.runs import Runs, starting
 from flowmill.client.schedules import Schedules
 from flowmill.client.secrets import Secrets
@@ -45,6 +46,7 @@ class Server(Subject[Flavour]):
         self.definitions: Definitions[Flavour] = Definitions(connection)
         self.documents: Documents[Flavour] = Documents(connection)
         self.files: Files[Flavour] = Files(connection)
+        self.kv: Kv[Flavour] = Kv(connection)
         self.runs: Runs[Flavour] = Runs(connection)
         self.schedules: Schedules[Flavour] = Schedules(connection)
         self.secrets: Secrets[Flavour] = Secrets(connection)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from flowmill.app.operations.definitions import DefinitionOperations
     from flowmill.app.operations.documents import DocumentOperations
     from flowmill.app.operations.files import FileOperations
+    from flowmill.app.operations.kv import KvOperations
     from flowmill.app.operations.runs import RunOperations
     from flowmill.app.operations.schedules import ScheduleOperations
     from flowmill.app.operations.secrets import SecretOperations
@@ -52,6 +53,12 @@ class Operations:
         from flowmill.app.operations.files import FileOperations
 
         return FileOperations(self.mill, self.actor)
+
+    @cached_property
+    def kv(self) -> "KvOperations":
+        from flowmill.app.operations.kv import KvOperations
+
+        return KvOperations(self.mill, self.actor)
 
     @cached_property
     def runs(self) -> "RunOperations":

@@ -1,8 +1,8 @@
 """Internal storage: the files that a flow's tasks hand to each other, as `kestra:///` URIs.
 
-A URI is `kestra:///<namespace as path>/<flow>/executions/<id>/<root>-<key>/<name>`. The file lies in the folder of the
-run `<root>`, and expires with it. `<key>` cannot be guessed and no folder can be listed, so a run reaches only the files
-whose URIs it made or was handed.
+A URI is `kestra:///<namespace as path>/<flow>/executions/<id>/<root>-<key>/<name>`. The file lies in the folder of
+the run `<root>`, and expires with it. `<key>` cannot be guessed and no folder can be listed, so a run reaches only the
+files whose URIs it made or was handed.
 """
 
 import asyncio

@@ -8,6 +8,7 @@ from flowmill.server.api import (
     docs,
     documents,
     files,
+    kv,
     runs,
     schedules,
     secrets,
@@ -19,7 +20,7 @@ from flowmill.server.api.routing import failure
 from flowmill.server.protocol import Protocol
 
 router = APIRouter(prefix="/api")
-for subject in (runs, batches, schedules, definitions, templates, documents, files, secrets, users, status, docs):
+for subject in (runs, batches, schedules, definitions, templates, documents, files, kv, secrets, users, status, docs):
     router.include_router(subject.router)
 
 protocol = Protocol(

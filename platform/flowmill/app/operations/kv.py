@@ -1,0 +1,53 @@
+"""The KV store of flows."""
+
+import builtins
+from typing import Any, TypedDict
+
+from flowmill.app.operations import Subject
+from flowmill.app.views import iso_time
+from flowmill.formats.flow.kv import Pair
+from flowmill.formats.flow.kv_types import as_json, as_type
+
+
+class KeyView(TypedDict):
+    key: str
+    created: str
+    updated: str
+    expires: str | None
+
+
+class PairView(KeyView):
+    type: str
+    """STRING, NUMBER, BOOLEAN, DATETIME, DATE, DURATION or JSON."""
+    value: Any
+    """Times and durations are ISO 8601 text. Secrets are masked."""
+
+
+class KvOperations(Subject):
+    async def list(self, namespace: str, prefix: str = "") -> builtins.list[KeyView]:
+        """In order of key."""
+        self._actor.require("viewer")
+        return [_key_view(pair) for pair in await self._mill.services.kv.keys(namespace, prefix)]
+
+    async def get(self, namespace: str, key: str) -> PairView:
+        self._actor.require("viewer")
+        pair = await self._mill.services.kv.require(namespace, key)
+        value = as_json(self._mill.secrets.redactor.masked(pair.value))
+        return PairView(**_key_view(pair), type=pair.type, value=value)
+
+    async def set(self, namespace: str, key: str, value: Any, type: str | None = None, ttl: str | None = None) -> None:
+        """With a `type`, text is read as that type. `ttl` is an ISO 8601 duration."""
+        self._actor.require("editor")
+        life = None if ttl is None else as_type(ttl, "DURATION")
+        await self._mill.secrets.guard_all()
+        await self._mill.store.commit(self._mill.services.kv.setting(namespace, key, as_type(value, type), ttl=life))
+
+    async def delete(self, namespace: str, key: str) -> bool:
+        """Gives whether the key was there."""
+        self._actor.require("editor")
+        return await self._mill.store.commit(self._mill.services.kv.deleting(namespace, key))
+
+
+def _key_view(pair: Pair) -> KeyView:
+    expires = None if pair.expires is None else iso_time(pair.expires)
+    return KeyView(key=pair.key, created=iso_time(pair.created), updated=iso_time(pair.updated), expires=expires)
