@@ -20,6 +20,8 @@ def measure(bench: Bench) -> Iterator[Row]:
 
     memory = {FLOWMILL: [large.megabytes], fewer: [small.megabytes]}
     goals = [Goal((fewer,), target=1.3), Goal(target=250)]
-    yield Row(f"{large.rows:,} rows, peak memory", "MB", memory, goals, lower_is_better=True)
+    yield Row(f"{large.rows:,} rows, peak memory, one turn", "MB", memory, goals, lower_is_better=True)
     times = {FLOWMILL: [1e6 * large.seconds / large.rows], fewer: [1e6 * small.seconds / small.rows]}
-    yield Row(f"{large.rows:,} rows, time", "µs a row", times, [Goal((fewer,), target=1.2)], lower_is_better=True)
+    yield Row(
+        f"{large.rows:,} rows, time, one turn", "µs a row", times, [Goal((fewer,), target=1.2)], lower_is_better=True
+    )
