@@ -63,7 +63,8 @@ def _files(template: Path) -> dict[str, bytes]:
     own = (path for path in template.rglob("*") if path.is_file() and path.name not in MANIFESTS)
     files = {str(path.relative_to(template)): path.read_bytes() for path in own}
     for definition in Reader().one(template).definitions:
-        for kind, name, *_ in [(definition.kind, definition.name), *references(definition)]:
+        used = [(each.kind, each.name) for each in references(definition)]
+        for kind, name in [(definition.kind, definition.name), *used]:
             if kind != "workflow" and builtin(kind, name):
                 files[f"{kind}s/{name}.yml"] = (LIBRARY / f"{kind}s/{name}.yml").read_bytes()
     return files
