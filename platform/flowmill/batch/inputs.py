@@ -1,6 +1,7 @@
 """The rows of a batch's input, in order, a page at a time."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, closing
@@ -17,6 +18,8 @@ from flowmill.files.rows import Reading, Row, read_rows
 
 PAGE_ROWS = 1000
 PAGE_BYTES = 4 * 2**20
+PAGE_SECONDS = 0.25
+"""Rows of many small files do not wait longer than this for a full page."""
 SMALL_FILE = 2**20
 FILES_AHEAD = 32
 """Small files are fetched this many at once, since each costs a round trip."""
@@ -74,7 +77,7 @@ class Input:
     async def pages(self) -> AsyncGenerator[list[Item], None]:
         self._start()
         page: list[Item] = []
-        size = bytes_before = 0
+        size, bytes_before, due = 0, 0, time.monotonic() + PAGE_SECONDS
         async with aclosing(self._streams()) as streams:
             async for source, stream in streams:
                 self.firsts.append(self.count)
@@ -87,9 +90,9 @@ class Input:
                     self._bytes_read = bytes_before + source.size * share
                     page += taken
                     size += sum(len(item.json) for item in taken)
-                    if len(page) >= PAGE_ROWS or size >= PAGE_BYTES:
+                    if len(page) >= PAGE_ROWS or size >= PAGE_BYTES or time.monotonic() > due:
                         yield page
-                        page, size = [], 0
+                        page, size, due = [], 0, time.monotonic() + PAGE_SECONDS
                 bytes_before += source.size
                 if self.cut_at is not None:
                     break
