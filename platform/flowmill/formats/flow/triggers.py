@@ -1,0 +1,89 @@
+"""What starts a flow by itself: a timetable, a request, or another flow's run."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import field
+from typing import Any, ClassVar, Literal
+
+from flowmill.core.problem import Position, Problem
+from flowmill.formats.cron import Cron, parse_cron
+from flowmill.formats.flow.base import Dynamic, FlowTrigger, Seconds, Text, flow_type, spec
+from flowmill.formats.flow.triggers_conditions import Condition, faults
+from flowmill.formats.flow.triggers_upstream import (
+    TERMINAL,
+    ExecutionOutputs,
+    Labels,
+    Preconditions,
+    StateName,
+    Upstream,
+    Window,
+)
+from flowmill.formats.times import parse_zone
+
+
+@spec
+class Trigger(FlowTrigger):
+    inert: ClassVar[tuple[str, ...]] = ("workerGroup", "logLevel", "logToFile", "version")
+
+    conditions: list[Condition] = field(default_factory=list)
+    labels: Labels = field(default_factory=dict)
+    stop_after: list[StateName] = field(default_factory=list)
+    inputs: Dynamic | None = None
+
+    def problems(self) -> Iterable[Problem]:
+        if self.inputs and not isinstance(self.inputs.written, dict):
+            yield Problem("wrong-type", "`inputs` must be a map", "write `name: value` lines", self.inputs.at)
+        if not isinstance(self, FlowListener):
+            for condition in nested(self.conditions):
+                if isinstance(condition, Upstream | Window | ExecutionOutputs):
+                    cause = "this condition looks at another run, and only a Flow trigger has one"
+                    yield Problem("bad-condition", cause, "remove it", condition.at)
+
+
+@flow_type("core.trigger.Schedule")
+@spec
+class ScheduleTrigger(Trigger):
+    aliases: ClassVar = {"scheduleConditions": "conditions"}
+    inert: ClassVar[tuple[str, ...]] = (*Trigger.inert, "backfill")
+
+    cron: str
+    with_seconds: bool = False
+    timezone: str = ""
+    late_maximum_delay: Seconds | None = None
+    recover_missed_schedules: Literal["ALL", "LAST", "NONE"] = "ALL"
+
+    def problems_at(self, at: Any) -> Iterable[Problem]:
+        yield from self.problems()
+        yield from faults(at(self.written, "cron"), self.rule)
+        if self.timezone:
+            zone_at: Position = at(self.written, "timezone")
+            yield from faults(zone_at, lambda: parse_zone(self.timezone))
+
+    def rule(self) -> Cron:
+        if not self.with_seconds or self.cron.lstrip().startswith("@"):
+            return parse_cron(self.cron, "unix")
+        # The other five fields stay Unix's, where Sunday is 0 and a day may have a weekday beside it.
+        seconds, _, rest = " ".join(self.cron.split()).partition(" ")
+        second = parse_cron(f"{seconds} * * * * ?", "quartz").line.split()[0]
+        cron = parse_cron(rest, "unix")
+        return Cron(f"{second} {cron.line.partition(' ')[2]}", cron.moving_day)
+
+
+@flow_type("core.trigger.Webhook")
+@spec
+class Webhook(Trigger):
+    key: Text
+
+
+@flow_type("core.trigger.Flow")
+@spec
+class FlowListener(Trigger):
+    states: list[StateName] = field(default_factory=lambda: list(TERMINAL))
+    preconditions: Preconditions | None = None
+
+
+def nested(conditions: Iterable[Condition]) -> Iterator[Condition]:
+    """These and all inside them."""
+    for condition in conditions:
+        yield condition
+        inside = getattr(condition, "conditions", ())
+        yield from nested(inside.values() if isinstance(inside, dict) else inside)
