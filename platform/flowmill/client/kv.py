@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class Kv(Subject[Flavour]):
     @endpoint
     def list(self, namespace: str, prefix: str = "") -> Calls[builtins.list[KeyView]]:
-        return answer(get(path("kv", namespace), prefix=prefix))
+        return answer(get(path("kv", namespace), query={"prefix": prefix}))
 
     @endpoint
     def get(self, namespace: str, key: str) -> Calls[PairView]:

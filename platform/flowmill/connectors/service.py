@@ -1,8 +1,9 @@
 """Hands each connector to the code for its `filetype`."""
 
 from dataclasses import replace
+from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmill.access.network import Network
 from flowmill.connectors.call import ConnectorCall, Filetype
@@ -10,6 +11,10 @@ from flowmill.core.caller import Caller
 from flowmill.core.definition import Definition
 from flowmill.core.problem import FlowmillError, Problem, nearest
 from flowmill.core.settings import Settings
+
+if TYPE_CHECKING:
+    from flowmill.connectors.restapi.message import Handling, Reply, Request
+    from flowmill.connectors.scripts.runner import Scripts
 
 # filetype -> its class, in the module of the same name. Each is imported when a connector needs it.
 _FILETYPES = {"restapi": "RestApi", "pyscript": "PyScript"}
@@ -20,6 +25,13 @@ class Connectors:
         self._settings = settings
         self._network = network
         self._started: dict[str, Filetype] = {}
+
+    @cached_property
+    def scripts(self) -> "Scripts":
+        """What runs script tasks."""
+        from flowmill.connectors.scripts.runner import Scripts
+
+        return Scripts(self._settings)
 
     async def call(self, definition: Definition, call: ConnectorCall, caller: Caller) -> Any:
         """The parsed body of the reply, or the script's `data`, as plain values. Errors name connector and command."""
@@ -32,6 +44,12 @@ class Connectors:
             problem = error.problem
             cause = f"connector {definition.name!r}, command {call.command!r}: {problem.cause}"
             raise FlowmillError(problem.code, cause, problem.fix, problem.at) from None
+
+    async def send(self, request: "Request", caller: Caller, handling: "Handling | None" = None) -> "Reply":
+        """A request that no connector describes, under the same guards, limits and retries."""
+        from flowmill.connectors.restapi.exchange import Exchange
+
+        return await Exchange(request, self._settings, self._network, caller, handling).reply()
 
     async def close(self) -> None:
         while self._started:

@@ -58,6 +58,8 @@ class Settings:
     """Items at once for `concurrent: true`."""
     max_result_mb: int = 128
     """Most megabytes in a connector's reply, and in one value that a run stores."""
+    max_download_mb: int = 10_240
+    """Most megabytes in a reply that is saved as a file."""
     store_patience: float = 60.0
     """Seconds to keep retrying a commit while the store is locked, full or failing."""
 

@@ -46,7 +46,8 @@ class RestApi:
 
     async def call(self, definition: Definition, call: ConnectorCall, caller: Caller) -> Any:
         request = self._build(read_api(definition), call, caller, self._settings.servers.get(definition.name))
-        return await self._exchange(request, self._settings, self._network, caller).result()
+        exchange = self._exchange(request, self._settings, self._network, caller)
+        return (await exchange.reply()).value()
 
     async def close(self) -> None:
         """The connections are the network's."""

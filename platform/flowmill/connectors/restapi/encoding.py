@@ -1,18 +1,15 @@
 """Values as the text of a query, a header or a body."""
 
 import json
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from flowmill.connectors.restapi.message import Parts
 from flowmill.connectors.restapi.openapi import FORM, Operation, Parameter
 from flowmill.core.caller import Caller
 from flowmill.core.jsontext import jsonable, to_json
 from flowmill.core.problem import FlowmillError
 from flowmill.files.local import run_file
-
-Parts = list[tuple[str, str | bytes | Path]]
-"""The fields of a multipart body."""
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 

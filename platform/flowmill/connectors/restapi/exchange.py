@@ -2,16 +2,16 @@
 
 import asyncio
 import json
+import math
 import os
 import random
 import re
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from string import punctuation
-from typing import Any
 from urllib.parse import quote, quote_plus
 
 import aiohttp
@@ -19,13 +19,13 @@ from yarl import URL
 
 from flowmill.access.network import Network
 from flowmill.connectors.call import check_size, timed_out
-from flowmill.connectors.restapi.encoding import Parts
-from flowmill.connectors.restapi.request import Request
+from flowmill.connectors.restapi.message import Handling, Parts, Reply, Request
 from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
 
 ATTEMPTS = 3
+CONNECT_SECONDS = 30
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 60.0
 MOST_REDIRECTS = 10
@@ -35,27 +35,39 @@ _ERROR_BYTES = 2**16
 
 
 class Exchange:
-    def __init__(self, request: Request, settings: Settings, network: Network, caller: Caller) -> None:
+    def __init__(
+        self, request: Request, settings: Settings, network: Network, caller: Caller, handling: Handling | None = None
+    ) -> None:
         self._request = request
         self._settings = settings
         self._network = network
         self._caller = caller
-        self._deadline = asyncio.get_running_loop().time() + settings.connector_timeout
+        self._handling = handling = handling or Handling()
+        # A download takes as long as it takes, so long as it keeps coming.
+        silence = handling.silent_seconds or (settings.connector_timeout if handling.target else None)
+        self._waits = aiohttp.ClientTimeout(sock_connect=handling.connect_seconds or CONNECT_SECONDS, sock_read=silence)
+        self._deadline = math.inf if silence else asyncio.get_running_loop().time() + settings.connector_timeout
+        self._size = 0
 
-    async def result(self) -> Any:
-        """The parsed body of a 2xx reply. Anything else is an error that holds no query string or credential."""
+    async def reply(self) -> Reply:
+        """A reply that is not taken is an error that holds no query string or credential."""
         try:
-            async with asyncio.timeout_at(self._deadline):
+            async with asyncio.timeout_at(None if self._deadline == math.inf else self._deadline):
                 for _ in range(MOST_REDIRECTS + 1):
                     response, body = await self._send_patiently()
-                    if 200 <= response.status < 300:
-                        return _parse(response, body)
-                    if response.status not in _REDIRECTS or "Location" not in response.headers:
+                    if self._takes(response):
+                        return _reply(response, body, self._size)
+                    if not _is_redirect(response):
                         raise self._refusal(response, body)
                     self._request = _redirected(self._request, response)
         except TimeoutError:
             raise timed_out(self._settings) from None
         raise FlowmillError("bad-redirect", f"more than {MOST_REDIRECTS} redirects", "check the server's URL")
+
+    def _takes(self, response: aiohttp.ClientResponse) -> bool:
+        if _is_redirect(response):
+            return not self._handling.follows_redirects
+        return 200 <= response.status < 300 or self._handling.takes_errors
 
     async def _send_patiently(self) -> tuple[aiohttp.ClientResponse, bytes]:
         """Tries again only where the server cannot have acted, or where acting twice is the same as once."""
@@ -65,6 +77,9 @@ class Exchange:
             attempt += 1
             try:
                 response, body = await self._send()
+            except aiohttp.SocketTimeoutError:
+                cause = f"{self._request.url.host_port_subcomponent} sent nothing for {self._waits.sock_read:g} s"
+                raise FlowmillError("connector-timeout", cause, "check the server, or allow it longer") from None
             except (aiohttp.ClientError, OSError, ValueError) as error:
                 trouble = self._describe(error)
                 unsent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
@@ -93,12 +108,20 @@ class Exchange:
         with ExitStack() as files:
             data = _form(request.body, files) if isinstance(request.body, list) else request.body
             async with self._network.session().request(
-                request.method, request.url, headers=request.headers, data=data, allow_redirects=False
+                request.method,
+                request.url,
+                headers=request.headers,
+                data=data,
+                allow_redirects=False,
+                timeout=self._waits,
             ) as response:
                 return response, await self._read(response)
 
     async def _read(self, response: aiohttp.ClientResponse) -> bytes:
-        succeeded = response.status < 300
+        succeeded = self._takes(response)
+        if succeeded and self._handling.target:
+            await self._download(response, self._handling.target)
+            return b""
         if succeeded and response.method != "HEAD":
             check_size(response.content_length or 0, self._settings)
         chunks, size = [], 0
@@ -109,15 +132,27 @@ class Exchange:
                 check_size(size, self._settings, complete=False)
             elif size > _ERROR_BYTES:
                 break
+        self._size = size
         return b"".join(chunks)
+
+    async def _download(self, response: aiohttp.ClientResponse, target: Path) -> None:
+        self._size, most = 0, self._settings.max_download_mb
+        with target.open("wb", 2**20) as file:
+            while chunk := await response.content.readany():
+                self._size += len(chunk)
+                if max(self._size, response.content_length or 0) > most * 2**20:
+                    fix = "raise max-download-mb (FLOWMILL_MAX_DOWNLOAD_MB)"
+                    raise FlowmillError("result-too-large", f"the download is over the limit of {most} MB", fix)
+                file.write(chunk)
 
     def _refusal(self, response: aiohttp.ClientResponse, body: bytes) -> FlowmillError:
         text = self._mask(body.decode(errors="replace"))
         piece = " ".join(text[:300].split()) + ("..." if len(text) > 300 else "")
         fix = "check the task's inputs" if response.status < 500 else "try again later, or give the task a `retry`"
         if response.status in (401, 403):
-            sent = "check the credentials" if self._request.keys else "no credential was sent: set the secrets"
-            fix = f"{sent} that this connector's context-variables name"
+            fix = "check the credentials and the secrets that they name"
+            if not self._request.keys:
+                fix = "no credential was sent: give one, as in context-variables, and set the secrets that it names"
         elif response.status == 429:
             fix = "make fewer calls at once, or give the task a `retry`"
         return FlowmillError("http-error", f"HTTP {response.status}{': ' if piece else ''}{piece}", fix)
@@ -145,6 +180,17 @@ class Exchange:
         for secret in sorted(filter(None, hidden), key=len, reverse=True):
             text = text.replace(secret, "***")
         return text
+
+
+def _is_redirect(response: aiohttp.ClientResponse) -> bool:
+    return response.status in _REDIRECTS and "Location" in response.headers
+
+
+def _reply(response: aiohttp.ClientResponse, body: bytes, size: int) -> Reply:
+    headers: dict[str, list[str]] = {}
+    for name, value in response.headers.items():
+        headers.setdefault(name.lower(), []).append(value)
+    return Reply(response.status, headers, body, size, response.content_type, response.charset or "utf-8")
 
 
 def _form(parts: Parts, files: ExitStack) -> aiohttp.FormData:
@@ -184,24 +230,9 @@ def _redirected(request: Request, response: aiohttp.ClientResponse) -> Request:
         return request
     if request.body is not None:  # it may hold credentials of its own
         cause = f"the server redirected the request's body to another origin, at {url.host_port_subcomponent}"
-        raise FlowmillError("bad-redirect", cause, "if you trust it, make that the connector's server URL")
+        raise FlowmillError("bad-redirect", cause, "if you trust it, call that address itself")
     # Servers copy the query into a redirect. Any other query is left as it is, since it may be signed.
     if leaked := [name for name, value in url.query.items() if value in request.keys]:
         url = url.without_query_params(*leaked)
     headers = {name: value for name, value in request.headers.items() if name in ("accept", "range")}
     return replace(request, url=url, headers=headers)
-
-
-def _parse(response: aiohttp.ClientResponse, body: bytes) -> Any:
-    """JSON, else text, else bytes. An empty reply is an empty dict, so that `$.get(...)` works on it."""
-    if not body:
-        return {}
-    try:
-        text = body.decode(response.charset or "utf-8").removeprefix("\ufeff")
-    except (UnicodeError, LookupError):
-        return body.decode(errors="replace") if response.content_type.startswith("text/") else body
-    if "json" in response.content_type or text.lstrip().startswith(("{", "[")):
-        # Not orjson: it would round an id that is longer than 64 bits.
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
-    return text

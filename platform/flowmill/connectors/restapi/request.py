@@ -1,7 +1,6 @@
 """Turns a call into an HTTP request. A value can never change the request's host, path or headers around it."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
@@ -9,36 +8,23 @@ from yarl import URL
 
 from flowmill.connectors.call import ConnectorCall
 from flowmill.connectors.restapi.auth import credentials
-from flowmill.connectors.restapi.encoding import Parts, as_pairs, as_text, encode_body
+from flowmill.connectors.restapi.encoding import as_pairs, as_text, encode_body
+from flowmill.connectors.restapi.message import Request, bad_text, check_header
 from flowmill.connectors.restapi.openapi import Api, Operation, Parameter, Server
 from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.(?:$|[/\\;])|^\.$")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _NOT_IN_COOKIE = re.compile(r"[;\s]")
 _SHORTEST_SECRET = 6  # of a variable that is not known to be one
-
-
-@dataclass(slots=True)
-class Request:
-    method: str
-    url: URL
-    headers: dict[str, str]
-    """By name in lower case."""
-    body: bytes | Parts | None
-    secrets: list[str]
-    """Text to keep out of errors."""
-    keys: list[str]
-    """The credentials among them, which no other origin may see."""
 
 
 def build_request(api: Api, call: ConnectorCall, caller: Caller, base_url: str | None = None) -> Request:
     try:
         return _build(api, call, caller, base_url)
     except UnicodeEncodeError:
-        raise FlowmillError("bad-text", "a value holds half of a surrogate pair", "pass valid Unicode text") from None
+        raise bad_text() from None
 
 
 def _build(api: Api, call: ConnectorCall, caller: Caller, base_url: str | None) -> Request:
@@ -94,9 +80,7 @@ class _Places:
             self.query += as_pairs(parameter, value)
             return
         text = as_text(value)
-        if _CONTROL.search(parameter.name + text):
-            cause = f"the {parameter.place} {parameter.name!r} holds a line break or other control character"
-            raise FlowmillError("bad-header", cause, "remove it, or send the text in the body")
+        check_header(parameter.place, parameter.name, text)
         if parameter.place == "header":
             self.headers[parameter.name.lower()] = text
         else:

@@ -7,7 +7,8 @@ from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 from flowmill.access.redaction import Redactor
-from flowmill.core.codec import decode, encode
+from flowmill.core.codec import Values, decode, encode
+from flowmill.core.ids import derived_id
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, TooLarge, nearest
 from flowmill.formats.flow.namespaces import check_namespace, lineage
 from flowmill.stores.shelf import Shelf
@@ -44,13 +45,14 @@ class KeyValues:
     def __init__(self, store: Store, redactor: Redactor) -> None:
         self._store, self._redactor = store, redactor
         self._expiries = store.shelf("kv-expiries")
+        self._states = store.shelf("flow-states")
 
     async def get(self, namespace: str, key: str, *, inherit: bool = False) -> Pair | None:
         """With `inherit`, from the nearest of the namespace and its dotted parents that has the key."""
         for each in lineage(namespace) if inherit else [namespace]:
             values, times = self._shelves(each)
             if KEY.fullmatch(key) and (dates := _alive(await times.get(key))) and (data := await values.get(key)):
-                return Pair(key, decode(self._redactor.unseal(data)), *dates)
+                return Pair(key, self._opened(data), *dates)
         return None
 
     async def require(self, namespace: str, key: str, *, inherit: bool = False) -> Pair:
@@ -72,9 +74,7 @@ class KeyValues:
             raise FlowmillError("bad-key", f"{key[:60]!r} cannot be a key", "use 1 to 250 printable ASCII characters")
         if ttl is not None and ttl <= timedelta(0):
             raise FlowmillError("bad-value", "`ttl` must be more than zero", "write it as PT1H or P30D")
-        if len(data := encode(value)) > MAX_BYTES:
-            cause = f"a value takes at most {MAX_BYTES // 2**20} MB, and this has {len(data):,} bytes"
-            raise TooLarge("value-too-large", cause, "store a file, and keep its URI")
+        data = self._sealed(value)
         values, times = self._shelves(namespace)
         now = time.time()
         expires = now + ttl.total_seconds() if ttl else None
@@ -87,7 +87,7 @@ class KeyValues:
 
         name = f"{namespace}/{key}"
         expiry = self._expiries.putting(name, encode(expires)) if expires else self._expiries.deleting(name)
-        writes = (times.updating(key, stamp), values.putting(key, self._redactor.seal(data)), expiry)
+        writes = (times.updating(key, stamp), values.putting(key, data), expiry)
 
         def apply(transaction: Any) -> None:
             for write in writes:
@@ -99,13 +99,29 @@ class KeyValues:
         """Gives whether the key was there."""
         return self._deleting(namespace, key, lambda alive: True)
 
+    async def state(self, key: list[str]) -> Values | None:
+        """A flow's state, which lies apart from the keys and never expires."""
+        return self._opened(await self._states.get(derived_id(*key)))
+
+    def merging_state(self, key: list[str], data: Values) -> Write[int]:
+        """Reads and writes as one, at any depth of maps. Gives how many names the state then has."""
+        write = self._states.updating(
+            derived_id(*key), lambda old: self._sealed(_merged(self._opened(old) or {}, data))
+        )
+        return Write(lambda transaction: len(self._opened(write.apply(transaction))))
+
+    def deleting_state(self, key: list[str]) -> Write[bool]:
+        return self._states.deleting(derived_id(*key))
+
     async def sweep(self) -> int:
         """Remove what has expired. Gives how many keys that was."""
         now = time.time()
         due = [name.partition("/") for name, data in (await self._expiries.items()).items() if decode(data) <= now]
         for start in range(0, len(due), 1000):
             # Each is looked at again in the transaction, since it may have been set anew.
-            writes = [self._deleting(space, key, lambda alive: not alive) for space, _, key in due[start:][:1000]]
+            writes = [
+                self._deleting(space, key, lambda alive: not alive) for space, _, key in due[start : start + 1000]
+            ]
             await self._store.commit(_together(writes))
         return len(due)
 
@@ -123,6 +139,15 @@ class KeyValues:
 
         return Write(apply)
 
+    def _sealed(self, value: Any) -> bytes:
+        if len(data := encode(value)) > MAX_BYTES:
+            cause = f"a value takes at most {MAX_BYTES // 2**20} MB, and this has {len(data):,} bytes"
+            raise TooLarge("value-too-large", cause, "store a file, and keep its URI")
+        return self._redactor.seal(data)
+
+    def _opened(self, data: bytes | None) -> Any:
+        return data and decode(self._redactor.unseal(data))
+
     def _shelves(self, namespace: str) -> tuple[Shelf, Shelf]:
         check_namespace(namespace)
         return self._store.shelf(f"kv:{namespace}"), self._store.shelf(f"kv-times:{namespace}")
@@ -133,6 +158,12 @@ def _alive(data: bytes | None) -> tuple[float, float, float | None] | None:
         return None
     created, updated, expires = decode(data)
     return None if expires is not None and expires <= time.time() else (created, updated, expires)
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {name: _merged(old.get(name), value) for name, value in new.items()}
 
 
 def _together(writes: list[Write[bool]]) -> Write[list[bool]]:

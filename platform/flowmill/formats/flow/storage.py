@@ -20,6 +20,7 @@ from flowmill.core.ids import derived_id
 from flowmill.core.problem import FlowmillError, NotFound, Unavailable
 from flowmill.core.run import run_folder
 from flowmill.core.settings import Settings
+from flowmill.expressions.pebble import read_ion, to_ion
 from flowmill.files.local import file_inside, project_file, uploads_folder
 from flowmill.formats.flow.splitting import split_file
 
@@ -70,14 +71,31 @@ class Storage:
 
     async def put_rows(self, name: str, rows: Iterable[Any]) -> str:
         """As Ion text, a row a line."""
-        from flowmill.expressions.pebble.ion import to_ion
-
         return await self.write(name, lambda file: file.writelines(f"{to_ion(row)}\n".encode() for row in rows))
 
     async def write(self, name: str, fill: Callable[[BinaryIO], object]) -> str:
         """Runs `fill` on a thread."""
         uri, path = self.reserve(name)
         await asyncio.to_thread(_write, path, fill)
+        return uri
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """A place to write a file whose name is not yet known. It is removed unless `adopt` has taken it."""
+        path = run_folder(self.settings.home, self.root) / f".draft-{os.urandom(12).hex()}"
+        with _explained():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+    async def adopt(self, draft: Path, name: str) -> str:
+        uri, path = self.reserve(name)
+        with _explained(), draft.open("rb") as file:
+            await asyncio.to_thread(os.fsync, file.fileno())
+            path.parent.mkdir(parents=True)
+            draft.replace(path)
         return uri
 
     def reserve(self, name: str, key: str = "") -> tuple[str, Path]:
@@ -89,11 +107,9 @@ class Storage:
         return f"{SCHEME}/{above}/{quote(name)}", run_folder(self.settings.home, self.root) / FOLDER / above / name
 
     def rows(self, uri: str) -> Iterator[Any]:
-        """Of an Ion file with a row a line, read as they are asked for."""
-        from flowmill.expressions.pebble.ion import from_ion
-
-        with self.path(uri).open(encoding="utf-8-sig", errors="replace") as lines:
-            yield from (from_ion(line) for line in lines if line.strip())
+        """Of an Ion file, read as they are asked for."""
+        with self.path(uri).open("rb") as file:
+            yield from read_ion(file)
 
     def take_input(self, reference: str) -> str:
         """The URI for a FILE input, which is a URI already, an upload's reference, or a path in the project.
