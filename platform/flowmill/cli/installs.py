@@ -51,7 +51,7 @@ def describe(args: Namespace, installed: InstallView) -> None:
         note(f"It calls these models: {', '.join(installed['models'])}")
     if installed["host_code"]:
         whose = "the server's" if args.url else "your"
-        note(f"These connectors are Python scripts, which run with {whose} rights: {', '.join(installed['host_code'])}")
+        note(f"These hold scripts, which run with {whose} rights: {', '.join(installed['host_code'])}")
     if installed["missing_secrets"]:
         note("It names secrets that have no value yet. Set those that you need:")
         note("\n".join(f"  {program(args)} secrets set {name}" for name in installed["missing_secrets"]))

@@ -1,4 +1,4 @@
-"""Calls to the outside: HTTP APIs that an OpenAPI document describes, and Python scripts."""
+"""Calls to the outside: HTTP APIs that an OpenAPI document describes, Python connectors, and script tasks."""
 
 from flowmill.connectors.call import ConnectorCall
 from flowmill.connectors.service import Connectors, check_command, check_connector

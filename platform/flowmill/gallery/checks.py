@@ -1,8 +1,10 @@
 """How definitions fit with others: the names that they use, and what they replace."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
 from flowmill.connectors import check_command
 from flowmill.core.definition import Definition, Kind
@@ -14,6 +16,10 @@ from flowmill.models import is_model_connector
 from flowmill.tasks.spec import Reference
 
 Lookup = Callable[[Kind, str], Awaitable[Definition | None]]
+
+_SCRIPT = re.compile(r"^\s*script\s*$", re.IGNORECASE)
+# What a TemplatedTask becomes is known only once it runs.
+SCRIPT_TYPES = {"workflow": _SCRIPT, "agent": _SCRIPT, "flow": re.compile(r"\bscripts\.|TemplatedTask", re.IGNORECASE)}
 
 
 async def reference_problems(bundle: Bundle, elsewhere: Lookup) -> list[Problem]:
@@ -40,9 +46,22 @@ def references_in(definitions: Iterable[Definition]) -> list[Reference]:
 
 
 def is_host_code(definition: Definition) -> bool:
-    """Whether it is a Python script, which runs with this machine's rights."""
-    is_script = definition.kind == "connector" and definition.body.get("filetype") == "pyscript"
-    return is_script and bool(definition.attachment)
+    """Whether it holds a script, which runs with this machine's rights."""
+    if definition.kind == "connector":
+        return definition.body.get("filetype") == "pyscript" and bool(definition.attachment)
+    if (types := SCRIPT_TYPES.get(definition.kind)) is None:
+        return False
+    # Every `type` counts, wherever it stands, so no kind of container or default can hide one.
+    waiting: list[Any] = [definition.body]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            if isinstance(name := value.get("type"), str) and types.search(name):
+                return True
+            waiting += value.values()
+        elif isinstance(value, list):
+            waiting += value
+    return False
 
 
 def models_of(definitions: Iterable[Definition]) -> list[str]:

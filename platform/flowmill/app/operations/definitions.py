@@ -23,6 +23,7 @@ from flowmill.app.views import (
 )
 from flowmill.core.definition import KINDS, Definition, Kind
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, refuse_errors
+from flowmill.gallery.checks import is_host_code
 from flowmill.gallery.library import LIBRARY, builtin
 from flowmill.stores.definitions import Saved
 from flowmill.stores.write import Write
@@ -165,7 +166,7 @@ class DefinitionOperations(Subject):
             raise FlowmillError("several-definitions", cause, "name one of them in `only`")
         store, kept = self._mill.store, []
         for new in definitions:
-            if new.kind == "connector" and new.body.get("filetype") == "pyscript":
+            if is_host_code(new) or (new.kind == "connector" and new.body.get("filetype") == "pyscript"):
                 self._actor.require_run_code()
             if old := await store.definitions.get(new.kind, new.name):
                 _refuse_mirror(old)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flowmill.connectors.call import timed_out
-from flowmill.connectors.pyscript.environments import Environments
+from flowmill.connectors.environments import Environments, variables
 from flowmill.connectors.pyscript.process import Process
 from flowmill.connectors.pyscript.script import Script
 from flowmill.core.caller import Caller
@@ -54,7 +54,7 @@ class Pool:
         process = self._take_idle(script)
         spare = None
         if process is None:
-            process = Process(script, environment, self._environments.variables(environment), self._settings)
+            process = Process(script, environment, variables(self._settings, environment), self._settings)
             if len(self._idle) + len(self._busy) >= self._size:
                 spare = self._idle.pop(0)
         self._busy.add(process)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from flowmill.connectors.call import check_size
-from flowmill.connectors.pyscript.prints import Prints
+from flowmill.connectors.prints import Prints
 from flowmill.connectors.pyscript.script import Script
 from flowmill.core.caller import Caller
 from flowmill.core.codec import Values, decode, encode

@@ -28,7 +28,12 @@ _KEPT = {
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"),
 }
 _PIP_DESTINATIONS = {"PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON"}
-_NO_TELEMETRY = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+_NO_TELEMETRY = {
+    **dict.fromkeys(("DO_NOT_TRACK", "HF_HUB_DISABLE_TELEMETRY", "PIP_DISABLE_PIP_VERSION_CHECK"), "1"),
+    "POWERSHELL_TELEMETRY_OPTOUT": "1",
+    "POWERSHELL_UPDATECHECK": "Off",
+    "NPM_CONFIG_UPDATE_NOTIFIER": "false",
+}
 
 
 class Environments:
@@ -45,17 +50,6 @@ class Environments:
                     self._folders[packages] = await self._build(packages, caller)
         return self._folders[packages]
 
-    def variables(self, folder: Path, *, installing: bool = False) -> dict[str, str]:
-        """A child's environment variables: what programs need to work, and none of the operator's keys."""
-        given = self._settings.environ
-        kept = {name: value for name, value in given.items() if name.upper() in _KEPT or name.startswith("LC_")}
-        for name, value in given.items():
-            # An index URL with a password in it is for our own installs only.
-            if name.startswith("PIP_") and name not in _PIP_DESTINATIONS and (installing or "@" not in value):
-                kept[name] = value
-        path = f"{folder / 'bin'}{os.pathsep}{given.get('PATH', os.defpath)}"
-        return kept | _NO_TELEMETRY | {"PATH": path, "VIRTUAL_ENV": str(folder), "PYTHONUTF8": "1"}
-
     async def _build(self, packages: tuple[str, ...], caller: Caller) -> Path:
         links = _links_to_our_packages()
         # pip skips what we already have, so an environment is only good while that stays the same.
@@ -70,7 +64,7 @@ class Environments:
             while not _try_lock(lock.fileno()):
                 await asyncio.sleep(0.05)
             if not ready.exists():
-                _create(folder, links)
+                create(folder)
                 if packages:
                     await self._install(folder, packages, lock.fileno(), caller)
                 ready.write_text("".join(f"{package}\n" for package in packages))
@@ -86,7 +80,7 @@ class Environments:
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
             cwd=folder,
-            env=self.variables(folder, installing=True),
+            env=variables(self._settings, folder, installing=True),
             pass_fds=[lock],  # if we are killed, nobody may rebuild the folder while pip is still writing to it
             start_new_session=True,
             limit=2**24,
@@ -110,6 +104,24 @@ class Environments:
         caller.progress(Progress(label, len(packages), len(packages)))
 
 
+def clean_variables(settings: Settings) -> dict[str, str]:
+    """What programs need to work, and none of the operator's keys."""
+    given = settings.environ
+    kept = {name: value for name, value in given.items() if name.upper() in _KEPT or name.startswith("LC_")}
+    return kept | _NO_TELEMETRY | {"PATH": given.get("PATH", os.defpath)}
+
+
+def variables(settings: Settings, folder: Path, *, installing: bool = False) -> dict[str, str]:
+    """The environment variables of a child that has `folder` as its Python environment."""
+    kept = clean_variables(settings)
+    for name, value in settings.environ.items():
+        # An index URL with a password in it is for our own installs only.
+        if name.startswith("PIP_") and name not in _PIP_DESTINATIONS and (installing or "@" not in value):
+            kept.setdefault(name, value)
+    path = f"{folder / 'bin'}{os.pathsep}{kept['PATH']}"
+    return kept | {"PATH": path, "VIRTUAL_ENV": str(folder), "PYTHONUTF8": "1"}
+
+
 def _try_lock(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -124,15 +136,16 @@ def _sites() -> list[str]:
 
 def _links_to_our_packages() -> str:
     """The text of a .pth file. The child's own imports are named too, for installs that rely on PYTHONPATH."""
-    places = [*_sites(), str(Path(__file__).parents[3]), str(Path(msgpack.__file__).parents[1])]
+    places = [*_sites(), str(Path(__file__).parents[2]), str(Path(msgpack.__file__).parents[1])]
     return "".join(f"import site; site.addsitedir({place!a})\n" for place in dict.fromkeys(places))
 
 
-def _create(folder: Path, links: str) -> None:
+def create(folder: Path) -> None:
+    """A new environment with no packages of its own."""
     import venv
 
     venv.create(folder, clear=True, symlinks=True)
-    (next(folder.glob("lib/*/site-packages")) / "flowmill.pth").write_text(links)
+    (next(folder.glob("lib/*/site-packages")) / "flowmill.pth").write_text(_links_to_our_packages())
     # Without these, a script that runs plain `pip` would find some other environment's on the PATH.
     for name in ("pip", "pip3", f"pip3.{sys.version_info.minor}"):
         command = folder / "bin" / name
