@@ -36,11 +36,12 @@ class Lexer:
 
     def read(self) -> list[Token]:
         while opener := _OPENER.search(self.source, self.at):
-            self._text(opener.start(), trim=bool(opener[2]))
+            raw = _RAW.match(self.source, opener.end()) if opener[1] == "%" else None
+            self._text(opener.start(), trim=bool(opener[2]) and not (raw and raw[1] == "raw"))
             self.at = opener.end()
             if opener[1] == "#":
                 self._comment(opener.start())
-            elif opener[1] == "%" and (raw := _RAW.match(self.source, self.at)):
+            elif raw:
                 self._raw(raw)
             else:
                 self._add("open", "{" + opener[1], self.at)
@@ -71,9 +72,10 @@ class Lexer:
         closer = re.compile(rf"\{{%(-?)\s*end{tag[1]}\s*(-?)%\}}").search(self.source, tag.end())
         if not closer:
             self.fail(f"'{tag[1]}' never ends", f"add {{% end{tag[1]} %}}", self.at)
-        self._go(tag.end(), bool(tag[2]))
-        self._text(closer.start(), bool(closer[1]))
-        self._go(closer.end(), bool(closer[2]))
+        trims = tag[1] == "verbatim"  # `raw` accepts the dashes and ignores them
+        self._go(tag.end(), trims and bool(tag[2]))
+        self._text(closer.start(), trims and bool(closer[1]))
+        self._go(closer.end(), trims and bool(closer[2]))
 
     def _code(self, closer: str) -> None:
         """Read up to `closer`, which does not count inside a map's braces."""

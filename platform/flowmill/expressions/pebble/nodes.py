@@ -30,15 +30,15 @@ def constant(value: Any) -> Node:
 def path(keys: tuple[str, ...], base: Node | None = None, typed: str = "") -> Node:
     """`a.b.c` as one closure, since most templates are nothing else. `typed` is the source of `base`."""
 
+    steps = tuple(enumerate(keys, 1))
+
     def read(scope: Scope) -> Any:
         value: Any = scope.names if base is None else base(scope)
-        try:
-            for key in keys:
+        for count, key in steps:
+            try:
                 value = value[key]
-        except (KeyError, TypeError):
-            # Each key is its own object unless it is one letter long, so at worst the path is cut short.
-            found = next(count for count, known in enumerate(keys, 1) if known is key)
-            raise Missing(".".join(filter(None, (typed, *keys[:found]))), value, key) from None
+            except (KeyError, TypeError):
+                raise Missing(".".join(filter(None, (typed, *keys[:count]))), value, key) from None
         return value
 
     return read
@@ -55,8 +55,9 @@ def index(base: Node, subscript: Node, typed: str) -> Node:
                     return container[spelling]
                 except KeyError:
                     continue
-        elif isinstance(container, list | tuple) and (digits := to_text(key)).isdecimal():
-            if int(digits) < len(container):
+        elif isinstance(container, list | tuple):
+            digits = to_text(key)
+            if digits.isdecimal() and int(digits) < len(container):
                 return container[int(digits)]
         raise Missing(typed, container, key)
 

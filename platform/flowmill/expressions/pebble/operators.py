@@ -72,7 +72,9 @@ def _same(left: Any, right: Any) -> bool:
 
 
 def _equal(scope: Scope, left: Any, right: Any) -> bool:
-    return _same(scope.bounded(left), right)
+    if isinstance(left, (*LISTS, dict)) and isinstance(right, (*LISTS, dict)) and len(left) == len(right):
+        scope.bounded(left)
+    return _same(left, right)
 
 
 def _contains(scope: Scope, whole: Any, part: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Mapping
+from itertools import islice
 from typing import Any
 
 from flowmill.core.problem import FlowmillError, nearest
@@ -24,7 +25,7 @@ class Missing(Exception):
             return FlowmillError(
                 "missing-variable", f"{path} is missing: its parent is {kind_of(container)}{size}", fix
             )
-        keys = [known for known in container if isinstance(known, str)]
+        keys = [known for known in islice(container, 1000) if isinstance(known, str)]
         if hyphenated := next((known for known in keys if known.startswith(f"{key}-")), None):
             fix = f"'-' subtracts, so write [{hyphenated!r}]"
         elif keys:
@@ -54,6 +55,8 @@ class Scope(Meter):
     answers: list[Any] | None = None
     """In an async rendering, the result of each call to `once`, in order."""
     asked = 0
+    relay: Callable[[Callable[[], Any]], Any] | None = None
+    """Makes the calls, when the rendering is on a thread of its own."""
 
     def bounded(self, value: Any) -> Any:
         """`value`, once it is known that a walk over all of it will end."""
@@ -102,7 +105,7 @@ class Scope(Meter):
         if self.answers is not None and self.asked < len(self.answers):
             result = self.answers[self.asked]
         else:
-            result = call()
+            result = self.relay(call) if self.relay else call()
             if hasattr(result, "__await__"):
                 raise Pending(result)
             if self.answers is not None:

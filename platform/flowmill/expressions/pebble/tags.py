@@ -10,6 +10,7 @@ from flowmill.expressions.pebble.nodes import Arguments
 from flowmill.expressions.pebble.parser import ExpressionParser
 from flowmill.expressions.pebble.scope import Body, Node, Scope
 from flowmill.expressions.pebble.values import LISTS, kind_of, refuse, truth
+from flowmill.expressions.python.limits import MAX_TEXT, check_text
 
 
 def _printed(node: Node) -> Body:
@@ -17,7 +18,16 @@ def _printed(node: Node) -> Body:
 
 
 def _joined(parts: list[Body]) -> Body:
-    return parts[0] if len(parts) == 1 else lambda scope: scope.joined([part(scope) for part in parts])
+    def run(scope: Scope) -> str:
+        pieces, size = [], 0
+        for part in parts:
+            pieces.append(piece := part(scope))
+            if (size := size + len(piece)) > MAX_TEXT:
+                check_text(size)
+        scope.spend(size)
+        return "".join(pieces)
+
+    return parts[0] if len(parts) == 1 else run
 
 
 def _loop(name: str, over: Node, body: Body, otherwise: Body) -> Body:
@@ -34,13 +44,15 @@ def _loop(name: str, over: Node, body: Body, otherwise: Body) -> Body:
         own: dict[str, Any] = {}
         outer, scope.names = scope.names, scope.frame(own)
         pieces, last = [], len(items) - 1
-        for at, item in enumerate(items):
-            scope.step(16)
-            own[name] = item
-            own["loop"] = {"index": at, "revindex": last - at, "length": last + 1, "first": not at, "last": at == last}
-            pieces.append(piece := body(scope))
-            scope.spend(len(piece))
-        scope.names = outer
+        try:
+            for at, item in enumerate(items):
+                scope.step(16)
+                loop = {"index": at, "revindex": last - at, "length": last + 1, "first": not at, "last": at == last}
+                own[name], own["loop"] = item, loop
+                pieces.append(piece := body(scope))
+                scope.spend(len(piece))
+        finally:
+            scope.names = outer
         return scope.joined(pieces)
 
     return run
@@ -52,6 +64,7 @@ class TemplateParser(ExpressionParser):
         self.macros: dict[str, tuple[dict[str, Node], Body]] = {}
         self.blocks: dict[str, Body] = {}
         self.printed: list[Node] = []
+        self.reads_context = "_context" in source
 
     def template(self) -> tuple[Body, Node | None]:
         """What renders the template, and its expression if it is one `{{ ... }}` and nothing else."""
@@ -152,14 +165,16 @@ class TemplateParser(ExpressionParser):
         return self.take().text, self.expression() if self.accept("=") else nodes.constant(None)
 
     def local_call(self, name: Token, arguments: Arguments) -> Node:
-        macros, blocks = self.macros, self.blocks
+        macros, blocks, reads_context = self.macros, self.blocks, self.reads_context
 
         def macro(scope: Scope) -> str:
             defaults, body = macros[name.text]
             values, named = arguments.read(scope)
             if len(values) > len(defaults) or named.keys() - defaults.keys():
                 refuse(f"the arguments do not fit {name.text}()", f"write {name.text}({', '.join(defaults)})")
-            given = {"_context": scope.names} | dict(zip(defaults, values, strict=False)) | named
+            given = dict(zip(defaults, values, strict=False)) | named
+            if reads_context:
+                scope.shares, given["_context"] = True, dict(scope.names)
 
             def run(scope: Scope) -> str:
                 given.update({key: default(scope) for key, default in defaults.items() if key not in given})

@@ -11,10 +11,10 @@ from flowmill.expressions.pebble.nodes import BAD_VALUE, constant
 from flowmill.expressions.pebble.scope import Body, Functions, Missing, Node, Pending, Scope
 from flowmill.expressions.pebble.tags import TemplateParser
 from flowmill.expressions.pebble.values import plain
+from flowmill.expressions.pebble.waiting import evaluate
 from flowmill.expressions.python.limits import too_much
 
 MAX_SOURCE = 1_000_000
-MAX_AWAITED = 1_000
 
 _LONGEST_CACHED = 20_000
 _NO_FUNCTIONS: Functions = MappingProxyType({})
@@ -77,21 +77,8 @@ class Template:
         return await self._awaited(self._value, context, functions) if self.calls else self.value(context)
 
     async def _awaited(self, node: Node, context: Mapping[str, Any], functions: Functions) -> Any:
-        answers: list[Any] = []
-        steps = 0
         try:
-            for waits in range(MAX_AWAITED + 1):
-                scope = Scope()
-                scope.names, scope.supplied, scope.answers, scope.steps = context, functions, answers, steps
-                try:
-                    return node(scope)
-                except Pending as pending:
-                    if waits == MAX_AWAITED:
-                        _abandon(pending)
-                        break
-                    result, steps = pending.result, scope.steps
-                answers.append(await result)
-            too_much(f"it waits for more than {MAX_AWAITED:,} calls")
+            return await evaluate(node, context, functions)
         except _FAILURES as error:
             raise self._explained(error) from None
 
@@ -99,7 +86,8 @@ class Template:
         if isinstance(error, Missing):
             error = error.explained()
         elif isinstance(error, Pending):
-            _abandon(error)
+            if close := getattr(error.result, "close", None):
+                close()
             error = FlowmillError("unknown-function", "a function that waits cannot be used here", "use it in a task")
         elif isinstance(error, RecursionError):
             error = FlowmillError("expression-limit", "the template or a value is nested too deep", "simplify it")
@@ -109,11 +97,6 @@ class Template:
             error.problem = replace(error.problem, at=self.at)
             error.args = (str(error.problem),)
         return error
-
-
-def _abandon(pending: Pending) -> None:
-    if close := getattr(pending.result, "close", None):
-        close()
 
 
 _cached = lru_cache(4096)(Template)

@@ -82,7 +82,7 @@ def _yaml_loader() -> Any:
     import yaml
 
     # Python's composer, since the one in C overflows its stack on deep nesting.
-    class Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+    class Loader(yaml.composer.Composer, yaml.CSafeLoader):
         def __init__(self, text: str) -> None:
             yaml.CSafeLoader.__init__(self, text)
             yaml.composer.Composer.__init__(self)

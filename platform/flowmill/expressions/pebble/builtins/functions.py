@@ -27,14 +27,15 @@ def render(scope: Scope, to_render: Any, recursive: bool = True) -> Any:
         return [render(scope, item, recursive) for item in to_render]
     if not isinstance(to_render, str):
         return to_render
-    for _ in range(MAX_PASSES):
-        if not has_tags(to_render):
-            return to_render
+    passes = 0
+    while has_tags(to_render):
+        if (passes := passes + 1) > MAX_PASSES:
+            too_much(f"render() still finds tags after {MAX_PASSES} passes")
         scope.step(len(to_render))
         before, to_render = to_render, scope.enter(compile_template(to_render).body, scope.sealed())
         if not recursive or to_render == before:
-            return to_render
-    too_much(f"render() still finds tags after {MAX_PASSES} passes")
+            break
+    return to_render
 
 
 @function("renderOnce")

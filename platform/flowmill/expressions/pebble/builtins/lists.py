@@ -84,7 +84,8 @@ def flatten(scope: Scope, value: Any) -> list[Any]:
 
 
 @filter_("merge", nulls=True)
-def merge(value: Any, items: Any) -> Any:
+def merge(scope: Scope, value: Any, items: Any) -> Any:
+    scope.shares = True
     if value is None or items is None:
         return items if value is None else value
     return {**value, **items} if isinstance(value, Mapping) else _items(value) + _items(items)

@@ -40,7 +40,8 @@ _SIMPLE: dict[str, Callable[..., Any]] = {
     "substringAfter": lambda text, separator: text.partition(separator)[2],
     "substringBeforeLast": lambda text, separator: text.rsplit(separator, 1)[0],
     "substringAfterLast": lambda text, separator: text.rpartition(separator)[2] if separator in text else "",
-} | {algorithm: _hasher(algorithm) for algorithm in ("md5", "sha1", "sha256", "sha512")}
+    **{algorithm: _hasher(algorithm) for algorithm in ("md5", "sha1", "sha256", "sha512")},
+}
 for _name, _run in _SIMPLE.items():
     filter_(_name, text=True)(_run)
 
