@@ -30,7 +30,6 @@ async def test_each_row_has_one_line_in_input_order(batches):
     assert (result["total"], result["failed"], result["file"]) == (1503, 0, str(batches.folder / "out.jsonl"))
     (run,) = await batches.mill.runs.find()
     assert (run.usage[0].calls, run.usage[0].cost) == (1503, pytest.approx(result["cost"]))
-    assert batches.mill.store._database.peek().execute("SELECT count(*) FROM batch_rows").fetchall() == [(0,)]
 
 
 async def test_no_rows_make_no_file(batches):
@@ -94,7 +93,9 @@ async def test_starting_over_pays_only_for_what_is_new_or_asked_differently(batc
     await install(batches.mill, {"prompt": {"name": "label", "instruction": "Better words."}})
     assert [await again(), await again(limit=None), await again(limit=None)] == [2, 3, 0]
     (batches.folder / "out.jsonl").unlink()
-    assert await again(limit=None) == "results-gone"
+    batches.put("a.jsonl", texts(6))
+    assert await again(limit=None) == 1
+    assert len(batches.lines()) == 6
 
 
 @pytest.mark.parametrize(

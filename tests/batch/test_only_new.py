@@ -3,8 +3,8 @@ import asyncio
 from flowmill import State
 from flowmill.batch.claims import Leftover
 from tests.batch.test_direct import refusing
-from tests.support.batches import batch, texts
-from tests.support.definitions import install
+from tests.support.batches import batch, text_of, texts
+from tests.support.definitions import ask, install, workflow
 
 
 def outputs(batches, pattern="out*.jsonl"):
@@ -107,3 +107,54 @@ async def test_rows_beyond_the_budget_stay_new_however_often(batches):
     assert len(runs) > 3
     assert outputs(batches) == sorted(texts(20, "ROW"))
     assert all(run.usage[0].cost <= 0.00002 for run in runs)
+
+
+async def test_an_outage_gives_up_no_row(batches):
+    batches.put("a.jsonl", texts(3))
+    batches.provider.reply = refusing(*texts(3), status=503)
+    runs = [await batches.run(batch(only_new=True)) for _ in range(4)]
+    batches.provider.reply = refusing()
+
+    await batches.run()
+
+    assert [run.state for run in runs] == [State.FAILED] * 4
+    assert [line["output"] for line in batches.lines()] == texts(3, "ROW")
+
+
+async def test_a_file_whose_rows_all_fail_does_not_hold_up_the_next_for_ever(batches):
+    batches.put("a.jsonl", texts(110))
+    batches.put("b.jsonl", ["good"])
+    batches.provider.reply = refusing(*texts(110))
+
+    for _ in range(7):
+        last = await batches.run(batch(only_new=True, concurrency=1))
+
+    assert (outputs(batches), last.outputs["result"]["total"]) == (["GOOD"], 0)
+    assert len(batches.asked()) == 3 * 110 + 1
+
+
+async def test_paid_answers_outlive_a_limit_and_a_changed_file_but_not_a_changed_prompt(batches):
+    for prompt, asked in (("label", 5), ("other", 9)):
+        batches.put("a.jsonl", rows := texts(8, prompt))
+        batches.provider.reply = refusing(*rows[4:], status=402)
+        await batches.run(batch(only_new=prompt, concurrency=1))
+        batches.asked()
+        batches.provider.reply = refusing()
+        batches.put("a.jsonl", [*rows, f"{prompt} added"])
+        await install(batches.mill, {"prompt": {"name": "other", "instruction": "Other words."}})
+
+        for limit in (2, 100):
+            await batches.run(batch(only_new=prompt, limit=limit, prompt=prompt))
+
+        assert len(batches.asked()) == asked
+
+
+async def test_a_row_that_failed_half_way_keeps_its_paid_steps_for_the_next_run(batches):
+    steps = [ask(name, {"text": f"$.get('row') + ' {name}'"}) for name in ("one", "two")]
+    batches.put("a.jsonl", ["a"])
+    batches.provider.reply = refusing("a two")
+    await batches.run(workflow("row", *steps), batch({"row": "$['text']"}, workflow="row", only_new=True))
+    batches.provider.reply = refusing()
+
+    assert (await batches.run()).state is State.SUCCESS
+    assert [text_of(request) for request in batches.provider.chats] == ["a one", "a two", "a two"]

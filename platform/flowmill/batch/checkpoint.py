@@ -17,7 +17,10 @@ from flowmill.stores.write import Write
 T = TypeVar("T")
 
 OVER_BUDGET = "budget"
-"""The error of a row that was not sent."""
+NOT_SENT = "not sent, since so many rows before it failed"
+"""With `OVER_BUDGET`, the error of a row that was not tried."""
+OUTAGE = "the provider is unavailable: "
+"""Starts the error of a row that may be sound."""
 
 
 @dataclass(slots=True)
@@ -26,7 +29,7 @@ class JobState:
     usage: dict[str, list[Any]] = field(default_factory=dict)
     """By model, over all passes: input tokens, output tokens, cost and calls."""
     cost_before: float = 0.0
-    """Of the earlier passes. A pass ends when its results are written with nothing left to retry."""
+    """Of the earlier passes."""
     passes: int = 0
     fingerprint: str = ""
     """Of the input that the stored rows are numbered by."""
@@ -42,8 +45,6 @@ class JobState:
     """How often the run had been restarted by then."""
     unsent: int = 0
     first_error: str = ""
-    has_rows: bool = False
-    """Whether the rows that succeeded are still stored."""
 
     def usages(self) -> list[Usage]:
         return [Usage(model, *counts) for model, counts in self.usage.items()]
@@ -175,7 +176,15 @@ class Checkpoint:
 
     def _row(self, item: Item, status: Status, result: bytes, journal: bytes | None) -> StoredRow:
         return StoredRow(
-            item.number, item.digest, status.value, self._round, item.source, item.position, item.json, result, journal
+            item.number,
+            item.digest,
+            status.value,
+            self._round,
+            item.source,
+            item.position,
+            self._sealer.seal(item.json),
+            result,
+            journal,
         )
 
     def _saving(self) -> Write[None]:
@@ -201,5 +210,9 @@ class Checkpoint:
 def line_of(row: StoredRow, unseal: Callable[[bytes], bytes]) -> bytes:
     """A finished row as a line of the result, without its newline."""
     if row.status == Status.DONE:
-        return b'{"index":%d,"input":%b,"output":%b,"error":null}' % (row.number, row.input, unseal(row.result))
-    return b'{"index":%d,"input":%b,"output":null,"error":%b}' % (row.number, row.input, to_json(row.result.decode()))
+        return b'{"index":%d,"input":%b,"output":%b,"error":null}' % (row.number, unseal(row.input), unseal(row.result))
+    return b'{"index":%d,"input":%b,"output":null,"error":%b}' % (
+        row.number,
+        unseal(row.input),
+        to_json(row.result.decode()),
+    )

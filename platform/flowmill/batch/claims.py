@@ -50,8 +50,11 @@ class Leftover:
         else:
             self.given_up[position] = error
 
-    def unsent(self, position: int) -> None:
+    def unsent(self, position: int, tries: int) -> None:
         self.done -= 1
+        if tries:
+            self.tries[position] = tries
+            return
         before = bisect_right(self.untried, [position, END + 1])
         if before and self.untried[before - 1][1] == position:
             self.untried[before - 1][1] += 1

@@ -30,13 +30,16 @@ async def checked(options: Options, attempt: Attempt, files: Files, access: Acce
     return await files.check_writable(to, access)
 
 
-async def unused(url: str, checkpoint: Checkpoint, store: Store, files: Files, access: Access) -> str:
+async def unused(url: str, record: str, checkpoint: Checkpoint, store: Store, files: Files, access: Access) -> str:
     """`url` if no file is there, else a name beside it: under `only-new`, no other file has the earlier rows."""
     holder = f"{checkpoint.job}-{checkpoint.state.passes}"
-    if not await files.exists(url, access) and (await checkpoint.commit(store.batches.reserving(url, holder)))[0]:
+    if (
+        not await files.exists(url, access)
+        and (await checkpoint.commit(store.batches.reserving(url, holder, record)))[0]
+    ):
         return url
     beside = ENDING.sub(lambda ending: f"-{holder}{ending[0]}", url, count=1)
-    await checkpoint.commit(store.batches.reserving(beside, holder))
+    await checkpoint.commit(store.batches.reserving(beside, holder, record))
     return beside
 
 

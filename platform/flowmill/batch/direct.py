@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 
-from flowmill.batch.checkpoint import OVER_BUDGET, Checkpoint
+from flowmill.batch.checkpoint import NOT_SENT, OUTAGE, OVER_BUDGET, Checkpoint
 from flowmill.batch.inputs import Item
 from flowmill.batch.tally import Tally
 from flowmill.batch.work import Answer, Work
@@ -18,6 +18,7 @@ STOPPING = frozenset(
     | {"unknown-connector", "unknown-workflow"}
 )
 """Failures that are the job's and not the row's. The job stops, with the row left to do."""
+PASSING = frozenset({"provider-down", "provider-unreachable", "rate-limited"})
 MOST_IN_A_ROW = 100
 FIRST_ALONE = 10.0
 """Seconds for which the first row goes alone, so that a mistake in the set-up is made once."""
@@ -25,8 +26,20 @@ FIRST_ALONE = 10.0
 
 class Direct:
     def __init__(
-        self, attempt: Attempt, work: Work, checkpoint: Checkpoint, tally: Tally, report: Callable[[], None]
+        self,
+        attempt: Attempt,
+        work: Work,
+        checkpoint: Checkpoint,
+        tally: Tally,
+        report: Callable[[], None],
+        *,
+        ends: bool,
     ) -> None:
+        """With `ends`, a job whose rows keep failing ends with the rest unsent, and is not left to be resumed."""
+        self._ends = ends
+        self._rest: str | None = None
+        """The error for all further rows, once none is to be sent."""
+        self._refused = 0
         self._attempt, self._work, self._checkpoint, self._tally = attempt, work, checkpoint, tally
         self._report = report
         self._ready: deque[Item] = deque()
@@ -67,10 +80,10 @@ class Direct:
                     await self._first.wait()
         ready, group = self._ready, self._work.group
         while (ready or await self._refill()) and not self._stop:
-            if self.over_budget:
+            if self._rest:
                 while ready:
                     item = ready.popleft()
-                    self._checkpoint.put(item, Status.FAILED, OVER_BUDGET.encode(), item.journal)
+                    self._checkpoint.put(item, Status.FAILED, self._rest.encode(), item.journal)
             else:
                 await self._settle([ready.popleft()] if group == 1 else _first(ready, group))
             # The place is free only once the row is safe, so a crash repeats no more than the calls in flight.
@@ -94,14 +107,20 @@ class Direct:
         except FlowmillError as error:
             if self._attempt.walk.journal.failure:
                 raise
-            if len(items) > 1 and error.code in ("model-refused", "empty-row", "expression-failed", "missing-column", "over-budget"):
+            if len(items) > 1 and error.code in (
+                "model-refused",
+                "empty-row",
+                "expression-failed",
+                "missing-column",
+                "over-budget",
+            ):
                 for item in items:  # one of them is at fault, and fails alone
                     await self._settle([item])
                 return
             answers = [Answer(None, error.problem, item.journal) for item in items]
         for item, (output, problem, journal) in zip(items, answers, strict=True):
             if problem is None:
-                self._in_a_row = 0
+                self._in_a_row = self._refused = 0
                 self._checkpoint.put(item, Status.DONE, self._checkpoint.answer(output))
             else:
                 self._failed(item, problem, journal)
@@ -112,13 +131,19 @@ class Direct:
             self._checkpoint.put(item, Status.BEGUN, journal=journal)
         elif problem.code == "over-budget":
             self.over_budget = self.over_budget or problem
+            # One row may be too dear by itself, and must not hold up the cheaper ones.
+            self._refused += 1
+            self._rest = OVER_BUDGET if self._refused >= MOST_IN_A_ROW else self._rest
             self._checkpoint.put(item, Status.FAILED, OVER_BUDGET.encode(), journal)
         else:
-            self._checkpoint.put(item, Status.FAILED, self._checkpoint.complaint(describe(problem)), journal)
+            error = OUTAGE * (problem.code in PASSING) + describe(problem)
+            self._checkpoint.put(item, Status.FAILED, self._checkpoint.complaint(error), journal)
             self._tally.log("warning", f"row {item.number} failed: {problem.cause}")
             # Rows that are known to fail, or that cost nothing, say nothing about the others.
             self._in_a_row += not item.failed_before and problem.code not in ("empty-row", "missing-column")
-            if self._in_a_row >= MOST_IN_A_ROW:
+            if self._in_a_row >= MOST_IN_A_ROW and self._ends:
+                self._rest = NOT_SENT
+            elif self._in_a_row >= MOST_IN_A_ROW:
                 cause = f"{MOST_IN_A_ROW} rows in a row failed, so the job was stopped; the last: {problem.cause}"
                 self._stop = self._stop or FlowmillError("rows-keep-failing", cause, problem.fix, problem.at)
 

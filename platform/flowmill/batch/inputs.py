@@ -81,12 +81,12 @@ class Input:
         async with aclosing(self._streams()) as streams:
             async for source, stream in streams:
                 self.firsts.append(self.count)
-                reader = None if stream is None else read_rows(stream, source.url, self._reading)
-                items = self._items(iter(reader) if reader else (Row(row, 0) for row in self._rows or ()))
+                reader = None if isinstance(stream, list) else read_rows(stream, source.url, self._reading)
+                items = self._items(iter(stream if isinstance(stream, list) else reader or ()))
                 # A small file is in memory. Any other may wait for the network, so it is read on a thread.
                 quick = source.size <= SMALL_FILE and not source.url.endswith((".gz", ".xlsx", ".parquet"))
                 while taken := _take(items) if quick or not reader else await asyncio.to_thread(_take, items):
-                    share = reader.fraction if reader else self.count / len(self._rows or ())
+                    share = reader.fraction if reader else self.count / len(self._rows) if self._rows else 1
                     self._bytes_read = bytes_before + source.size * share
                     page += taken
                     size += sum(len(item.json) for item in taken)
@@ -121,10 +121,10 @@ class Input:
                 self.count += 1
                 yield Item(self.count - 1, source, position, row.value, json, digest(json), row.error)
 
-    async def _streams(self) -> AsyncGenerator[tuple[Source, BinaryIO | None], None]:
+    async def _streams(self) -> AsyncGenerator[tuple[Source, BinaryIO | list[Row]], None]:
         if self._rows is not None:
             for source in self.sources:
-                yield source, None
+                yield source, [Row(row, 0) for row in self._rows]
             return
         fetching: deque[asyncio.Task[bytes]] = deque()
         small = (source for source in self.sources if source.size <= SMALL_FILE)
@@ -132,11 +132,16 @@ class Input:
             for source in self.sources:
                 while len(fetching) < FILES_AHEAD and (ahead := next(small, None)):
                     fetching.append(asyncio.create_task(self._files.read(ahead, self._access)))
-                if source.size <= SMALL_FILE:
-                    yield source, BytesIO(await fetching.popleft())
-                else:
-                    with closing(await self._files.open(source, self._access)) as stream:
-                        yield source, stream
+                try:
+                    is_small = source.size <= SMALL_FILE
+                    stream = (
+                        BytesIO(await fetching.popleft()) if is_small else await self._files.open(source, self._access)
+                    )
+                except FlowmillError as error:
+                    yield source, [_broken(error)]
+                    continue
+                with closing(stream):
+                    yield source, stream
         finally:
             for task in fetching:
                 task.cancel()
@@ -153,10 +158,14 @@ def _take(items: Iterator[Item]) -> list[Item]:
 
 
 def _to_the_break(rows: Iterator[Row]) -> Iterator[Row]:
-    """A file that cannot be read on counts as one broken row, so that it holds up no other."""
     try:
         yield from rows
-    except Unavailable:
-        raise
     except FlowmillError as error:
-        yield Row(None, 0, " ".join(str(error).split()))
+        yield _broken(error)
+
+
+def _broken(error: FlowmillError) -> Row:
+    """A file that cannot be read on counts as one broken row, so that it holds up no other. Its store may recover."""
+    if isinstance(error, Unavailable):
+        raise error
+    return Row(None, 0, " ".join(str(error).split()))

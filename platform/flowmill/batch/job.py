@@ -1,17 +1,17 @@
 """One batch, from listing its input to writing its results."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import fields
-from typing import Any
 
 from flowmill.batch import destination
 from flowmill.batch.checkpoint import OVER_BUDGET, Checkpoint
-from flowmill.batch.claims import Leftover
 from flowmill.batch.direct import Direct
 from flowmill.batch.inputs import Input, Item, list_source
 from flowmill.batch.options import Options, read_options
+from flowmill.batch.record import Record
 from flowmill.batch.tally import Tally
 from flowmill.batch.task import BatchTask
 from flowmill.batch.work import PromptWork, Work, work_for
@@ -24,10 +24,10 @@ from flowmill.core.usage import total
 from flowmill.engine.attempt import Attempt
 from flowmill.files import Access, Source
 from flowmill.files.rows import Reading
-from flowmill.stores.batches import Claim
-from flowmill.stores.write import Write
 from flowmill.tasks.base import TaskScope
 
+MARKS = r"\[\d+\]|\{\d+\}|[@~!]\d+"
+"""What a path says of items, rounds, visits and tries."""
 GRANTED = "granted-paths"
 """The key under which a door hands a run the local paths that the person at this machine named."""
 
@@ -59,26 +59,24 @@ class Job:
         self._batches = scope.services.store.batches
         self._files = scope.services.files
         self._access = Access(scope.variables, attempt, tuple(scope.inherited.get(GRANTED, ())))
-        own = f"{attempt.walk.plan.name}/{attempt.path.partition('[')[0]}"
-        self._record = own if options.only_new is True else options.only_new or ""
-        self._leftovers: list[Leftover] | None = None
+        self._recipe = digest(encode([work.recipe, work.answerer]))
+        self._limit = options.limit
+        self._record = Record(self._record_name(), self._batches, checkpoint) if options.only_new else None
         self._over_budget: Problem | None = None
 
     async def run(self) -> Values:
-        state, options = self._state, self._options
+        state = self._state
         if state.result and state.round == self._attempt.round:
             return self._outcome()  # it was only the task's record that a crash lost
         sources = await self._list()
         if not sources and not state.result:
             state.result = self._result(None, self._input([]))
             return self._outcome()
-        url = await destination.checked(options, self._attempt, self._files, self._access, self._checkpoint.job)
+        url = await destination.checked(self._options, self._attempt, self._files, self._access, self._checkpoint.job)
         sources = await self._without_results(sources, url)
         if self._record:
-            claiming = self._batches.claiming(self._record, self._checkpoint.job, [(s.url, s.version) for s in sources])
-            sources = self._new_ones(sources, await self._attempt.commit(claiming))
-        if not await self._begin(sources):
-            return self._outcome()
+            sources = await self._record.claim(sources, digest(encode(self._work.recipe)), self._attempt)
+        await self._begin(sources)
         rows = self._input(sources)
         await self._send(rows)
         await self._finish(rows, url)
@@ -89,9 +87,7 @@ class Job:
 
         sources = await self._without_results(await self._list(), "")
         if self._record:
-            known = {claim[:2]: claim for claim in await self._batches.claims(self._record)}
-            claims = [known.get((s.url, s.version), Claim(s.url, s.version, None, True, None)) for s in sources]
-            sources = self._new_ones(sources, [claim for claim in claims if claim.is_open])
+            sources = await self._record.peek(sources)
         by_provider = self._provider_work() is not None
         return await estimate(self._input(sources), self._work, self._services.models, by_provider=by_provider)
 
@@ -99,60 +95,60 @@ class Job:
         source = self._options.source
         return [list_source(source)] if isinstance(source, list) else await self._files.list(source, self._access)
 
+    def _record_name(self) -> str:
+        if isinstance(given := self._options.only_new, str):
+            return given
+        # The turns of a loop may ask different things about the same files.
+        path = self._attempt.path
+        own = f"{self._attempt.walk.plan.name}/{re.sub(MARKS, '', path)}"
+        return f"{own}/{self._recipe[:8]}" if "[" in path else own
+
     async def _without_results(self, sources: list[Source], url: str) -> list[Source]:
-        """Results may be written under the prefix that is read. Those that lie elsewhere are input like any other."""
-        folder = (url or self._options.to).rpartition("/")[0]
-        beside = [source.url for source in sources if source.url.rpartition("/")[0] == folder]
-        named = str(self._options.source).rpartition("/")[2]
-        results = {each for each in await self._batches.reserved(beside) if each.rpartition("/")[2] != named}
-        if url in beside and url not in results:
+        """Results may be written under the prefix that is read. Another batch's, elsewhere, are input like any other."""
+        folder, urls = (url or self._options.to).rpartition("/")[0], [source.url for source in sources]
+        writers = await self._batches.writers(urls)
+        own, named = self._record and self._record.name, str(self._options.source).rpartition("/")[2]
+        results = {
+            each
+            for each, record in writers.items()
+            if (record == own or each.rpartition("/")[0] == folder) and each.rpartition("/")[2] != named
+        }
+        if url in urls and url not in results:
             raise FlowmillError("bad-value", f"the batch would overwrite its input {url}", "give another `to`")
         return [source for source in sources if source.url not in results]
-
-    def _new_ones(self, sources: list[Source], claims: list[Claim]) -> list[Source]:
-        bodies = {(claim.url, claim.version): claim.body for claim in claims}
-        sources = [source for source in sources if (source.url, source.version) in bodies]
-        self._leftovers = [Leftover.decoded(bodies[source.url, source.version]) for source in sources]
-        return sources
 
     def _input(self, sources: list[Source]) -> Input:
         options = self._options
         reading = Reading(options.format, options.delimiter, options.header, frozenset(self._work.columns))
         rows = options.source if isinstance(options.source, list) else None
-        return Input(
-            self._files, self._access, sources, reading, rows=rows, leftovers=self._leftovers, limit=options.limit
-        )
+        leftovers = self._record.leftovers if self._record else None
+        return Input(self._files, self._access, sources, reading, rows=rows, leftovers=leftovers, limit=self._limit)
 
-    async def _begin(self, sources: list[Source]) -> bool:
-        """Square the stored rows with the input as it is now. False if its results are already written."""
+    async def _begin(self, sources: list[Source]) -> None:
+        """Square the stored rows with the input as it is now."""
         state, options, job = self._state, self._options, self._checkpoint.job
-        seen = [[s.url, s.version] for s in sources], [each.encoded() for each in self._leftovers or ()]
-        fingerprint = digest(encode([seen, options.format, options.delimiter, options.header]))
-        recipe = digest(encode(self._work.recipe))
-        same_input, same_recipe = fingerprint == state.fingerprint, recipe == state.recipe
+        leftovers = [each.encoded() for each in self._record.leftovers] if self._record else []
+        reading = [options.format, options.delimiter, options.header]
+        fingerprint = digest(encode([[[source.url, source.version] for source in sources], leftovers, reading]))
         last, writes = state.result, []
         whole = last is not None and not last["failed"]
-        if last and whole and same_input and same_recipe and not (state.has_rows or self._record):
-            await self._check_written(last["file"])
-            return False
-        if last and (self._record or not state.has_rows or (whole and not same_recipe)):
-            state.passes, state.destination = state.passes + 1, ""
+        # A plain resume goes on from what was spent. Only a new request has its budget anew.
+        if last and self._attempt.is_renewed and (whole or self._record):
             state.cost_before = total(state.usages()).cost or 0.0
-            # Under `only-new`, spares may just have been taken over from another run.
-            writes.append(self._batches.setting_aside(job) if self._record else self._batches.clearing(job))
+        if last and self._record:
+            state.passes, state.destination = state.passes + 1, ""
+            writes.append(self._batches.setting_aside(job))
+        elif whole and self._recipe != state.recipe:
+            writes.append(self._batches.clearing(job))
         else:
-            if state.fingerprint and not same_input:
+            if last and whole and self._limit and fingerprint == state.fingerprint:
+                self._limit = max(self._limit, last["total"])  # a trial does not cut a finished result short
+            if state.fingerprint and fingerprint != state.fingerprint:
                 writes.append(self._batches.setting_aside(job))
-            if state.recipe and not same_recipe:
+            if state.recipe and self._recipe != state.recipe:
                 self._attempt.log("warning", "what is asked has changed, and finished rows keep their earlier answers")
-        state.fingerprint, state.recipe, state.result = fingerprint, recipe, None
+        state.fingerprint, state.recipe, state.result = fingerprint, self._recipe, None
         await self._checkpoint.commit(*writes)
-        return True
-
-    async def _check_written(self, url: str | None) -> None:
-        if url and not await self._files.exists(url, self._access):
-            cause = f"this batch finished earlier, but its results are no longer at {url}"
-            raise FlowmillError("results-gone", cause, "put the file back, or pay for a new run with `--again`")
 
     async def _send(self, rows: Input) -> None:
         options, attempt = self._options, self._attempt
@@ -180,7 +176,9 @@ class Job:
             await (provider.send(unfinished) if work else provider.collect())
             self._over_budget = provider.over_budget
         if not work:
-            direct = Direct(attempt, self._work, self._checkpoint, tally, lambda: tally.report(rows))
+            direct = Direct(
+                attempt, self._work, self._checkpoint, tally, lambda: tally.report(rows), ends=bool(self._record)
+            )
             await direct.send(unfinished(), options.concurrency or self._services.settings.batch_concurrency)
             self._over_budget = direct.over_budget
         tally.report(rows, now=True)
@@ -200,24 +198,21 @@ class Job:
         self._attempt.log("info", f"{cause}, so each row is a call of its own, at the full price")
 
     async def _finish(self, rows: Input, url: str) -> None:
-        state, checkpoint, store = self._state, self._checkpoint, self._services.store
-        if rows.count and not (self._record and state.destination):
-            if self._record:
-                url = await destination.unused(url, checkpoint, store, self._files, self._access)
+        state, checkpoint, record = self._state, self._checkpoint, self._record
+        await self._count_failures(rows)
+        writes, has_news = await record.releasing(rows) if record else ([], rows.count > 0)
+        if has_news and not (record and state.destination):
+            store, name = self._services.store, record.name if record else ""
+            url = await destination.unused(url, name, checkpoint, store, self._files, self._access) if record else url
             state.destination = url
-            await checkpoint.commit(self._batches.reserving(url, checkpoint.job))
+            await checkpoint.commit(self._batches.reserving(url, checkpoint.job, name))
         writer = destination.Writer(checkpoint, rows.count)
 
         async def write_and_note() -> None:
-            writes = await self._account(rows)
-            if rows.count:
+            if has_news:
                 await writer.write(state.destination, self._files, self._access)
-            state.result = self._result(state.destination if rows.count else None, rows)
+            state.result = self._result(state.destination if has_news else None, rows)
             state.round = self._attempt.round
-            # The file now holds what succeeded. It is kept here too only while the file may be written again.
-            state.has_rows = not self._record and (state.failed > 0 or self._options.limit is not None)
-            if not state.has_rows:
-                writes.append(self._batches.clearing(checkpoint.job, keep_failed=True))
             await checkpoint.commit(*writes)
 
         # A file that has appeared must be noted, or another run would write its rows again.
@@ -230,28 +225,14 @@ class Job:
                 await writing
             raise
 
-    async def _account(self, rows: Input) -> list[Write[Any]]:
-        """Count the failures, and work out what `only-new` has left to do."""
-        state, before = self._state, self._leftovers or []
-        ends = [*rows.firsts[1:], rows.count]
-        left = [
-            old.next(end - first, rows.cut_at if number == len(rows.firsts) - 1 else None)
-            for number, (old, first, end) in enumerate(zip(before, rows.firsts, ends, strict=False))
-        ]
+    async def _count_failures(self, rows: Input) -> None:
+        state = self._state
         state.failed, state.unsent, state.first_error = 0, 0, ""
         async for page in self._checkpoint.pages(rows.count, failed=True):
             for row in page:
                 unsent = (error := row.result.decode()) == OVER_BUDGET
                 state.failed, state.unsent = state.failed + 1, state.unsent + unsent
                 state.first_error = state.first_error or ("" if unsent else f"row {row.number}: {error}")
-                if left and unsent:
-                    left[row.source].unsent(row.position)
-                elif left:
-                    left[row.source].failed(row.position, before[row.source].tries.get(row.position, 0) + 1, error)
-        files = {
-            (s.url, s.version): (each.is_open, each.encoded()) for s, each in zip(rows.sources, left, strict=False)
-        }
-        return [self._batches.releasing(self._record, self._checkpoint.job, files)] if self._record else []
 
     def _result(self, file: str | None, rows: Input) -> Values:
         sources = [{"url": s.url, "index": first} for s, first in zip(rows.sources, rows.firsts, strict=False)]
@@ -260,7 +241,7 @@ class Job:
             "sources": sources,
             "total": rows.count,
             "failed": self._state.failed,
-            "cost": self._state.cost,
+            "cost": self._state.cost if self._state.usage else 0.0,
         }
 
     def _outcome(self) -> Values:
@@ -269,10 +250,10 @@ class Job:
         self._attempt.note("batch", {key: value for key, value in result.items() if key != "sources"})
         if failed and state.unsent:
             reason = self._over_budget or Problem("", "the budget is used up", "raise it, then resume the run")
-            cause = f"{reason.cause}: {state.unsent:,} of {count:,} rows were not sent, and the rest are in {file}"
-            raise FlowmillError("over-budget", cause, reason.fix)
+            cause = f"{reason.cause}: {state.unsent:,} of {count:,} rows were not sent"
+            raise FlowmillError("over-budget", f"{cause}, and the rest are in {file}" if file else cause, reason.fix)
         if failed:
-            cause = f"{failed:,} of {count:,} rows failed, as {file} shows; the first is {state.first_error}"
+            cause = f"{failed:,} of {count:,} rows failed{f', as {file} shows' if file else ''}; the first is {state.first_error}"
             if failed == count:
                 raise FlowmillError(ROWS_FAILED, cause, "put the cause right, then resume the run")
             self._attempt.warn(Problem(ROWS_FAILED, cause, "a resume tries just those again"))

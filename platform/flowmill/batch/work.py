@@ -61,6 +61,8 @@ class Work:
         """Names that are read from a row. A header that differs only in case or spaces is taken to mean them."""
         self.recipe: list[Any] = [task.written.get("inputs"), self._mapped]
         """All that decides what a row's answer means."""
+        self.answerer: list[Any] = []
+        """Who gives it. Answers that were paid for are still good once that has changed."""
 
     async def answer(self, items: Sequence[Item], caller: Caller, checkpoint: Checkpoint) -> list[Answer]:
         """One for each item. A `FlowmillError` fails them all."""
@@ -95,7 +97,8 @@ class PromptWork(Work):
         self._needed = {double for double, _ in places if double and not task.row_inputs}
         if self._takes_row:
             self.columns = {double or single for double, single in places}
-        self.recipe += [texts, prompt.schema, self._models.chat_model(self.choice), self._use.temperature]
+        self.recipe += [texts, prompt.schema]
+        self.answerer = [self._models.chat_model(self.choice), self._use.temperature]
 
     def chat(self, item: Item) -> Chat:
         inputs = self.inputs(item)

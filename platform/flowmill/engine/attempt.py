@@ -109,6 +109,11 @@ class Attempt(Caller):
         return walk.cancelled or timed_out or (walk.outer is not None and walk.outer.is_stopped)
 
     @property
+    def is_renewed(self) -> bool:
+        """Whether it starts on new inputs, and is not another go at the old ones."""
+        return self._renewed
+
+    @property
     def round(self) -> int:
         """Changes when the task is asked to do again what it failed to: at a restart, and at each try."""
         return self.run.restarts * 1_000_000 + self._try - 1
@@ -133,7 +138,7 @@ class Attempt(Caller):
         `request` is a plain value that holds all that the result depends on; the result must be plain too.
         The result is kept even if the task then fails.
         """
-        key = digest(encode(request if self._try == 1 else [self._try, request]))
+        key = self._key(request)
         if self._past and key in self._past.results:
             result: T = self._past.results[key].value
             return result
@@ -141,6 +146,17 @@ class Attempt(Caller):
         result = await self.in_flight(call())
         self._results = {**(self._results or {}), key: result}
         return result
+
+    def keep(self, request: Any, result: Any) -> None:
+        """Keep a result as `once` does, for a wait, which a shutdown must not take for a call in flight."""
+        self._results = {**(self._results or {}), self._key(request): result}
+
+    def kept(self, request: Any) -> Any:
+        found = self._past.results.get(self._key(request)) if self._past else None
+        return found.value if found else None
+
+    def _key(self, request: Any) -> str:
+        return digest(encode(request if self._try == 1 else [self._try, request]))
 
     async def in_flight(self, call: Awaitable[T]) -> T:
         """Await a call whose result will be kept, and which a shutdown should therefore wait for."""

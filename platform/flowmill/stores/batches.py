@@ -85,8 +85,11 @@ class BatchStore(Protocol):
     async def rows(self, job: str, start: int, stop: int, limit: int, *, failed: bool = False) -> list[StoredRow]:
         """The first of those numbered from `start` to before `stop`, in order: up to `limit`, and fewer if large."""
 
-    def clearing(self, job: str, *, keep_failed: bool = False) -> Write[None]:
+    def clearing(self, job: str) -> Write[None]:
         """Deletes its rows and spares."""
+
+    def shrinking(self, job: str, *, keep_spares: bool) -> Write[None]:
+        """Deletes all but its failures, and perhaps its spares."""
 
     def setting_aside(self, job: str) -> Write[None]:
         """Turns its rows into spares, but for failures that hold no paid work."""
@@ -110,11 +113,13 @@ class BatchStore(Protocol):
     async def records(self) -> list[str]:
         """The names under which there are claims."""
 
-    def claiming(self, record: str, job: str, files: Sequence[tuple[str, str]]) -> Write[list[Claim]]:
-        """Takes those files, by URL and version, that have new rows and that no unfinished run holds.
+    def claiming(
+        self, record: str, job: str, recipe: str, files: Sequence[tuple[str, str]]
+    ) -> Write[tuple[list[Claim], dict[str, int]]]:
+        """Takes just those files, by URL and version, that have new rows and that no other unfinished run holds.
 
-        Where a finished run held one, its rows become this job's spares, and its parts this job's parts.
-        A job that holds claims already gets those again, and no more.
+        If it takes any, it inherits the spares, parts and paid rows of the record's finished jobs of that recipe.
+        Gives its claims, and by run how many files others hold.
         """
 
     def releasing(self, record: str, job: str, left: Mapping[tuple[str, str], tuple[bool, bytes]]) -> Write[None]:
@@ -123,8 +128,8 @@ class BatchStore(Protocol):
     def forgetting(self, record: str, url: str | None = None) -> Write[int]:
         """Makes all rows new again, or those of one file, unless an unfinished run holds it. Gives how many files."""
 
-    def reserving(self, url: str, job: str) -> Write[bool]:
+    def reserving(self, url: str, job: str, record: str) -> Write[bool]:
         """Notes a file as a batch's result. False if it is another job's."""
 
-    async def reserved(self, urls: Sequence[str]) -> set[str]:
-        """Those that are a batch's result."""
+    async def writers(self, urls: Sequence[str]) -> dict[str, str]:
+        """For those that are a batch's result, its record's name, which may be empty."""

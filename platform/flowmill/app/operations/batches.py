@@ -88,7 +88,11 @@ class BatchOperations(Subject):
         found = await batches.rows(job or jobs[0], start, END, limit, failed=True)
         after = await batches.rows(job or jobs[0], found[-1].number + 1, END, 1, failed=True) if found else []
         rows = [
-            FailedRowView(index=row.number, input=masked(orjson.loads(row.input)), error=row.result.decode())
+            FailedRowView(
+                index=row.number,
+                input=masked(orjson.loads(self._mill.secrets.redactor.unseal(row.input))),
+                error=row.result.decode(),
+            )
             for row in found
         ]
         return FailedRowPage(rows=rows, next=after[0].number if after else None)

@@ -16,7 +16,10 @@ T = TypeVar("T")
 SPAN = 2**36
 PAGE_BYTES = 4 * 2**20
 SCHEMA = [
-    "CREATE TABLE batch_jobs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run INTEGER NOT NULL, state BLOB)",
+    # `estate` is its record and recipe, for as long as it may hold paid work that a later job could use.
+    """CREATE TABLE batch_jobs (
+        number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run INTEGER NOT NULL, state BLOB, estate TEXT)""",
+    "CREATE INDEX batch_jobs_by_estate ON batch_jobs (estate) WHERE estate NOT NULL",
     "CREATE INDEX batch_jobs_by_run ON batch_jobs (run)",
     """CREATE TABLE batch_rows (key INTEGER PRIMARY KEY, digest TEXT NOT NULL, status INTEGER NOT NULL,
         round INTEGER NOT NULL, source INTEGER NOT NULL, position INTEGER NOT NULL,
@@ -29,7 +32,7 @@ SCHEMA = [
         PRIMARY KEY (record, url, version))""",
     "CREATE INDEX batch_claims_by_job ON batch_claims (job) WHERE job NOT NULL",
     # By a hash of the URL, which may hold a token.
-    "CREATE TABLE batch_results (file TEXT PRIMARY KEY, job TEXT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE batch_results (file TEXT PRIMARY KEY, job TEXT NOT NULL, record TEXT NOT NULL) WITHOUT ROWID",
 ]
 DOOMED = "SELECT number FROM batch_jobs WHERE run IN doomed"
 EXPIRE = [
@@ -39,8 +42,9 @@ EXPIRE = [
     "DELETE FROM batch_jobs WHERE run IN doomed",
 ]
 CLAIM = "SELECT url, version, job, is_open, body FROM batch_claims"
-IS_HELD = """EXISTS (SELECT 1 FROM batch_jobs JOIN runs ON runs.number = run
-    WHERE batch_jobs.id = batch_claims.job AND runs.state IN ('queued', 'running', 'paused'))"""
+JOBS = "batch_jobs JOIN runs ON runs.number = run"
+UNFINISHED = "runs.state IN ('queued', 'running', 'paused')"
+HOLDER = f"(SELECT runs.id FROM {JOBS} WHERE batch_jobs.id = batch_claims.job AND {UNFINISHED})"
 IN_JOB = f"key BETWEEN ?1 * {SPAN} AND ?1 * {SPAN} + {SPAN - 1}"
 
 
@@ -57,7 +61,7 @@ class SqliteBatches:
         return dict(self._database.peek().execute(query, (run_id,)))
 
     def opening(self, job: str, run_id: str, state: bytes) -> Write[None]:
-        query = "INSERT OR IGNORE INTO batch_jobs SELECT NULL, ?, number, ? FROM runs WHERE id = ?"
+        query = "INSERT OR IGNORE INTO batch_jobs SELECT NULL, ?, number, ?, NULL FROM runs WHERE id = ?"
         return _executing(query, job, state, run_id)
 
     def saving(self, job: str, state: bytes, rows: Sequence[StoredRow] = (), used: Sequence[Spare] = ()) -> Write[None]:
@@ -99,13 +103,11 @@ class SqliteBatches:
 
         return await self._database.read(read)
 
-    def clearing(self, job: str, *, keep_failed: bool = False) -> Write[None]:
-        def apply(db: Connection) -> None:
-            number = (_number(db, job),)
-            db.execute(f"DELETE FROM batch_rows WHERE {IN_JOB} AND NOT ({keep_failed} AND status = 2)", number)
-            db.execute("DELETE FROM batch_spares WHERE job = ?", number)
+    def clearing(self, job: str) -> Write[None]:
+        return Write(lambda db: _clear(db, _number(db, job), "1", spares=True), slow=True)
 
-        return Write(apply, slow=True)
+    def shrinking(self, job: str, *, keep_spares: bool) -> Write[None]:
+        return Write(lambda db: _clear(db, _number(db, job), "status != 2", spares=not keep_spares), slow=True)
 
     def setting_aside(self, job: str) -> Write[None]:
         return Write(lambda db: _set_aside(db, _number(db, job), _number(db, job)), slow=True)
@@ -152,27 +154,22 @@ class SqliteBatches:
         query = "SELECT DISTINCT record FROM batch_claims ORDER BY record"
         return await self._database.read(lambda db: [record for (record,) in db.execute(query)])
 
-    def claiming(self, record: str, job: str, files: Sequence[tuple[str, str]]) -> Write[list[Claim]]:
-        offered = "(url, version) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?2))"
-        free = f"record = ?1 AND {offered} AND is_open AND NOT {IS_HELD}"
+    def claiming(
+        self, record: str, job: str, recipe: str, files: Sequence[tuple[str, str]]
+    ) -> Write[tuple[list[Claim], dict[str, int]]]:
+        offered = "SELECT value ->> 0, value ->> 1 FROM json_each(?2)"
+        wanted = f"record = ?1 AND (url, version) IN ({offered}) AND is_open"
         given = (record, to_json(files).decode())
 
-        def held(db: Connection) -> list[Claim]:
-            return [Claim(*row) for row in db.execute(f"{CLAIM} WHERE job = ?", (job,))]
-
-        def apply(db: Connection) -> list[Claim]:
-            if claims := held(db):
-                return claims
-            new = "SELECT ?1, value ->> 0, value ->> 1, NULL, 1, NULL FROM json_each(?2)"
-            db.execute(f"INSERT OR IGNORE INTO batch_claims {new}", given)
-            mine = _number(db, job)
-            others = f"SELECT number FROM batch_jobs WHERE id IN (SELECT job FROM batch_claims WHERE {free})"
-            for (other,) in db.execute(others, given).fetchall():
-                _set_aside(db, other, mine)
-                for table in ("batch_spares", "batch_parts"):
-                    db.execute(f"UPDATE OR IGNORE {table} SET job = ? WHERE job = ?", (mine, other))
-            db.execute(f"UPDATE batch_claims SET job = ?3 WHERE {free}", (*given, job))
-            return held(db)
+        def apply(db: Connection) -> tuple[list[Claim], dict[str, int]]:
+            db.execute("UPDATE batch_claims SET job = NULL WHERE job = ?", (job,))
+            db.execute(f"INSERT OR IGNORE INTO batch_claims SELECT ?1, *, NULL, 1, NULL FROM ({offered})", given)
+            holders = f"SELECT {HOLDER} AS holder, count(*) FROM batch_claims WHERE {wanted} GROUP BY holder"
+            held = {run: count for run, count in db.execute(holders, given) if run}
+            db.execute(f"UPDATE batch_claims SET job = ?3 WHERE {wanted} AND {HOLDER} IS NULL", (*given, job))
+            if claims := [Claim(*row) for row in db.execute(f"{CLAIM} WHERE job = ?", (job,))]:
+                _inherit(db, _number(db, job), derived_id(record, recipe))
+            return claims, held
 
         return Write(apply, slow=True)
 
@@ -186,16 +183,18 @@ class SqliteBatches:
         return Write(apply, slow=len(left) > 100)
 
     def forgetting(self, record: str, url: str | None = None) -> Write[int]:
-        query = f"DELETE FROM batch_claims WHERE record = ? AND url = coalesce(?, url) AND NOT {IS_HELD}"
+        query = f"DELETE FROM batch_claims WHERE record = ? AND url = coalesce(?, url) AND {HOLDER} IS NULL"
         return Write(lambda db: db.execute(query, (record, url)).rowcount, slow=True)
 
-    def reserving(self, url: str, job: str) -> Write[bool]:
-        query = "INSERT INTO batch_results VALUES (?1, ?2) ON CONFLICT DO UPDATE SET job = ?2 WHERE job = ?2"
-        return Write(lambda db: db.execute(query, (derived_id(url), job)).rowcount > 0)
+    def reserving(self, url: str, job: str, record: str) -> Write[bool]:
+        query = "INSERT INTO batch_results VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET job = ?2 WHERE job = ?2"
+        return Write(lambda db: db.execute(query, (derived_id(url), job, record)).rowcount > 0)
 
-    async def reserved(self, urls: Sequence[str]) -> set[str]:
-        query = "SELECT 1 FROM batch_results WHERE file = ?"
-        return await self._database.read(lambda db: {u for u in urls if db.execute(query, (derived_id(u),)).fetchall()})
+    async def writers(self, urls: Sequence[str]) -> dict[str, str]:
+        query = "SELECT record FROM batch_results WHERE file = ?"
+        return await self._database.read(
+            lambda db: {u: r for u in urls for (r,) in db.execute(query, (derived_id(u),))}
+        )
 
 
 def _executing(query: str, *values: Any) -> Write[None]:
@@ -220,4 +219,22 @@ def _set_aside(db: Connection, job: int, heir: int) -> None:
     # Numbered by key, which no spare from a provider or from another job has.
     rows = f"SELECT ?2, digest, key, iif(status = 1, 1, 0), result, journal FROM batch_rows WHERE {IN_JOB}"
     db.execute(f"INSERT OR IGNORE INTO batch_spares {rows} AND (status = 1 OR journal NOT NULL)", (job, heir))
-    db.execute(f"DELETE FROM batch_rows WHERE {IN_JOB}", (job,))
+    # Another job's failures stay with it, to be looked at.
+    _clear(db, job, "1" if job == heir else "status != 2", spares=False)
+    db.execute(f"UPDATE batch_rows SET journal = NULL WHERE {IN_JOB}", (job,))
+
+
+def _inherit(db: Connection, heir: int, estate: str) -> None:
+    finished = f"SELECT batch_jobs.number FROM {JOBS} WHERE estate = ? AND NOT {UNFINISHED}"
+    for (job,) in db.execute(finished, (estate,)).fetchall():
+        _set_aside(db, job, heir)
+        for table in ("batch_spares", "batch_parts"):
+            db.execute(f"UPDATE OR IGNORE {table} SET job = ? WHERE job = ?", (heir, job))
+        db.execute("UPDATE batch_jobs SET estate = NULL WHERE number = ?", (job,))
+    db.execute("UPDATE batch_jobs SET estate = ? WHERE number = ?", (estate, heir))
+
+
+def _clear(db: Connection, job: int, rows: str, *, spares: bool) -> None:
+    db.execute(f"DELETE FROM batch_rows WHERE {IN_JOB} AND {rows}", (job,))
+    if spares:
+        db.execute("DELETE FROM batch_spares WHERE job = ?", (job,))
