@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from io import BytesIO
+from math import isfinite
 from typing import IO, Any
 
 from flowmill.core.problem import FlowmillError
@@ -50,6 +52,8 @@ def _for_ion(value: Any) -> Any:
         return {to_text(key): _for_ion(item) for key, item in value.items()}
     if isinstance(value, LISTS):
         return [_for_ion(item) for item in value]
+    if isinstance(value, float) and isfinite(value):
+        return Decimal(repr(value))  # as a float, 0.1 would be written with twenty digits
     if isinstance(value, date) and not isinstance(value, datetime):
         from amazon.ion.core import Timestamp, TimestampPrecision
 
@@ -64,8 +68,10 @@ def to_ion(value: Any) -> str:
 
     try:
         return str(simpleion.dumps(_for_ion(value), binary=False, omit_version_marker=True))
-    except (IonException, TypeError, ValueError, RecursionError):
-        raise FlowmillError("bad-ion", "a value cannot be written as Ion", "use less deeply nested values") from None
+    except (IonException, TypeError, ValueError, RecursionError, SystemError):  # the last, for half a surrogate pair
+        raise FlowmillError(
+            "bad-ion", "a value cannot be written as Ion", "use valid Unicode, and less nesting"
+        ) from None
 
 
 def write_ion(rows: Iterable[Any]) -> str:

@@ -55,7 +55,7 @@ def uuid(scope: Scope) -> Any:
 
 @function("randomInt")
 def random_int(scope: Scope, lower: int, upper: int) -> Any:
-    return scope.once(lambda: lower if lower == upper else random.randrange(lower, upper))
+    return scope.once(lambda: lower if lower == upper else random.randrange(int(lower), int(upper)))
 
 
 def _cipher(key: str) -> Any:
