@@ -52,7 +52,7 @@ def direct_request(method: str, url: URL, headers: Values, body: Any, login: Val
         raise bad_text() from None
     keys = [value.rpartition(" ")[2] for name, value in sent.items() if name in secret or name == "authorization"]
     keys = list(filter(None, keys))
-    return Request(method.upper(), url, sent, data, keys + [as_text(login.get("password") or "")], keys)
+    return Request(method.upper(), url, sent, data, [*keys, as_text(login.get("password") or "")], keys)
 
 
 def _headers(given: Any) -> dict[str, str]:
