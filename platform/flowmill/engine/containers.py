@@ -72,6 +72,7 @@ def _place_of(target: str, nodes: tuple[Node, ...], source: Node) -> int:
 async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) -> Outcome:
     waiting, prefix = list(node.children), f"{path}/" if path else ""
     ended: dict[str, tuple[Outcome, Scope, Line]] = {}
+    scopes: dict[str, Scope] = {}
     above: dict[str, set[str]] = {}
     for child in waiting:
         above[child.name] = {each for need in node.needs.get(child.name, ()) for each in (need, *above[need])}
@@ -91,6 +92,7 @@ async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) 
         nonlocal running, stopped
         needed = [ended[name] for name in above if name in above[child.name]] if above[child.name] else []
         own_scope, own_line = scope.split([each for _, each, _ in needed]), line.fork()
+        scopes[child.name] = own_scope
         for _, _, earlier in needed:
             _follow(own_line, earlier)
         outcome = await walk.visit(child, own_scope, prefix + child.name, own_line)
@@ -99,9 +101,11 @@ async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) 
         stopped |= outcome.stops(child.on_failure) and not line.replaying
         start_ready(spawn)
 
-    await walk.lines.branch_out(start_ready)
+    try:
+        await walk.lines.branch_out(start_ready)
+    finally:  # also after a timeout, as a replay of it does
+        scope.merge([scopes[name] for name in above if name in scopes])
     worst, in_order = SUCCESS, [ended[name] for name in above if name in ended]
-    scope.merge([each for _, each, _ in in_order])
     for outcome, _, finished in in_order:
         worst = worst.worse(outcome)
         _follow(line, finished)

@@ -27,6 +27,9 @@ class DefinitionStore(Protocol):
     async def revisions(self, kind: Kind, name: str) -> list[Definition]:
         """Oldest first, also for an archived name."""
 
+    async def version_of(self, kind: Kind, name: str, revision: int) -> int | None:
+        """The last version at which this revision was current."""
+
     def saving(self, definitions: Sequence[Definition]) -> Write[list[Saved]]:
         """Adds a revision where the body or attachment differs. Otherwise refreshes the source and origin."""
 

@@ -45,6 +45,13 @@ class SqliteDefinitions:
         rows = await self._database.read(lambda db: db.execute(query, (kind, name)).fetchall())
         return [_definition(row) for row in {row[2]: row for row in rows}.values()]
 
+    async def version_of(self, kind: Kind, name: str, revision: int) -> int | None:
+        query = "SELECT version, revision = ? AND content NOT NULL FROM definitions WHERE kind = ? AND name = ?"
+        rows = self._database.peek().execute(query, (revision, kind, name)).fetchall()
+        if (last := max((version for version, is_it in rows if is_it), default=None)) is None:
+            return None
+        return int(min((version - 1 for version, _ in rows if version > last), default=await self.version()))
+
     def saving(self, definitions: Sequence[Definition]) -> Write[list[Saved]]:
         return Write(lambda db: [_save(db, definition) for definition in definitions], slow=len(definitions) > 10)
 
