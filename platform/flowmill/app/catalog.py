@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from flowmill.access.secrets import Secrets
 from flowmill.core.definition import Definition, Kind
+from flowmill.core.jsontext import to_json
 from flowmill.core.plan import Plan
 from flowmill.core.problem import FlowmillError, NotFound, Problem, nearest, refuse_errors
 from flowmill.core.settings import Settings
 from flowmill.formats.workflow import secret_names, spec_of
-from flowmill.formats.workflow.compiler import compile_root, scope_opener, thread_lane
+from flowmill.formats.workflow.compiler import compile_plan
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.stores.store import Store
 from flowmill.tasks.base import Services
@@ -61,19 +62,19 @@ class Catalog:
 
     async def _compile(self, kind: Kind | None, name: str, version: int) -> Compiled:
         definition = await self.require((kind,) if kind else RUNNABLE, name, version)
-        runnable = spec_of(definition)
+        defaults = self._settings.defaults
+        runnable = spec_of(definition, to_json(defaults).decode() if defaults else "")
         assert isinstance(runnable, Runnable)
-        if not runnable.steps():
+        if not runnable.body():
             what = "tasks" if definition.kind == "workflow" else "workflows"
             raise FlowmillError("nothing-to-run", f"{name!r} has no `{what}`", f"add `{what}:`", definition.at)
         used = dict.fromkeys((reference.kind, reference.name) for reference in runnable.references())
         # A child workflow is looked up when it starts, at its parent's version.
         found = [await self.find(*use, version) for use in used if use[0] not in RUNNABLE]
         linked = {(each.kind, each.name): spec_of(each) for each in found if each}
-        opener = scope_opener(runnable, linked, self._services, self._secret_values)
-        root = compile_root(runnable, self._settings.foreach_concurrency)
         secrets = {secret for each in (definition, *found) if each for secret in secret_names(each.body)}
-        plan = Plan(definition.kind, name, definition.revision, version, root, opener, thread_lane)
+        secrets.update(secret_names(defaults))
+        plan = compile_plan(runnable, version, linked, self._services, self._secret_values, self._secrets.redactor)
         return Compiled(plan, [(definition.kind, name), *used], secrets)
 
     async def require(self, kinds: tuple[Kind, ...], name: str, version: int | None = None) -> Definition:

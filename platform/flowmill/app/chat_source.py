@@ -64,6 +64,17 @@ async def find_source(catalog: Catalog, plan: Plan) -> Source | None:
     return short if short == long else None
 
 
+def _is_steered(task: Task) -> bool:
+    """Whether it runs tasks in an order, or on a state, that the rehearsal does not follow."""
+    return bool(
+        task.next
+        or task.until
+        or task.errors
+        or task.children()
+        or (isinstance(task, WorkflowTask) and task.config.written)
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class Marker:
     source: Source
@@ -98,8 +109,16 @@ class Rehearsal:
             raise Unknowable
         runnable = plan.root.task
         declared = runnable.inputs if isinstance(runnable, Workflow) else runnable.context_agent
+        unknown: dict[str, Any] = {}
+        if isinstance(runnable, Workflow):
+            # Such a run may say things twice, or take back what it has said.
+            if runnable.retry or runnable.schema.outputs:
+                raise Unknowable
+            unknown = dict.fromkeys([*runnable.first_state(), *runnable.keep], UNKNOWN)
+        if given is not None:
+            given = {**given, **unknown}
         if given is None:
-            state = Partial(dict.fromkeys(("messages", *declared), UNKNOWN))
+            state = Partial(dict.fromkeys(("messages", *declared, *unknown), UNKNOWN))
         else:
             state = Partial(given).plus(View(Partial(given)).declared(declared))
         if isinstance(runnable, Agent):
@@ -110,12 +129,16 @@ class Rehearsal:
         self._stack.pop()
         if isinstance(runnable, Workflow):
             return View(state).evaluate(runnable.outputs, state)
-        written = {key for step in runnable.steps() for key in step.outputs}
+        written = {key for step in runnable.body() for key in step.outputs}
         said = {"messages", *declared} - written if given is None else ()
         return Partial({key: value for key, value in state.items() if key not in said})
 
     def _step(self, plan: Plan, node: Node, state: Partial) -> Partial:
         task: Task = node.task
+        if not task.enabled:
+            return state
+        if _is_steered(task):
+            raise Unknowable
         inputs = View(state).evaluate(task.inputs, state)
         is_agent = isinstance(plan.root.task, Agent)
         seen = state if is_agent else state.plus(inputs)
@@ -128,7 +151,7 @@ class Rehearsal:
         result, get = self._result(plan, node, seen, state.plus(inputs) if is_agent else inputs)
         outputs = View(seen).evaluate(task.outputs, result, get)
         self._conditions = outer
-        if not isinstance(node, Step):
+        if not isinstance(node, Step) or task.retry:
             return seen.plus(dict.fromkeys(task.outputs, UNKNOWN))
         if runs is True and not task.continue_on_error:
             return seen.plus(outputs)

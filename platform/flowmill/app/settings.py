@@ -148,6 +148,8 @@ def _checked(given: list[_Given], problems: list[Problem]) -> dict[str, Any]:
 def _as_type(value: Any, kind: Any) -> Any:
     """Text, or a value of the type already, as `kind`. A ValueError says what was wanted."""
     origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return value
     if origin is UnionType:
         return _as_type(value, next(argument for argument in arguments if argument is not NoneType))
     if origin is Literal:

@@ -12,6 +12,7 @@ from flowmill.core.problem import Conflict, FlowmillError, Position, Problem, re
 from flowmill.formats.workflow.files import read_definitions
 from flowmill.formats.yaml import read_text
 from flowmill.gallery.root import GALLERY_REACH, YAML_SUFFIXES, manifest_in, real
+from flowmill.tasks.schemas import properties_of
 
 if TYPE_CHECKING:
     from flowmill.gallery.bundle import Bundle
@@ -95,6 +96,8 @@ def main_one(path: Path, kind: Kind | None) -> tuple[Definition, list[Problem]]:
 
 def target_of(definition: Definition, problems: list[Problem]) -> Target:
     declared = definition.body.get("inputs") or definition.body.get("context-agent") or {}
+    if isinstance(schema := definition.body.get("schema"), dict):
+        declared = {**declared, **properties_of(schema.get("inputs") or {})}
     texts = {key for key, one in declared.items() if isinstance(one, dict) and one.get("type") in ("string", "str")}
     warnings = [problem_view(problem) for problem in problems if problem.severity == "warning"]
     return Target(definition.kind, definition.name, texts, warnings)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,10 @@ class Settings:
     namespace_variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Variables for the flows of a namespace and of those below it, by namespace."""
 
+    defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Keys for every workflow's tasks, by their type."""
+    namespaces: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
+    """By namespace, the `context` that its workflows start from."""
     foreach_concurrency: int = 16
     """Items at once for `concurrent: true`."""
     max_result_mb: int = 128

@@ -1,7 +1,7 @@
 """Fills in specs from YAML by their annotations, and collects every mistake with its position."""
 
 import re
-from dataclasses import MISSING, Field, fields
+from dataclasses import MISSING, Field, fields, replace
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
@@ -10,7 +10,8 @@ from flowmill.core.problem import FlowmillError, Position, Problem, nearest
 from flowmill.expressions.python import Expression, compile_expression, compile_value
 from flowmill.formats.yaml import Yaml
 from flowmill.tasks.base import Task, task_type, task_types
-from flowmill.tasks.spec import Spec
+from flowmill.tasks.policy import parse_duration
+from flowmill.tasks.spec import Duration, Spec
 
 BAD: Any = object()
 """In place of a value that was refused, so that reading can go on to the other mistakes."""
@@ -40,6 +41,10 @@ class Reader:
         origin, value = get_origin(hint), slot.value
         if hint is Any:
             return value
+        if hint == "Task":  # a task's own class cannot name itself
+            hint = Task
+        if origin is Annotated and hint == Duration:
+            return self._duration(slot)
         if hint is Expression or origin is Annotated:
             return self._expression(slot, get_args(hint)[-1] if origin else "")
         if origin in (Union, UnionType):
@@ -95,6 +100,13 @@ class Reader:
         fix = nearest(str(slot.value), map(str, choices))
         return self._refuse("bad-value", f"{slot.label} cannot be {str(slot.value)[:60]!r}", fix, self._at(slot))
 
+    def _duration(self, slot: Slot) -> Any:
+        try:
+            return parse_duration(slot.value)
+        except FlowmillError as error:
+            self.problems.append(replace(error.problem, at=self._at(slot)))
+            return BAD
+
     def _expression(self, slot: Slot, use: str) -> Any:
         value, at = slot.value, self._at(slot)
         try:
@@ -147,7 +159,7 @@ class Reader:
 
     def _unknown_key(self, cls: Any, mapping: Any, key: str) -> None:
         if key not in cls.inert:
-            fix = nearest(key, {_spelling(field.name) for field in _keys(cls).values()}, "remove it")
+            fix = nearest(key, {*map(_spelling, _keys(cls))}, "remove it")
             report = self._refuse if cls.closed else self._warn
             report("unknown-key", f"`{key[:60]}` means nothing here", fix, self._yaml.key_at(mapping, key))
 
@@ -186,7 +198,11 @@ def _is_required(field: Field[Any]) -> bool:
 
 def _spelling(name: str) -> str:
     # The format mixes two styles. Both are read everywhere; this is the one to suggest.
-    return name if name in ("continue_on_error", "command_attribute", "document_name") else name.replace("_", "-")
+    return (
+        name
+        if name in ("continue_on_error", "stop_on_error", "command_attribute", "document_name")
+        else name.replace("_", "-")
+    )
 
 
 @cache

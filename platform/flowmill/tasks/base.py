@@ -1,6 +1,6 @@
 """What all task types share, and the register of them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,7 +13,8 @@ from flowmill.core.settings import Settings
 from flowmill.engine.attempt import Attempt
 from flowmill.expressions.python import Expression, Names
 from flowmill.stores.store import Store
-from flowmill.tasks.spec import Condition, Expressions, Reference, Spec, spec
+from flowmill.tasks.policy import RetrySpec
+from flowmill.tasks.spec import Condition, Duration, Expressions, Locate, Reference, Spec, spec
 
 if TYPE_CHECKING:
     from flowmill.connectors import Connectors
@@ -56,6 +57,10 @@ class TaskScope(Names, Protocol):
     def inherited(self) -> Values:
         """What the run's children inherit, which includes what a door has granted it."""
 
+    @property
+    def shared_folder(self) -> str | None:
+        """Inside a group with `shared-folder`, the name of that folder within the run's."""
+
     def variables(self, connector: str) -> Values:
         """The connector's `context-variables`, with secrets resolved."""
 
@@ -93,13 +98,17 @@ class ConnectorUse(Spec):
 
 @spec
 class Foreach(Spec):
-    """Run the task once for each item of a list."""
+    """Run the task once for each item of a list, or row of a file."""
 
     value: Expression
     name: str = "item"
     expr: Expression | None = None
     concurrent: bool | int = False
     limit: Expression | None = None
+    stop_on_error: bool = False
+    format: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
 
     def problems(self) -> Iterable[Problem]:
         if self.concurrent is not False and self.concurrent < 1:
@@ -107,7 +116,26 @@ class Foreach(Spec):
 
 
 @spec
-class Task(Spec):
+class Policy(Spec):
+    """The keys that a task and a whole workflow both take."""
+
+    retry: RetrySpec | None = None
+    timeout: Duration | None = None
+    errors: list["Task"] = field(default_factory=list)
+    enabled: bool = True
+    labels: dict[str, str] = field(default_factory=dict)
+
+    def policy_problems(self, at: Locate) -> Iterable[Problem]:
+        if self.timeout == 0:
+            yield Problem("bad-duration", "`timeout` leaves no time", "remove it for none", at(self.written, "timeout"))
+        if self.errors:
+            from flowmill.tasks.siblings import sibling_problems
+
+            yield from sibling_problems(self.errors, at)
+
+
+@spec
+class Task(Policy):
     aliases: ClassVar[Mapping[str, str]] = {"when": "condition", "gate": "condition"}
 
     name: str
@@ -120,6 +148,19 @@ class Task(Spec):
     connector: ConnectorUse | None = None
     inputs: Expressions = field(default_factory=dict)
     outputs: Expressions = field(default_factory=dict)
+    next: Expression | None = None
+    until: Condition | None = None
+    interval: Duration = 1.0
+    needs: list[str] | str = ""
+
+    def needed(self) -> list[str]:
+        return self.needs if isinstance(self.needs, list) else [self.needs] if self.needs else []
+
+    def children(self) -> Sequence["Task"]:
+        return ()
+
+    def problems_at(self, at: Locate) -> Iterable[Problem]:
+        return [*self.problems(), *self.policy_problems(at)]
 
     async def run(self, attempt: Attempt, scope: TaskScope) -> Any:
         """Do the work. The result, a plain value, is `$` in `outputs`."""
@@ -131,6 +172,13 @@ class Task(Spec):
 
     def references(self) -> Iterable[Reference]:
         return ()
+
+
+def with_nested(tasks: Iterable[Task]) -> Iterator[Task]:
+    """These tasks, and all within them: the tasks of groups, and error handlers."""
+    for each in tasks:
+        yield each
+        yield from with_nested([*each.children(), *each.errors])
 
 
 def falling_back(result: Values, scope: TaskScope) -> Getter:

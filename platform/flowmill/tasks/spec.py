@@ -6,12 +6,12 @@ required. Annotations may be `str`, `bool`, `int`, `float`, `Any`, a `Literal`, 
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Definition, Kind
-from flowmill.core.problem import Position, Problem
+from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.expressions.python import Expression, Names
 
 T = TypeVar("T")
@@ -25,7 +25,13 @@ Flag = Annotated[Expression, "flag"]
 Text = Annotated[Expression, "text"]
 """Any value. Text in it is an expression only if it contains `$.`."""
 
+Duration = Annotated[float, "duration"]
+"""Seconds, written as a number or like `5m`."""
+
 Expressions = dict[str, Expression]
+
+Locate = Callable[[Any, str], Position]
+"""Where the value of a map's key is written."""
 
 
 class Reference(NamedTuple):
@@ -66,7 +72,7 @@ class Spec:
         """Mistakes that the annotations cannot express."""
         return ()
 
-    def problems_at(self, at: Callable[[Any, str], Position]) -> Iterable[Problem]:
+    def problems_at(self, at: Locate) -> Iterable[Problem]:
         """`problems`, for a spec that places each at its own key: `at` takes a map from `written` and a key."""
         return self.problems()
 
@@ -86,3 +92,12 @@ class Named(Spec):
 
 def evaluate(expressions: Expressions, value: Any, names: Names) -> Values:
     return {key: expression(value, names) for key, expression in expressions.items()}
+
+
+def refusal(at: Position, read: Callable[..., object], *arguments: Any) -> list[Problem]:
+    """What `read` has against these arguments, placed `at`."""
+    try:
+        read(*arguments)
+    except FlowmillError as error:
+        return [replace(error.problem, at=at)]
+    return []

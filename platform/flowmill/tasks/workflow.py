@@ -1,18 +1,29 @@
 """The `workflow` task: another workflow as a child run."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import field
+from typing import Any, Literal
 
-from flowmill.core.problem import FlowmillError
+from flowmill.core.problem import FlowmillError, NotFound
 from flowmill.core.run import State
 from flowmill.engine.attempt import Attempt
 from flowmill.tasks.base import Task, TaskScope, task
-from flowmill.tasks.spec import Reference, Spec, spec
+from flowmill.tasks.spec import Reference, Spec, Text, spec
 
 
 @spec
 class WorkflowUse(Spec):
     name: str
+
+
+@spec
+class WorkflowConfig(Spec):
+    revision: Text | None = None
+    wait: bool = True
+    inherit: list[Literal["state", "labels"]] | Literal["state", "labels"] | None = None
+
+    def inherits(self, what: str) -> bool:
+        return what in self.inherit if isinstance(self.inherit, list) else what == self.inherit
 
 
 @task("workflow")
@@ -29,6 +40,7 @@ class WorkflowTask(Task):
     """
 
     workflow: WorkflowUse | None = None
+    config: WorkflowConfig = field(default_factory=WorkflowConfig)
 
     def target(self) -> Reference:
         return Reference("workflow", (self.workflow or self).name, self.at)
@@ -38,7 +50,14 @@ class WorkflowTask(Task):
 
     async def run(self, attempt: Attempt, scope: TaskScope) -> Any:
         kind, name, *_ = self.target()
-        child = await attempt.run_child(kind, name, *scope.child_call())
+        config, (inputs, inherited) = self.config, scope.child_call()
+        if config.inherits("state"):
+            inputs = scope.state | inputs
+        labels = _handed_down(attempt.run.labels) if config.inherits("labels") else None
+        version = await self._version(attempt, scope) if config.revision else None
+        if not config.wait:
+            return {"run-id": await attempt.start_run(kind, name, inputs, inherited, labels=labels, version=version)}
+        child = await attempt.run_child(kind, name, inputs, inherited, labels=labels, version=version)
         if child.state is State.WARNING:
             attempt.warn(child.error)
         elif child.error:
@@ -46,3 +65,21 @@ class WorkflowTask(Task):
         if not child.state.ok:
             raise FlowmillError("child-cancelled", f"its run {child.id} was cancelled")
         return child.outputs
+
+    async def _version(self, attempt: Attempt, scope: TaskScope) -> int | None:
+        """Of the catalog, at which the child had the revision asked for."""
+        assert self.config.revision
+        (kind, name, *_), definitions = self.target(), scope.services.store.definitions
+        revision = self.config.revision(scope.state, scope)
+        usual = await definitions.get(kind, name, attempt.run.version)
+        if revision is None or (usual and str(usual.revision) == str(revision)):
+            return None
+        is_number = str(revision).isdecimal() and len(str(revision)) < 10
+        if is_number and (version := await definitions.version_of(kind, name, int(revision))):
+            return version
+        cause = f"{name!r} has no revision {revision!r:.40}"
+        raise NotFound("unknown-revision", cause, "`flowmill definitions` lists revisions", self.config.revision.at)
+
+
+def _handed_down(labels: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in labels.items() if key != "namespace" and not key.startswith("system.")}

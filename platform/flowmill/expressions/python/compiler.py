@@ -242,6 +242,10 @@ class Compiler:
             return self.guard(functions.GUARDED[name], *args, keywords=keywords)
         if name or not isinstance(callee, ast.Attribute):
             return ast.Call(self.build(callee, scope), args, keywords)
+        if is_dollar(callee.value) and method == "holiday":
+            from flowmill.expressions.python.holiday import holiday
+
+            return self.guard(holiday, *args, keywords=keywords)
         if is_dollar(callee.value) and method in ("get", "context", "fill"):
             state = _dot(_load(_NAMES), "state")
             if method == "fill":

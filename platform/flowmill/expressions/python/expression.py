@@ -12,7 +12,7 @@ from flowmill.expressions.python.explain import explain, placed
 from flowmill.expressions.python.filters import DROPPED, mark_dropped, prune
 from flowmill.expressions.python.functions import GLOBALS
 from flowmill.expressions.python.limits import MAX_NESTING
-from flowmill.expressions.python.source import is_dollar, parse, spells_list
+from flowmill.expressions.python.source import is_dollar, parse, results_of, spells_list
 
 Get = Callable[..., Any]
 
@@ -37,6 +37,7 @@ class Expression:
 
     secret_name: str | None = None  # set for a whole-string `$NAME`
     is_dollar = False  # a bare `$`
+    is_word = False  # text that stands for itself
     spells_none = False  # it has an `... else None` or `... or None` that `evaluate_filter` acts on
 
     def __init__(self, source: str, at: Position | None, run: Program, tree: ast.expr | None = None) -> None:
@@ -67,6 +68,21 @@ class Expression:
         """Whether it can be told, without a value, that it gives a list."""
         return self._tree is not None and spells_list(self._tree)
 
+    @property
+    def spells_text(self) -> bool:
+        """Whether it can be told, without a value, that it gives text."""
+        if self._tree is None:
+            return self.is_word
+        results = (node.left if isinstance(node, ast.BinOp) else node for node in results_of(self._tree))
+        return all(isinstance(node, ast.JoinedStr) or type(getattr(node, "value", 0)) is str for node in results)
+
+    @property
+    def spelled_texts(self) -> list[str]:
+        """The texts written in it that may be its whole result."""
+        if self._tree is None:
+            return [self.source] if self.is_word else []
+        return [node.value for node in results_of(self._tree) if type(node) is ast.Constant and type(node.value) is str]
+
     @cached_property
     def _filter(self) -> "Expression":
         assert self._tree is not None
@@ -85,7 +101,9 @@ def compile_expression(source: str, at: Position | None = None, *, bare_words: b
     except FlowmillError as error:
         raise placed(error, source, at) from None
     if compiled is None:
-        return Expression(source, at, lambda value, names, get: source)
+        word = Expression(source, at, lambda value, names, get: source)
+        word.is_word = True
+        return word
     tree, run, spells_none = compiled
     expression = Expression(source, at, run, tree)
     expression.is_dollar, expression.spells_none = is_dollar(tree), spells_none

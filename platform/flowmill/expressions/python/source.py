@@ -74,6 +74,16 @@ def is_dollar(node: ast.AST) -> bool:
     return isinstance(node, ast.Name) and node.id == DOLLAR
 
 
+def results_of(node: ast.expr) -> list[ast.expr]:
+    """The parts of which the value may be one, past `if`, `or` and the last of an `and`."""
+    match node:
+        case ast.IfExp(_, first, second):
+            return [*results_of(first), *results_of(second)]
+        case ast.BoolOp(op, values):
+            return [one for each in (values if isinstance(op, ast.Or) else values[-1:]) for one in results_of(each)]
+    return [node]
+
+
 def spells_list(node: ast.expr) -> bool:
     """Whether the source shows that it gives a list, as `[x]` and `$.get('rows', [])` do."""
     match node:

@@ -1,58 +1,55 @@
 """From a workflow, agent or skill to the engine's plan."""
 
-from collections import Counter
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
 
+from flowmill.access.redaction import Redactor
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
-from flowmill.core.plan import Lane, Loop, Node, Scope, Sequence, Step
-from flowmill.core.problem import FlowmillError
+from flowmill.core.plan import Lane, Plan, Scope, Sequence
 from flowmill.core.run import Run
-from flowmill.engine.attempt import Attempt
+from flowmill.formats.workflow.nodes import Builder
 from flowmill.formats.workflow.scope import AgentScope, Setting, WorkflowScope
 from flowmill.formats.workflow.specs import Runnable, Workflow
-from flowmill.tasks.base import Foreach, Services, Task
+from flowmill.tasks.base import Services
 from flowmill.tasks.spec import Named
 
 VARIABLES = "context-variables"
-# These have a meaning in a record's path.
-PATH_MARKS = str.maketrans({mark: f"%{ord(mark):02X}" for mark in "%/[]#"})
+NAMESPACE = "namespace"
+READS_COUNT = r"""\$\.run(?!(?:\[|\.get\()\\*['"]+(?!number|previous)\w)"""
+"""Counting a run takes a commit, so it is done only where the count may be read."""
+
+Linked = Mapping[tuple[Kind, str], Named]
 
 
-def compile_root(runnable: Runnable, concurrency: int) -> Sequence:
-    """`concurrency` is what `concurrent: true` means."""
-    seen: Counter[str] = Counter()
-    children = []
-    for task in runnable.steps():
-        name = task.name.translate(PATH_MARKS) or task.type
-        seen[name] += 1
-        children.append(_node(task, name if seen[name] == 1 else f"{name}#{seen[name]}", runnable, concurrency))
-    return Sequence(name=runnable.name, task=runnable, at=runnable.at, children=tuple(children))
-
-
-def scope_opener(
+def compile_plan(
     runnable: Runnable,
-    linked: Mapping[tuple[Kind, str], Named],
+    version: int,
+    linked: Linked,
     services: Services,
     secrets: Mapping[str, str | None],
-) -> Callable[[Run, Values, Values], Scope]:
+    redactor: Redactor,
+) -> Plan:
     """`linked` holds the definitions that its tasks use. `secrets` is read as each run starts."""
-    own = runnable.settings()
-    connectors = {name: found.settings() for (kind, name), found in linked.items() if kind == "connector"}  # type: ignore[attr-defined]
+    definition, builder = runnable.definition, Builder(services.settings.foreach_concurrency)
+    children = builder.nodes(runnable.body(), "stop" if isinstance(runnable, Workflow) else "continue")
+    root = Sequence(name=runnable.name, task=runnable, at=runnable.at, children=children)
+    texts = [repr(each.written) for each in (runnable, *linked.values())]
+    is_counted = any("$.run" in text and re.search(READS_COUNT, text) for text in texts)
+    if is_counted or (isinstance(runnable, Workflow) and runnable.has_ends()):
+        from flowmill.formats.workflow.ends import begin
 
-    def open_scope(run: Run, inputs: Values, inherited: Values) -> Scope:
-        above = inherited.get(VARIABLES, [])
-        if isinstance(runnable, Workflow):
-            return WorkflowScope(
-                Setting(run, services, linked, secrets, [connectors, *above, own], inherited, {}), inputs
-            )
-        below = {**inherited, VARIABLES: [*above, own]} if own else inherited
-        return AgentScope(Setting(run, services, linked, secrets, [*above, own], below, {}), inputs)
-
-    return open_scope
+        root = replace(root, before=partial(begin, runnable, redactor, is_counted))
+    opener = _scope_opener(runnable, linked, services, secrets)
+    plan = Plan(definition.kind, runnable.name, definition.revision, version, root, opener, thread_lane)
+    if not isinstance(runnable, Workflow):
+        return plan
+    runnable.context = _namespace_context(runnable.namespace, services.settings.namespaces) | runnable.context
+    labels = runnable.labels | ({NAMESPACE: runnable.namespace} if runnable.namespace else {})
+    return _with_ends(replace(plan, root=replace(root, **builder.policy(runnable)), labels=labels), runnable, redactor)
 
 
 def thread_lane(inputs: Values) -> Lane | None:
@@ -61,30 +58,39 @@ def thread_lane(inputs: Values) -> Lane | None:
     return Lane(derived_id("thread", str(thread)), for_children=False) if thread else None
 
 
-def _node(task: Task, name: str, runnable: Runnable, concurrency: int) -> Node:
-    on_failure: Literal["stop", "warn", "continue"] = "stop" if isinstance(runnable, Workflow) else "continue"
-    if task.continue_on_error:
-        on_failure = "warn"
-    step = Step(name=name, task=task, at=task.at, on_failure=on_failure, work=task.run)
-    if not (foreach := task.foreach):
-        return step
-    return Loop(
-        name=name,
-        task=task,
-        at=task.at,
-        on_failure=on_failure,
-        body=step,
-        items=partial(_items, foreach),
-        concurrency=concurrency if foreach.concurrent is True else foreach.concurrent or 1,
-    )
+def _with_ends(plan: Plan, workflow: Workflow, redactor: Redactor) -> Plan:
+    if not (workflow.has_ends() or workflow.concurrency):
+        return plan
+    from flowmill.formats.workflow import ends
+
+    if workflow.keep or workflow.concurrency:
+        plan = replace(plan, lane=partial(ends.lane, workflow))
+    if not workflow.has_ends():
+        return plan
+    root = replace(plan.root, after=partial(ends.finish, workflow, redactor))
+    return replace(plan, root=root, admit=partial(ends.admit, workflow, redactor))
 
 
-async def _items(foreach: Foreach, attempt: Attempt, scope: WorkflowScope) -> list[Any]:
-    items = foreach.value(scope.state, scope)
-    if not isinstance(items, list | tuple | None):
-        cause = f"`foreach.value` gave a {type(items).__name__}, not a list"
-        raise FlowmillError("not-a-list", cause, "put one item in [brackets], or use list(...)", foreach.value.at)
-    limit = foreach.limit(scope.state, scope) if foreach.limit else None
-    if limit is not None and (type(limit) is not int or limit < 0):
-        raise FlowmillError("bad-value", "`foreach.limit` is not a count", "write a whole number", foreach.at)
-    return list(items or ())[:limit]
+def _namespace_context(namespace: str, namespaces: Mapping[str, Mapping[str, Values]]) -> Values:
+    """`shop.eu` has the context of `shop` too, under its own."""
+    parts, context = namespace.split("."), dict[str, object]()
+    for length in range(1, len(parts) + 1):
+        context |= namespaces.get(".".join(parts[:length]), {}).get("context") or {}
+    return context
+
+
+def _scope_opener(
+    runnable: Runnable, linked: Linked, services: Services, secrets: Mapping[str, str | None]
+) -> Callable[[Run, Values, Values], Scope]:
+    own = runnable.settings()
+    connectors = {name: found.settings() for (kind, name), found in linked.items() if kind == "connector"}  # type: ignore[attr-defined]
+
+    def open_scope(run: Run, inputs: Values, inherited: Values) -> Scope:
+        above = inherited.get(VARIABLES, [])
+        shared = run, runnable, inputs, services, linked, secrets
+        if isinstance(runnable, Workflow):
+            return WorkflowScope(Setting(*shared, [connectors, *above, own], inherited, {}), inputs)
+        below = {**inherited, VARIABLES: [*above, own]} if own else inherited
+        return AgentScope(Setting(*shared, [*above, own], below, {}), inputs)
+
+    return open_scope

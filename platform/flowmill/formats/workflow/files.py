@@ -9,8 +9,9 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from flowmill.core.definition import Definition, Kind
-from flowmill.core.problem import Invalid, Position, Problem, nearest
+from flowmill.core.problem import Invalid, Position, Problem, nearest, refuse_errors
 from flowmill.formats.reader import BAD, Reader, Slot
+from flowmill.formats.workflow.defaults import SETTINGS_FILE, Defaulted
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.formats.yaml import Yaml, load_yaml
 from flowmill.tasks.spec import Named, Reference
@@ -37,14 +38,19 @@ class Parsed(NamedTuple):
 
 def read_definitions(text: str, file: str, *, strict: bool = False) -> tuple[list[Definition], list[Problem]]:
     """The sound definitions in a file, and every problem with it. With `strict`, warnings are errors."""
-    parsed = _parse(text, file)
+    parsed = _parse(text, file, "")
     problems = [replace(problem, severity="error") if strict else problem for problem in parsed.problems]
     return list(parsed.definitions), problems
 
 
-def spec_of(definition: Definition) -> Named:
-    """The definition with its expressions compiled. Raises `Invalid` if its source no longer reads."""
-    parsed = _parse(definition.source, definition.at.file)
+def spec_of(definition: Definition, defaults: str = "") -> Named:
+    """The definition with its expressions compiled. Raises `Invalid` if its source no longer reads.
+
+    `defaults` are the project's, as JSON.
+    """
+    parsed = _parse(definition.source, definition.at.file, defaults)
+    if defaults:
+        refuse_errors([problem for problem in parsed.problems if problem.at == Position(SETTINGS_FILE)])
     if (definition.kind, definition.name) not in parsed.specs:
         raise Invalid(parsed.problems)
     found = copy(parsed.specs[definition.kind, definition.name])
@@ -68,16 +74,17 @@ def secret_names(value: Any) -> Iterator[str]:
 
 
 @lru_cache(maxsize=1024)
-def _parse(text: str, file: str) -> Parsed:
+def _parse(text: str, file: str, defaults: str) -> Parsed:
     try:
         yaml = load_yaml(text, file)
     except Invalid as error:
         return Parsed([], {}, error.problems)
+    yaml = Defaulted(yaml, defaults)
     reader = Reader(yaml)
     definitions: dict[tuple[Kind, str], Definition] = {}
     specs: dict[tuple[Kind, str], Named] = {}
     for kind, slot in _slots(yaml, file, reader.problems):
-        found = reader.read(_spec_class(kind), slot)
+        found = reader.read(_spec_class(kind), yaml.filled(slot) if kind == "workflow" else slot)
         if found is BAD:
             continue
         at = yaml.at(slot.value, "name")
@@ -90,7 +97,7 @@ def _parse(text: str, file: str) -> Parsed:
             reader.problems.append(Problem("repeated-name", cause, "rename or remove one", at, "warning"))
         specs[kind, found.name] = found
         definitions[kind, found.name] = Definition(kind, found.name, slot.value, text, found.at)
-    problems = sorted([*yaml.problems, *reader.problems], key=lambda problem: problem.at or Position(file))
+    problems = sorted(dict.fromkeys([*yaml.problems, *reader.problems]), key=lambda each: each.at or Position(file))
     return Parsed(list(definitions.values()), specs, problems)
 
 

@@ -1,17 +1,14 @@
 """The keys that put a definition on a schedule: `jobs`, and an agent's `config-frequency`."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import field
 from datetime import UTC
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.formats.times import Dialect, parse_moment, parse_zone
-from flowmill.tasks.spec import Spec, spec
-
-Locate = Callable[[Any, str], Position]
-"""Where the value of a map's key is written."""
+from flowmill.tasks.spec import Locate, Spec, refusal, spec
 
 FREQUENCY = "config-frequency"
 SHORTEST, LONGEST = 0.1, 10 * 366 * 86400
@@ -92,12 +89,3 @@ def frequency_job(context: Values, at: Position) -> Job | None:
         cause = f"`{FREQUENCY}` cannot be {str(given)[:60]!r}"
         raise FlowmillError("bad-value", cause, "write the minutes between runs, such as 10 or 0.5, or 0 for never")
     return Job(name=FREQUENCY, interval=minutes * 60, at=at)
-
-
-def refusal(at: Position, read: Callable[..., object], *arguments: Any) -> list[Problem]:
-    """What `read` has against these arguments, placed `at`."""
-    try:
-        read(*arguments)
-    except FlowmillError as error:
-        return [replace(error.problem, at=at)]
-    return []

@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, Self
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
-from flowmill.core.plan import Loop, Node, Sequence
+from flowmill.core.ids import derived_id
+from flowmill.core.plan import Graph, Loop, Node, Repeat, Sequence, Step
 from flowmill.core.problem import FlowmillError, Problem
-from flowmill.core.run import Record, Run
+from flowmill.core.run import Record, Run, State
+from flowmill.formats.times import parse_zone
 from flowmill.formats.workflow.files import SECRET
-from flowmill.formats.workflow.specs import STATUS, Inputs, Parameter
+from flowmill.formats.workflow.specs import STATUS, Inputs, Parameter, Runnable, Workflow
+from flowmill.formats.workflow.trail import CLEAR, Trail
 from flowmill.tasks.base import Services, Task
+from flowmill.tasks.schemas import properties_of
 from flowmill.tasks.spec import Named, evaluate
 
 NOTHING: Values = {}
@@ -27,6 +31,8 @@ class Setting:
     """What all of a run's scopes share."""
 
     run: Run
+    runnable: Runnable
+    payload: Values
     services: Services
     linked: Mapping[tuple[Kind, str], Named]
     secrets: Mapping[str, str | None]
@@ -35,26 +41,53 @@ class Setting:
     inherited: Values
     """What child runs get of them."""
     resolved: dict[str, Values]
+    start: Values | None = None
+    """What the root read from the store before its first task."""
 
 
 class WorkflowScope:
     """State is replaced and never changed, so a fork shares it and an expression may keep it."""
 
-    __slots__ = ("_base", "_item", "_setting", "inputs", "outputs", "services", "state")
+    __slots__ = ("_base", "_setting", "_task", "_trail", "inputs", "outputs", "services", "state")
 
-    def __init__(self, setting: Setting, state: Values) -> None:
+    def __init__(self, setting: Setting, state: Values, trail: Trail = CLEAR) -> None:
         self.state = self._base = state
         self.inputs = NOTHING
         self.outputs: Values | None = None
         self.services = setting.services
         self._setting = setting
-        self._item: str | None = None
+        self._task: Task | None = None
+        self._trail = trail
 
     @property
     def run(self) -> Values:
-        run = self._setting.run
-        started = datetime.fromtimestamp(run.started or 0, UTC)
-        return {"id": run.id, "workflow": run.name, "started": started, **self.inherited.get(TRIGGER, BY_HAND)}
+        run, trail, zone = self._setting.run, self._trail, parse_zone(self._setting.runnable.timezone)
+        number, previous = self.start.get("counted", (None, None))
+        return {
+            "id": run.id,
+            "number": number,
+            "workflow": run.name,
+            "task": self._task and self._task.name,
+            "started": _moment(run.started or 0, zone),
+            "previous-start": previous and _moment(previous, zone),
+            "event": None,
+            "index": trail.index,
+            "error": trail.last_error,
+            "errors": dict(trail.errors),
+            **self.inherited.get(TRIGGER, BY_HAND),
+        }
+
+    @property
+    def payload(self) -> Values:
+        return self._setting.payload
+
+    @property
+    def start(self) -> Values:
+        return self._setting.start or NOTHING
+
+    @property
+    def shared_folder(self) -> str | None:
+        return self._trail.folder and self._trail.folder[1]
 
     @property
     def inherited(self) -> Values:
@@ -79,53 +112,90 @@ class WorkflowScope:
     def child_call(self) -> tuple[Values, Values]:
         return self.inputs, self._setting.inherited
 
+    def is_file_input(self, text: str) -> bool:
+        runnable = self._setting.runnable
+        declared = properties_of(runnable.schema.inputs) if isinstance(runnable, Workflow) else {}
+        return any(one.get("format") == "file" and self.state.get(key) == text for key, one in declared.items())
+
+    def after(self, task: Task | None, outputs: Values | None) -> Self:
+        """A copy that has the outputs of a task which has just ended well, or is as it was if there are none."""
+        copy = type(self)(self._setting, self.state | (outputs or {}), self._trail)
+        copy._task = task
+        if task and outputs is not None:
+            copy._trail = self._trail._replace(error=None)
+        return copy
+
+    def declared_after(self, start: Values) -> Values:
+        """The root's inputs, given what it has read from the store."""
+        self._setting.start = start
+        return self._declared(self._setting.runnable.inputs, self._first_state())  # type: ignore[attr-defined]
+
     def enter(self, node: Node, path: str, attempt: int) -> bool:
         self.inputs = NOTHING
-        if type(node) is Sequence:
-            self.reenter(node, path, attempt, self._declared(self._root_inputs(node), self.state))
+        if not isinstance(task := node.task, Task):
+            if not _starts_late(node):
+                self._open(self.declared_after(NOTHING))
             return True
-        task: Task = node.task
-        if task.connector:
-            self._merge(self.variables(task.connector.name))
-        if type(node) is Loop:
+        if not task.enabled:
+            return False
+        self._arrive(node, path)
+        kind = type(node)
+        if kind is Loop:
             return self._admits(task)
-        if self._item is not None:
-            self._apply_expr(task)
-        return self._enter_task(task)
+        if task.foreach:
+            self._apply_expr(node)
+        # A condition is checked once, not for each item or round.
+        if kind is Repeat:
+            return bool(task.foreach) or not task.condition or self.after(task, None)._enter_task(task, checks=True)
+        return self._enter_task(task, checks=not (task.foreach or task.until))
 
     def reenter(self, node: Node, path: str, attempt: int, inputs: Values) -> None:
-        if type(node) is not Sequence and node.task.connector:
-            self._merge(self.variables(node.task.connector.name))
-        self._reapply_expr(node)
         self.inputs = inputs
-        self._merge(inputs)
+        if not isinstance(node.task, Task):
+            if not _starts_late(node):
+                self._open(inputs)
+        elif node.task.enabled:
+            self._arrive(node, path)
+            with suppress(FlowmillError):  # it failed the first time too, and the item's record says so
+                self._apply_expr(node)
+            self._take(inputs)
 
     def signature(self, node: Node) -> Any:
         task = node.task
-        if type(node) is Sequence:
-            return [task.written.get(key) for key in ("inputs", "context", "context-agent", "context_agent")]
+        if not isinstance(task, Task):
+            keys = [task.written.get(key) for key in ("inputs", "context", "context-agent", "context_agent")]
+            return [*keys, task.written.get("keep")] if _starts_late(node) else keys
         if type(node) is Loop:
+            assert task.foreach
             return [task.foreach.written["value"], task.foreach.written.get("limit")]
         return [task.written.get("inputs"), task.connector and self.variables(task.connector.name)]
 
     def outputs_of(self, node: Node, result: Any) -> Values:
-        if type(node) is Sequence:
-            return evaluate(node.task.outputs, self.state, self)
-        task: Task = node.task
-        get = task.getter(result, self)
-        return {key: expression(result, self, get) for key, expression in task.outputs.items()}
+        task = node.task
+        if type(node) is Step:
+            get = task.getter(result, self)
+            return {key: expression(result, self, get) for key, expression in task.outputs.items()}
+        if type(node) is Repeat:
+            return {key: self.state.get(key) for key in task.outputs}
+        self._task = task if isinstance(task, Task) else None
+        is_given = isinstance(node, Sequence) and node.after is not None
+        return result if is_given else evaluate(task.outputs, self.state, self)  # type: ignore[no-any-return]
 
     def outputs_on_failure(self, node: Node, problem: Problem) -> Values | None:
-        return failure(problem) if type(node) is Sequence else None
+        return None if isinstance(node.task, Task) else failure(problem)
 
     def inside(self, node: Sequence | Loop, decision: Any) -> Self:
+        if decision and not isinstance(node.task, Task):
+            self._setting.start = decision
+            self._open(decision["inputs"])
         return self
 
     def handling(self, node: Node, problem: Problem) -> Self:
+        self._trail = self._trail.handling(node, problem.cause)
         return self
 
     def split(self, needed: list[Self]) -> Self:
-        forked = type(self)(self._setting, self.state)
+        forked = type(self)(self._setting, self.state, self._trail)
         forked.merge(needed)
         forked._base = forked.state
         return forked
@@ -133,24 +203,28 @@ class WorkflowScope:
     def merge(self, ended: list[Self]) -> None:
         for scope in ended:
             base = scope._base
-            self._merge({key: value for key, value in scope.state.items() if base.get(key, scope) is not value})
+            self._merge({key: new for key, new in scope.state.items() if not _same(base.get(key, scope), new)})
+            if scope._trail.errors:
+                errors = {**self._trail.errors, **scope._trail.errors}
+                self._trail = self._trail._replace(error=scope._trail.error or self._trail.error, errors=errors)
 
-    def mark(self) -> Values:
-        return self.state
+    def mark(self) -> tuple[Values, Trail]:
+        return self.state, self._trail
 
-    def rewind(self, mark: Values) -> None:
-        self.state = mark
+    def rewind(self, mark: tuple[Values, Trail]) -> None:
+        self.state, self._trail = mark
 
     def publish(self, node: Node, record: Record) -> None:
         self.outputs = outputs = record.outputs
         if outputs:
             self.state = {**self.state, **outputs}
+        trail = self._trail
+        if record.error or trail.errors or trail.folder:
+            error = record.error and record.error.cause
+            self._trail = trail.past(node, error, ran=record.state is not State.SKIPPED)
 
     def fork(self, loop: Loop, index: int, item: Any) -> Self:
-        name = loop.task.foreach.name
-        forked = type(self)(self._setting, {**self.state, name: item})
-        forked._item = name
-        return forked
+        return type(self)(self._setting, {**self.state, loop.task.foreach.name: item}, Trail(index, *self._trail[1:]))
 
     def join(self, loop: Loop, outputs: list[Values | None]) -> None:
         joined: Values = {}
@@ -167,11 +241,25 @@ class WorkflowScope:
                     flat += value if type(value) is list else [value]
         self._merge(joined)
 
-    def _root_inputs(self, node: Node) -> Inputs:
-        inputs: Inputs = node.task.inputs
-        return inputs
+    def _first_state(self) -> Values:
+        runnable: Any = self._setting.runnable
+        return {**runnable.first_state(), **self.payload, **self.start.get("kept", NOTHING)}
 
-    def _enter_task(self, task: Task) -> bool:
+    def _open(self, inputs: Values) -> None:
+        self.inputs = inputs
+        self.state = self._first_state() | inputs
+
+    def _arrive(self, node: Node, path: str) -> None:
+        self._task = task = node.task
+        if task.connector:
+            self._take(self.variables(task.connector.name))
+        if type(node) in (Sequence, Graph) and task.config.shared_folder and not self._trail.folder:
+            self._trail = self._trail._replace(folder=(node, f"shared-{derived_id(self._setting.run.id, path)}"))
+
+    def _take(self, inputs: Values) -> None:
+        self._merge(inputs)
+
+    def _enter_task(self, task: Task, *, checks: bool) -> bool:
         # Inputs reach the state even if the task is skipped, and one that raises matters only if it is not.
         inputs, state, first_error = {}, self.state, None
         for key, expression in task.inputs.items():
@@ -182,7 +270,7 @@ class WorkflowScope:
         self.inputs = inputs
         self._merge(inputs)
         try:
-            admitted = self._admits(task)
+            admitted = not checks or self._admits(task)
         except FlowmillError as error:
             raise first_error or error from None
         if admitted and first_error:
@@ -190,16 +278,12 @@ class WorkflowScope:
         return admitted
 
     def _admits(self, task: Task) -> bool:
-        # A loop's condition is checked once, not for each item.
-        return task.condition is None or self._item is not None or bool(task.condition(self.state, self))
+        return task.condition is None or bool(task.condition(self.state, self))
 
-    def _apply_expr(self, task: Task) -> None:
-        if self._item and task.foreach and task.foreach.expr and not task.foreach.expr.is_dollar:
-            self._merge({self._item: task.foreach.expr(self.state[self._item], self)})
-
-    def _reapply_expr(self, node: Node) -> None:
-        with suppress(FlowmillError):  # it failed the first time too, and the item's record says so
-            self._apply_expr(node.task)
+    def _apply_expr(self, node: Node) -> None:
+        foreach = node.task.foreach
+        if foreach and foreach.expr and not foreach.expr.is_dollar and _is_item(node):
+            self._merge({foreach.name: foreach.expr(self.state[foreach.name], self)})
 
     def _declared(self, inputs: Inputs, payload: Values) -> Values:
         return {
@@ -231,19 +315,17 @@ class AgentScope(WorkflowScope):
         state = {key: value for key, value in self.state.items() if key != STATUS}
         return state | self.inputs, self._setting.inherited
 
-    def reenter(self, node: Node, path: str, attempt: int, inputs: Values) -> None:
-        self.inputs = inputs
-        if type(node) is Sequence:
-            self.state = {**node.task.first_state(), **self.state, **inputs}
-        self._reapply_expr(node)
+    def declared_after(self, start: Values) -> Values:
+        self._setting.start = start
+        return self._declared(self._setting.runnable.context_agent, self.payload)  # type: ignore[attr-defined]
 
     def outputs_of(self, node: Node, result: Any) -> Values:
-        return self.state if type(node) is Sequence else super().outputs_of(node, result)
+        return super().outputs_of(node, result) if isinstance(node.task, Task) else self.state
 
     def outputs_on_failure(self, node: Node, problem: Problem) -> Values | None:
-        if type(node) is Sequence:
+        if not isinstance(node.task, Task):
             return self.state
-        if self._item is not None or type(node) is Loop:
+        if node.task.foreach:
             return None
         result, outputs = failure(problem), {}
         for key, expression in node.task.outputs.items():
@@ -251,12 +333,11 @@ class AgentScope(WorkflowScope):
                 outputs[key] = expression(result, self, node.task.getter(result, self))
         return outputs
 
-    def _root_inputs(self, node: Node) -> Inputs:
-        inputs: Inputs = node.task.context_agent
-        return inputs
+    def _take(self, inputs: Values) -> None:
+        """They are only for the step's workflow."""
 
-    def _enter_task(self, task: Task) -> bool:
-        if not self._admits(task):
+    def _enter_task(self, task: Task, *, checks: bool) -> bool:
+        if checks and not self._admits(task):
             return False
         self.inputs = evaluate(task.inputs, self.state, self)
         return True
@@ -265,3 +346,24 @@ class AgentScope(WorkflowScope):
 def failure(problem: Problem) -> Values:
     """The outputs of a workflow that failed."""
     return {STATUS: "failed", "workflow-error": {"message": problem.cause}}
+
+
+def _starts_late(root: Node) -> bool:
+    """Whether its inputs wait for its decision."""
+    return isinstance(root, Sequence) and root.before is not None
+
+
+def _is_item(node: Node) -> bool:
+    """Of the nodes that a task with `foreach` becomes, whether this is the loop's body."""
+    return type(node) is Repeat if node.task.until else type(node) is not Loop
+
+
+def _same(old: Any, new: Any) -> bool:
+    # Not by identity alone, which a value read from the journal has lost.
+    return old is new or (type(old) is type(new) and old == new)
+
+
+def _moment(seconds: float, zone: tzinfo) -> datetime:
+    """With a fixed offset, which is all that the journal keeps of a zone."""
+    local = datetime.fromtimestamp(seconds, zone)
+    return local.replace(tzinfo=timezone(local.utcoffset() or timedelta()))

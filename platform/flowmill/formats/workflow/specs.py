@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from flowmill.core.codec import Values
-from flowmill.core.problem import Problem
+from flowmill.core.problem import Problem, nearest
 from flowmill.expressions.python import Expression
 from flowmill.formats.times import parse_zone
-from flowmill.formats.workflow.jobs import FREQUENCY, Job, Locate, frequency_job, job_mistakes, refusal
-from flowmill.tasks.base import Getter, Task, TaskScope, falling_back
-from flowmill.tasks.spec import Expressions, Named, Reference, Spec, spec
+from flowmill.formats.workflow.jobs import FREQUENCY, Job, frequency_job, job_mistakes
+from flowmill.tasks.base import Getter, Policy, Task, TaskScope, falling_back, task_type, task_types, with_nested
+from flowmill.tasks.schemas import defaults_of, schema_problems
+from flowmill.tasks.spec import Expressions, Locate, Named, Reference, Spec, refusal, spec
 from flowmill.tasks.workflow import WorkflowTask
 
 STATUS = "workflow-status"
@@ -49,10 +50,14 @@ class Runnable(Named):
     """Settings by connector name. A value `$NAME` is the secret of that name. The list form has no effect."""
     jobs: list[Job] = field(default_factory=list)
     timezone: str = ""
-    """For its jobs."""
+    """For its jobs, and the times in `$.run`."""
+
+    def body(self) -> Sequence[Task]:
+        raise NotImplementedError
 
     def steps(self) -> Sequence[Task]:
-        raise NotImplementedError
+        """Every task, however deep."""
+        return list(with_nested(self.body()))
 
     def all_jobs(self) -> list[Job]:
         return self.jobs
@@ -70,6 +75,10 @@ class Runnable(Named):
         yield from self.problems()
         yield from refusal(at(self.written, "timezone"), parse_zone, self.timezone)
         yield from job_mistakes(self.jobs, at, self.timezone)
+        if any(task.next or task.needs for task in self.body()):
+            from flowmill.tasks.siblings import sibling_problems
+
+            yield from sibling_problems(self.body(), at)
 
     def settings(self) -> dict[str, Values]:
         given = self.context_variables if isinstance(self.context_variables, dict) else {}
@@ -88,15 +97,79 @@ class Runnable(Named):
 
 
 @spec
-class Workflow(Runnable):
+class Schemas(Spec):
+    """JSON Schemas of what the caller gives and gets."""
+
+    closed: ClassVar[bool] = True
+
+    inputs: Values = field(default_factory=dict)
+    outputs: Values = field(default_factory=dict)
+
+    def problems_at(self, at: Locate) -> Iterable[Problem]:
+        yield from schema_problems(self.inputs, at(self.written, "inputs"))
+        yield from schema_problems(self.outputs, at(self.written, "outputs"))
+
+
+@spec
+class Concurrency(Spec):
+    """How many runs go at once, for each value of `key`."""
+
+    closed: ClassVar[bool] = True
+
+    limit: int = 1
+    excess: Literal["queue", "cancel", "fail"] = "queue"
+    key: Expression | None = None
+
+    def problems(self) -> Iterable[Problem]:
+        if self.limit < 1:
+            yield Problem("bad-value", "`limit` must be at least 1", "use `enabled: false` to stop all runs", self.at)
+
+
+@spec
+class Workflow(Runnable, Policy):
     """Tasks that run in order over one flat state."""
 
     inputs: Inputs = field(default_factory=dict)
     outputs: Expressions = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
+    namespace: str = ""
+    context: Values = field(default_factory=dict)
+    schema: Schemas = field(default_factory=Schemas)
+    keep: Values = field(default_factory=dict)
+    defaults: dict[str, Values] = field(default_factory=dict)
+    concurrency: Concurrency | None = None
+
+    def body(self) -> Sequence[Task]:
+        return self.tasks
 
     def steps(self) -> Sequence[Task]:
-        return self.tasks
+        return list(with_nested([*self.tasks, *self.errors]))
+
+    def first_state(self) -> Values:
+        return defaults_of(self.schema.inputs) | self.context if self.schema.inputs else self.context
+
+    def has_ends(self) -> bool:
+        """Whether a run has something to check, load or save around its tasks."""
+        return bool(self.keep or self.schema.inputs or self.schema.outputs or not self.enabled)
+
+    def is_active(self) -> bool:
+        return self.enabled
+
+    def problems_at(self, at: Locate) -> Iterable[Problem]:
+        yield from super().problems_at(at)
+        yield from self.policy_problems(at)
+        for name in (name for name in self.defaults if not task_type(name)):
+            where = at(self.written["defaults"], name)
+            yield Problem("unknown-task-type", f"{name[:60]!r} is not a task type", nearest(name, task_types()), where)
+        lane = self.concurrency
+        if self.keep and lane and (lane.limit > 1 or lane.key):
+            cause = "runs that `keep` values go one at a time, or they would overwrite each other's"
+            yield Problem("bad-value", cause, "remove `limit` and `key`", lane.at)
+        if (self.keep or lane) and not (lane and lane.key):
+            for step in self.steps():
+                if isinstance(step, WorkflowTask) and step.config.wait and step.target().name == self.name:
+                    cause = f"{self.name!r} would wait for a turn that its own run holds"
+                    yield Problem("waits-for-itself", cause, "add `config: {wait: false}`", step.at)
 
     def problems(self) -> Iterable[Problem]:
         if not self.title:
@@ -127,7 +200,7 @@ class Agent(Runnable):
     context_agent: Inputs = field(default_factory=dict)
     workflows: list[AgentStep] = field(default_factory=list)
 
-    def steps(self) -> Sequence[Task]:
+    def body(self) -> Sequence[Task]:
         return self.workflows
 
     def first_state(self) -> Values:
@@ -164,7 +237,7 @@ class Skill(Agent):
         for step in self.agents:
             step.type = "agent"
 
-    def steps(self) -> Sequence[Task]:
+    def body(self) -> Sequence[Task]:
         entries = [*self.workflows, *self.agents]
         return [step for step in entries if step.name == self.entry_point][:1] or entries[:1]
 
