@@ -1,7 +1,7 @@
 """Finds definitions by name, and turns those that can be run into plans."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from flowmill.access.secrets import Secrets
 from flowmill.core.definition import Definition, Kind
@@ -13,9 +13,11 @@ from flowmill.formats.workflow import secret_names, spec_of
 from flowmill.formats.workflow.compiler import compile_plan
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.stores.store import Store
-from flowmill.tasks.base import Services
 
-RUNNABLE: tuple[Kind, ...] = ("workflow", "agent", "skill")
+if TYPE_CHECKING:
+    from flowmill.formats.flow.services import FlowServices
+
+RUNNABLE: tuple[Kind, ...] = ("workflow", "agent", "skill", "flow")
 MOST_PLANS = 2000
 
 
@@ -26,7 +28,7 @@ class Compiled(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, store: Store, services: Services, secrets: Secrets, settings: Settings) -> None:
+    def __init__(self, store: Store, services: "FlowServices", secrets: Secrets, settings: Settings) -> None:
         self.problems_of: Callable[[Kind, str], list[Problem]] | None = None
         """What is wrong with the project file that a definition should mirror."""
         self._definitions = store.definitions
@@ -62,6 +64,8 @@ class Catalog:
 
     async def _compile(self, kind: Kind | None, name: str, version: int) -> Compiled:
         definition = await self.require((kind,) if kind else RUNNABLE, name, version)
+        if definition.kind == "flow":
+            return Compiled(self._compile_flow(definition, version), [("flow", name)], set())
         defaults = self._settings.defaults
         runnable = spec_of(definition, to_json(defaults).decode() if defaults else "")
         assert isinstance(runnable, Runnable)
@@ -76,6 +80,12 @@ class Catalog:
         secrets.update(secret_names(defaults))
         plan = compile_plan(runnable, version, linked, self._services, self._secret_values, self._secrets.redactor)
         return Compiled(plan, [(definition.kind, name), *used], secrets)
+
+    def _compile_flow(self, definition: Definition, version: int) -> Plan:
+        from flowmill.formats.flow.compiler import compile_flow
+        from flowmill.formats.flow.files import flow_of
+
+        return compile_flow(flow_of(definition, self._settings.plugin_defaults), self._services, version)
 
     async def require(self, kinds: tuple[Kind, ...], name: str, version: int | None = None) -> Definition:
         """`find`, for the first of these kinds that has the name."""

@@ -24,7 +24,7 @@ class Services:
     def __init__(self, settings: Settings, store: Store, secrets: Secrets) -> None:
         self.settings = settings
         self.store = store
-        self._secrets = secrets
+        self.secrets = secrets
         self.catalog: Catalog
 
     async def look_up(self, kind: Kind, name: str, version: int) -> Any:
@@ -34,19 +34,19 @@ class Services:
     def files(self) -> "Files":
         from flowmill.files import Files
 
-        return Files(self.settings, self.network, self._secrets.redactor.guard)
+        return Files(self.settings, self.network, self.secrets.redactor.guard)
 
     @cached_property
     def kv(self) -> "KeyValues":
         from flowmill.formats.flow.kv import KeyValues
 
-        return KeyValues(self.store, self._secrets.redactor)
+        return KeyValues(self.store, self.secrets.redactor)
 
     @cached_property
     def namespaces(self) -> "Namespaces":
         from flowmill.formats.flow.namespaces import Namespaces
 
-        return Namespaces(self.settings, self._secrets)
+        return Namespaces(self.settings, self.secrets)
 
     @cached_property
     def network(self) -> "Network":
@@ -60,7 +60,7 @@ class Services:
         from flowmill.models.daily import DailyBudget
 
         daily = DailyBudget(self.settings.daily_budget, self.store) if self.settings.daily_budget else None
-        return Models(self.settings, self.network, self.store.shelf("replies"), self._secrets.redactor.guard, daily)
+        return Models(self.settings, self.network, self.store.shelf("replies"), self.secrets.redactor.guard, daily)
 
     @cached_property
     def documents(self) -> "Documents":

@@ -95,9 +95,12 @@ def main_one(path: Path, kind: Kind | None) -> tuple[Definition, list[Problem]]:
 
 
 def target_of(definition: Definition, problems: list[Problem]) -> Target:
+    warnings = [problem_view(problem) for problem in problems if problem.severity == "warning"]
+    if definition.kind == "flow":  # it reads each input from text, by its type
+        ids = {str(each.get("id") or each.get("name")) for each in definition.body.get("inputs") or ()}
+        return Target("flow", definition.name, ids, warnings)
     declared = definition.body.get("inputs") or definition.body.get("context-agent") or {}
     if isinstance(schema := definition.body.get("schema"), dict):
         declared = {**declared, **properties_of(schema.get("inputs") or {})}
     texts = {key for key, one in declared.items() if isinstance(one, dict) and one.get("type") in ("string", "str")}
-    warnings = [problem_view(problem) for problem in problems if problem.severity == "warning"]
     return Target(definition.kind, definition.name, texts, warnings)

@@ -52,6 +52,10 @@ class Settings:
     servers: Mapping[str, str] = field(default_factory=dict)
     """Base URLs by connector name, in place of the one in its OpenAPI document."""
 
+    flow_globals: Mapping[str, Any] = field(default_factory=dict)
+    """What every flow's templates see as `globals`."""
+    plugin_defaults: tuple[Any, ...] = ()
+    """Every flow's `pluginDefaults`, below its own."""
     namespace_variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Variables for the flows of a namespace and of those below it, by namespace."""
 

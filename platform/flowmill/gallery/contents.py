@@ -16,6 +16,7 @@ from flowmill.gallery.scan import is_ours, top_keys
 MAX_ATTACHMENT_MEGABYTES = 32
 
 _NAME_LINE = re.compile(r"""^([ \t-]*)name:[ "']*+([^"'#\n]*[^"'#\s])""", re.MULTILINE)
+_FLOW_LINE = re.compile(r"""^(id|namespace):[ "']*([\w.-]+)""", re.MULTILINE)
 _CONTENT = re.compile(r"^[ \t]*(?!---\s*$)[^#\s]", re.MULTILINE)
 
 
@@ -36,6 +37,8 @@ class Contents:
             kinds = [ROOT_KEYS[key] for key in dict.fromkeys(top_keys(self.text)) if key in ROOT_KEYS]
             lines = _NAME_LINE.findall(self.text)
             margin = min((len(indent) for indent, _ in lines), default=0)
+            if (own := dict(_FLOW_LINE.findall(self.text))).keys() == {"id", "namespace"}:
+                names.append(("flow", f"{own['namespace']}/{own['id']}"))
             names += [(kind, name) for kind in kinds for indent, name in lines if len(indent) == margin]
         return names
 
@@ -54,7 +57,7 @@ def read_file(path: Path, root: Root, *, strict: bool = False, if_ours: bool = F
     try:
         if path.name in MANIFESTS:
             contents.listed = listing.manifest(text)
-        elif if_ours and not is_ours(text, {*ROOT_KEYS, "documents"}):
+        elif if_ours and not (is_ours(text, {*ROOT_KEYS, "documents"}) or {"namespace", "tasks"} <= {*top_keys(text)}):
             return contents
         elif not _CONTENT.search(text):
             cause = "the file is empty"

@@ -13,7 +13,7 @@ which is picked by its `type`.
             return {"value": await scope.text(self.format)}
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 from flowmill.core.codec import Values
 from flowmill.core.plan import Node, Step
+from flowmill.core.problem import Problem
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.context import Context, template_function
 from flowmill.formats.flow.dynamic import Duration, Dynamic, Seconds, Text
@@ -30,6 +31,7 @@ from flowmill.tasks.spec import Spec, spec
 
 if TYPE_CHECKING:
     from flowmill.formats.flow.compiler import Builder
+    from flowmill.formats.flow.specs import Flow
 
 __all__ = [
     "Context", "Duration", "Dynamic", "FlowScope", "FlowTask", "FlowTrigger", "LogLevel", "Seconds", "Spec", "Text",
@@ -53,6 +55,8 @@ class FlowTask(Typed):
     noun: ClassVar[str] = "task"
     inert: ClassVar[tuple[str, ...]] = ("workerGroup", "logToFile", "version")
     is_container: ClassVar[bool] = False
+    lends_item: ClassVar[bool] = False
+    """Whether a container's children have its `taskrun.value`."""
 
     id: str
     description: str = ""
@@ -71,13 +75,21 @@ class FlowTask(Typed):
     def node(self, build: "Builder") -> Node:
         """A container gives its own, such as `Sequence(**build.policy(self), children=build.children(self))`.
 
-        Its outputs are the node's result, if that is a map.
+        Its outputs are what its `after` gives, or else `outputs_while_running`.
         """
         return Step(**build.policy(self), work=self.run)
 
     def outputs_while_running(self, decision: Any) -> Values | None:
         """The outputs of a container as its children see them, from what its `before` gave."""
         return None
+
+    def outputs_on_failure(self, scope: FlowScope) -> Values | None:
+        """Unless it has called `scope.keep`."""
+        return None
+
+    def problems_in(self, flow: "Flow") -> Iterable[Problem]:
+        """Mistakes that show only beside the rest of the flow."""
+        return ()
 
     def subtasks(self) -> Iterator["FlowTask"]:
         """The tasks directly inside it."""

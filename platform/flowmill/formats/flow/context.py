@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from flowmill.engine.attempt import Attempt
 from flowmill.expressions.pebble import Template
 from flowmill.formats.flow.dynamic import Dynamic, seconds_of
-from flowmill.tasks.base import Services
+from flowmill.formats.flow.services import FlowServices
 
 if TYPE_CHECKING:
     from flowmill.formats.flow.specs import Flow
@@ -38,7 +38,7 @@ class Context:
     attempt: Attempt | None = None
     """That of the task at work, if any."""
 
-    def __init__(self, flow: "Flow", services: Services, names: Mapping[str, Any]) -> None:
+    def __init__(self, flow: "Flow", services: FlowServices, names: Mapping[str, Any]) -> None:
         self.flow = flow
         self.services = services
         self.names = names
@@ -57,6 +57,8 @@ class Context:
 
     async def text(self, value: Dynamic | None, /, **more: Any) -> str:
         """For a `Text`. Empty if it was left out."""
+        if value and type(value.tree) is Template and not (more or value.calls):
+            return value.tree.render(self.names)
         text: str | None = await self._render(value, more, typed=False)
         return text or ""
 

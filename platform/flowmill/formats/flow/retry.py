@@ -8,7 +8,11 @@ from flowmill.core.retry import Retry
 from flowmill.formats.flow.dynamic import Seconds
 from flowmill.tasks.spec import Spec, spec
 
-NEEDS = {"constant": ("interval",), "exponential": ("interval", "maxInterval"), "random": ("minInterval", "maxInterval")}
+NEEDS = {
+    "constant": ("interval",),
+    "exponential": ("interval", "maxInterval"),
+    "random": ("minInterval", "maxInterval"),
+}
 
 
 @spec

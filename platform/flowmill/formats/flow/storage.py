@@ -118,7 +118,7 @@ class Storage:
         """
         if is_uri(reference):
             return reference
-        source = self._input_file(reference)
+        source = self.input_file(reference)
         # The folder's inode is known to nobody outside, and keeps the key from being worked out from the run's id.
         key = derived_id(self.execution, reference, str(self.settings.home.stat().st_ino))
         uri, path = self.reserve(reference, key)
@@ -139,7 +139,7 @@ class Storage:
             names = await asyncio.to_thread(split_file, source, place.parent, size, partitions, rows, separator)
         return [f"{start.removesuffix('part')}{quote(name)}" for name in names]
 
-    def _input_file(self, reference: str) -> Path | None:
+    def input_file(self, reference: str) -> Path | None:
         uploads = uploads_folder(self.settings.home).resolve()
         return (os.path.isabs(reference) and file_inside(uploads, reference)) or project_file(reference, self.settings)
 

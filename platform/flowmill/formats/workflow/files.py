@@ -1,7 +1,7 @@
 """From the text of a file to the definitions in it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
@@ -43,11 +43,21 @@ def read_definitions(text: str, file: str, *, strict: bool = False) -> tuple[lis
     return list(parsed.definitions), problems
 
 
+def is_flow(keys: Iterable[str]) -> bool:
+    """Whether a file with these root keys is meant as a flow, even if it lacks one of the three that a flow needs."""
+    given = set(keys)
+    return given.isdisjoint(ROOT_KEYS) and "namespace" in given and not given.isdisjoint(("tasks", "id"))
+
+
 def spec_of(definition: Definition, defaults: str = "") -> Named:
     """The definition with its expressions compiled. Raises `Invalid` if its source no longer reads.
 
     `defaults` are the project's, as JSON.
     """
+    if definition.kind == "flow":
+        from flowmill.formats.flow.files import flow_of
+
+        return flow_of(definition)  # type: ignore[return-value]
     parsed = _parse(definition.source, definition.at.file, defaults)
     if defaults:
         refuse_errors([problem for problem in parsed.problems if problem.at == Position(SETTINGS_FILE)])
@@ -79,12 +89,17 @@ def _parse(text: str, file: str, defaults: str) -> Parsed:
         yaml = load_yaml(text, file)
     except Invalid as error:
         return Parsed([], {}, error.problems)
+    if isinstance(yaml.value, dict) and is_flow(yaml.value):
+        from flowmill.formats.flow.files import read_flow
+
+        flows, problems = read_flow(text, file)
+        return Parsed(flows, {}, problems)
     yaml = Defaulted(yaml, defaults)
     reader = Reader(yaml)
     definitions: dict[tuple[Kind, str], Definition] = {}
     specs: dict[tuple[Kind, str], Named] = {}
     for kind, slot in _slots(yaml, file, reader.problems):
-        found = reader.read(_spec_class(kind), yaml.filled(slot) if kind == "workflow" else slot)
+        found = reader.read(spec_class(kind), yaml.filled(slot) if kind == "workflow" else slot)
         if found is BAD:
             continue
         at = yaml.at(slot.value, "name")
@@ -120,7 +135,7 @@ def _slots(yaml: Yaml, file: str, problems: list[Problem]) -> Iterator[tuple[Kin
             yield ROOT_KEYS[key], Slot(root, key, f"`{key}`")
 
 
-def _spec_class(kind: Kind) -> Any:
+def spec_class(kind: Kind) -> Any:
     # A prompt, mapping or connector is described beside the task that uses it.
     module = "flowmill.formats.workflow.specs" if kind in ("workflow", "agent", "skill") else f"flowmill.tasks.{kind}"
     return getattr(import_module(module), kind.title())

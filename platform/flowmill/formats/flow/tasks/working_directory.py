@@ -39,6 +39,7 @@ class WorkingDirectory(FlowTask):
     """Runs its tasks in order. After a failure the folder stays, for the error handlers and for a restart."""
 
     is_container: ClassVar[bool] = True
+    lends_item: ClassVar[bool] = True
 
     tasks: list[FlowTask]
     errors: list[FlowTask] = field(default_factory=list)

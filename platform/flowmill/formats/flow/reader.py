@@ -1,0 +1,148 @@
+"""Fills in a flow's specs: camelCase keys, templates, types picked by name, and plugin defaults."""
+
+from collections.abc import Iterable
+from dataclasses import MISSING, Field, fields
+from functools import cache
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+from flowmill.core.codec import Values
+from flowmill.core.problem import FlowmillError, Problem, nearest
+from flowmill.expressions.pebble import to_text
+from flowmill.formats.flow.base import Typed
+from flowmill.formats.flow.dynamic import Dynamic, seconds_of
+from flowmill.formats.flow.types import find_type, short_name
+from flowmill.formats.reader import BAD, Reader, Slot
+from flowmill.formats.yaml import Yaml
+from flowmill.tasks.spec import Spec
+
+
+class Layered(Yaml):
+    """Also knows where the keys of a merged map were written."""
+
+    def __init__(self, yaml: Yaml) -> None:
+        vars(self).update(vars(yaml))
+        self._merged: dict[int, tuple[Values, Values, Values, Values]] = {}
+
+    def merge(self, under: Values, over: Values, home: Values) -> Values:
+        """`home`, one of the two, answers for the map as a whole."""
+        merged = {**under, **over}
+        for key in under.keys() & over.keys():
+            low, high = under[key], over[key]
+            if high is None:
+                merged[key] = low
+            elif isinstance(low, dict) and isinstance(high, dict) and not _differ_in_type(low, high):
+                merged[key] = self.merge(low, high, high)
+        self._merged[id(merged)] = merged, under, over, home
+        return merged
+
+    def text(self, container: Any, key: str | int) -> str:
+        return super().text(container, key) or to_text(container[key])
+
+    def _place(self, container: Any, key: str | int) -> Any:
+        while id(container) in self._merged:
+            _, under, over, home = self._merged[id(container)]
+            container = over if over.get(str(key)) is not None else under if key in under else home
+        # What comes from the settings has no place in the file.
+        return super()._place(container, key) if id(container) in self._containers else super()._place(self.value, "")
+
+
+class FlowReader(Reader):
+    _yaml: Layered
+
+    def __init__(self, yaml: Yaml, defaults: Iterable[Any] = ()) -> None:
+        """`defaults` are plugin defaults as they are written, the weakest first."""
+        super().__init__(Layered(yaml))
+        self._defaults = [
+            each
+            for each in defaults
+            if isinstance(each, dict) and isinstance(each.get("type"), str) and isinstance(each.get("values"), dict)
+        ]
+
+    def read(self, hint: Any, slot: Slot) -> Any:
+        if hint is Dynamic or get_origin(hint) is Annotated:
+            return self._dynamic(slot, get_args(hint)[-1] if get_args(hint) else "")
+        if isinstance(hint, type) and issubclass(hint, Spec) and isinstance(slot.value, dict):
+            return self._typed(hint, slot) if issubclass(hint, Typed) else self._fill(hint, slot.value, slot)
+        return super().read(hint, slot)
+
+    def read_root(self, cls: type[Spec], label: str) -> Any:
+        """The whole file, which must be a map."""
+        return self.read(cls, Slot([self._yaml.value], 0, label))
+
+    def _union(self, options: tuple[Any, ...], slot: Slot) -> Any:
+        shaped = [option for option in options if get_origin(option) is type(slot.value)]
+        return super()._union(tuple(shaped) or options, slot)
+
+    def _dynamic(self, slot: Slot, use: str) -> Any:
+        value, at = slot.value, self._at(slot)
+        if use and (value is None or isinstance(value, list | dict)):
+            return self._wrong_type([str], slot)
+        if use and not isinstance(value, str):
+            value = self._yaml.text(slot.container, slot.key)
+        try:
+            if use == "seconds":
+                return seconds_of(value, at)
+            dynamic = Dynamic(value, at)
+            if use == "duration" and dynamic.is_constant:
+                seconds_of(dynamic.tree, at)
+        except FlowmillError as error:
+            self.problems.append(error.problem)
+            return BAD
+        return dynamic
+
+    def _typed(self, family: type[Typed], slot: Slot) -> Any:
+        name = slot.value.get("type")
+        if not isinstance(name, str):
+            return self._refuse("missing-key", f"this {family.noun} has no `type`", "add `type:`", self._at(slot))
+        found = find_type(name, family, self._yaml.at(slot.value, "type"))
+        if isinstance(found, Problem):
+            self.problems.append(found)
+            return BAD
+        return self._fill(found, self._with_defaults(found, short_name(name), slot.value), slot)
+
+    def _with_defaults(self, cls: Any, name: str, mapping: Values) -> Values:
+        matching = [each for each in self._defaults if name.startswith(short_name(each["type"]))]
+        offered = [each for each in matching if each.get("forced") is not True]
+        # The settings come first, so what they force beats what a flow forces.
+        forced = [each for each in matching if each.get("forced") is True]
+        for each in (*reversed(offered), *reversed(forced)):
+            values, is_forced = each["values"], each.get("forced") is True
+            foreign = values.keys() - mapping.keys() - _keys(cls).keys()
+            mapping = self._yaml.merge(*((mapping, values) if is_forced else (values, mapping)), mapping)
+            # A default for a whole package may hold what only some of its types take.
+            for key in foreign if short_name(each["type"]) != name else ():
+                del mapping[key]
+        return mapping
+
+    def _fill(self, cls: Any, mapping: Values, slot: Slot) -> Any:
+        keys, hints, at = _keys(cls), _hints(cls), self._at(slot)
+        values: Values = {}
+        for key, value in mapping.items():
+            if field := keys.get(key):
+                if value is not None:
+                    values[field.name] = self.read(hints[field.name], Slot(mapping, key, f"`{key}`"))
+            elif key not in cls.inert:
+                cause, fix = f"`{key[:60]}` is not a property here", nearest(key, keys, "remove it")
+                self._refuse("unknown-key", cause, fix, self._yaml.key_at(mapping, key))
+        for key, field in keys.items():
+            if field.default is MISSING and field.default_factory is MISSING and field.name not in values:
+                values[field.name] = self._refuse("missing-key", f"{slot.label} has no `{key}`", f"add `{key}:`", at)
+        if any(value is BAD for value in values.values()):
+            return BAD
+        result = cls(at=at, written=mapping, **values)
+        self.problems += result.problems_at(self._yaml.at)
+        return result
+
+
+def _differ_in_type(one: Values, other: Values) -> bool:
+    return "type" in one and "type" in other and short_name(str(one["type"])) != short_name(str(other["type"]))
+
+
+_hints = cache(lambda cls: get_type_hints(cls, include_extras=True))
+
+
+@cache
+def _keys(cls: Any) -> dict[str, Field[Any]]:
+    own = {field.name: field for field in fields(cls) if field.init and field.name not in ("at", "written")}
+    keys = {name.split("_")[0] + "".join(map(str.capitalize, name.split("_")[1:])): each for name, each in own.items()}
+    return keys | {alias: own[name] for alias, name in cls.aliases.items()}
