@@ -1,6 +1,9 @@
 """Stands before every route: checks the token and the size of the body, and answers for whatever fails."""
 
+import re
+from base64 import b64decode
 from collections.abc import Sequence
+from contextlib import suppress
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -22,6 +25,8 @@ class Guard:
         self._protocols = protocols
         self._public = {"/", *(path for protocol in protocols for path in protocol.public)}
         self._public_folders = tuple(path for path in self._public if path.endswith("/") and path != "/")
+        patterns = [re.sub(r"\\{\w+\\}", "[^/]+", re.escape(path)) for path in self._public if "{" in path]
+        self._public_pattern = re.compile("|".join(patterns))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -44,7 +49,7 @@ class Guard:
 
         try:
             headers, path = dict(scope["headers"]), scope["path"]
-            if path not in self._public and not path.startswith(self._public_folders):
+            if not self._is_public(path):
                 scope[OPERATIONS] = Operations(self._mill, await self._mill.users.authenticate(token_of(headers)))
             self._check_size(int(headers.get(b"content-length", 0)))
             await self._app(scope, counted, watched)
@@ -54,6 +59,12 @@ class Guard:
             if started:
                 raise
             await error_response(protocol_of(scope["path"], self._protocols), error)(scope, receive, watched)
+
+    def _is_public(self, path: str) -> bool:
+        """A protocol's public path may have `{variables}`, each of which stands for one segment."""
+        return bool(
+            path in self._public or path.startswith(self._public_folders) or self._public_pattern.fullmatch(path)
+        )
 
     def _check_size(self, size: int) -> None:
         if size > self._most:
@@ -67,6 +78,11 @@ def protocol_of(path: str, protocols: Sequence[Protocol]) -> Protocol:
 
 
 def token_of(headers: dict[bytes, bytes]) -> str:
+    """With Basic, the token is the password, whatever the user's name."""
     scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-    sent = headers.get(b"x-api-token") or (token if scheme.lower() == b"bearer" else b"")
+    sent = token if scheme.lower() == b"bearer" else b""
+    if scheme.lower() == b"basic":  # no answer asks for it, so no browser keeps it to send by itself
+        with suppress(ValueError):
+            sent = b64decode(token).partition(b":")[2]
+    sent = headers.get(b"x-api-token") or sent
     return sent.strip().decode(errors="replace")

@@ -8,8 +8,8 @@ from typing import BinaryIO
 class Lead:
     """The kernel drops the lock when its holder dies, and another process then takes it."""
 
-    def __init__(self, home: Path) -> None:
-        self._path = home / "scheduler.lock"
+    def __init__(self, home: Path, duty: str = "scheduler") -> None:
+        self._path = home / f"{duty}.lock"
         self._held: BinaryIO | None = None
 
     def take(self) -> bool:

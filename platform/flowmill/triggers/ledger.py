@@ -10,13 +10,14 @@ from flowmill.core.ids import new_id
 from flowmill.core.problem import Problem, TooLarge
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write
+from flowmill.triggers.clock import Clock
 from flowmill.triggers.schedule import Off, Schedule
 
 MOST_SLOTS = 1000
 """In one schedule's backfill, and among those that it owes."""
 KEPT_RUNS, KEPT_GAPS = 10, 20
 
-Reason = Literal["skipped", "missed", "broken"]
+Reason = Literal["skipped", "missed", "broken", "unmet"]
 
 
 class Gap(NamedTuple):
@@ -82,6 +83,11 @@ def switch_of(schedule: Schedule, switches: Mapping[str, Switch]) -> Switch:
     return switches.get(schedule.key) or switches.get(schedule.owner_key) or Switch()
 
 
+def trigger_key(flow: str, trigger: str) -> str:
+    """For a flow's trigger of any type, what `Schedule.key` is for a schedule."""
+    return f"flow:{flow}/{trigger}"
+
+
 class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -114,6 +120,11 @@ class Ledger:
         shelves = [self._switches, self._backfills] if any(s.paused for s in switches.values()) else [self._switches]
         gone = [shelf.deleting(schedule.key) for schedule in schedules for shelf in shelves]
         await self._announce(*gone, *(self._switches.putting(key, encode(list(s))) for key, s in switches.items()))
+
+    async def toggle(self, flow: str, trigger: str, *, enabled: bool) -> None:
+        """Switch a flow's trigger, whatever its `disabled` says."""
+        switch = Switch(overrides=("disabled",), since=Clock().now()) if enabled else Switch(paused=True)
+        await self.switch({trigger_key(flow, trigger): switch}, ())
 
     async def add_backfill(self, schedule: Schedule, slots: list[int]) -> None:
         def add(old: bytes | None) -> bytes:

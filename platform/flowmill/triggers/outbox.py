@@ -14,6 +14,7 @@ class Change(NamedTuple):
     run: str
     state: str
     """By the flow format's name."""
+    restarts: int
     time: float
 
 
@@ -37,7 +38,7 @@ class Outbox:
         if run.version <= version and state not in states:
             return None
         self._last = max(self._last + 1, time.time_ns())
-        return self._shelf.putting(f"{self._last:020}-{run.id}", encode([run.id, state, time.time()]))
+        return self._shelf.putting(f"{self._last:020}-{run.id}", encode([run.id, state, run.restarts, time.time()]))
 
     async def changes(self) -> list[Change]:
         """Oldest first."""

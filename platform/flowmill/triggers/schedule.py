@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from itertools import count, takewhile
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
@@ -13,6 +13,10 @@ from flowmill.core.ids import derived_id
 from flowmill.core.problem import Problem
 from flowmill.formats.cron import Cron
 from flowmill.triggers.clock import from_moment, to_moment
+
+if TYPE_CHECKING:
+    from flowmill.formats.flow.specs import Flow
+    from flowmill.formats.flow.triggers import ScheduleTrigger
 
 Off = Literal["disabled", "inactive"]
 Missed = Literal["none", "last", "all"]
@@ -82,6 +86,11 @@ class Schedule:
     """Why its definition keeps it from firing."""
     problem: Problem | None = None
     """Why it cannot be read. It then has no slots."""
+    waits: bool = False
+    """Whether a slot waits for the last run's end, where it would be skipped."""
+    longest_delay: int | None = None
+    """A slot that would start later than this is missed."""
+    trigger: "tuple[Flow, ScheduleTrigger] | None" = None
 
     @property
     def name(self) -> str:

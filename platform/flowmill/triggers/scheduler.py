@@ -11,6 +11,7 @@ from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
 from flowmill.engine.engine import Engine
 from flowmill.stores.store import Store
+from flowmill.tasks.base import Services
 from flowmill.triggers.clock import Clock
 from flowmill.triggers.lead import Lead
 from flowmill.triggers.ledger import Ledger, Mark, Switch, switch_of
@@ -35,7 +36,15 @@ class Scheduler:
     A mark is saved after the runs that it speaks of. One that a crash left behind is put right from their ids.
     """
 
-    def __init__(self, store: Store, engine: Engine, settings: Settings, clock: Clock | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        engine: Engine,
+        settings: Settings,
+        clock: Clock | None = None,
+        services: Services | None = None,
+    ) -> None:
+        """Only flows' schedules need `services`, for their templates."""
         self._store = store
         self._engine = engine
         self._clock = clock or Clock()
@@ -44,7 +53,7 @@ class Scheduler:
         self._sources = Sources(store.definitions)
         self._alarm = asyncio.Event()
         # Half of the queue is left to callers, who would be turned away. A slot can wait.
-        self._starter = Starter(store.runs, engine, settings.max_queued // 2, self._alarm.set)
+        self._starter = Starter(store.runs, engine, settings.max_queued // 2, self._alarm.set, services)
         self._tracks: dict[str, Track] = {}
         self._followed: dict[str, tuple[Schedule, Switch]] = {}
         self._heap: list[tuple[int, str]] = []

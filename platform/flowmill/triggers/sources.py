@@ -14,7 +14,7 @@ from flowmill.stores.definitions import DefinitionStore
 from flowmill.triggers.clock import from_moment
 from flowmill.triggers.schedule import FOR_EVER, Every, Off, Schedule, Timetable
 
-OWNERS: tuple[Kind, ...] = ("agent", "skill", "workflow")
+OWNERS: tuple[Kind, ...] = ("agent", "flow", "skill", "workflow")
 
 
 class Sources:
@@ -39,6 +39,10 @@ class Sources:
 def schedules_of(definition: Definition) -> list[Schedule]:
     """Never raises: a definition that no longer reads gives one schedule, with its `problem`."""
     kind, name, context = definition.kind, definition.name, definition.body.get("context")
+    if kind == "flow" and definition.body.get("triggers"):
+        from flowmill.triggers.flow_schedules import schedules_of_flow
+
+        return schedules_of_flow(definition)
     if kind not in OWNERS or not (definition.body.get("jobs") or (isinstance(context, dict) and FREQUENCY in context)):
         return []
     try:

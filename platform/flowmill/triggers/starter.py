@@ -11,7 +11,9 @@ from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import Engine
 from flowmill.formats.workflow.scope import TRIGGER
 from flowmill.stores.runs import RunStore
+from flowmill.tasks.base import Services
 from flowmill.triggers.clock import to_moment
+from flowmill.triggers.ledger import Reason
 from flowmill.triggers.track import Track
 
 SCHEDULER = Origin("scheduler")
@@ -22,7 +24,9 @@ log = logging.getLogger("flowmill")
 
 
 class Starter:
-    def __init__(self, runs: RunStore, engine: Engine, most_queued: int, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, runs: RunStore, engine: Engine, most_queued: int, wake: Callable[[], None], services: Services | None
+    ) -> None:
         self.ready: dict[Track, None] = {}
         """Those that may have something to start, the longest waiting first."""
         self.changed: set[Track] = set()
@@ -33,6 +37,7 @@ class Starter:
         self._engine = engine
         self._most_queued = most_queued
         self._wake = wake
+        self._services = services
         self._waiting: dict[Track, None] = {}
         self._behind: dict[str, Track] = {}
 
@@ -71,7 +76,7 @@ class Starter:
                 break
             del self.ready[track]
             self._waiting[track] = None  # until it is known to have nothing left
-            if (slot := await self._turn(track)) is not None and (active := await self._start(track, slot)):
+            if (slot := await self._turn(track)) is not None and (active := await self._start(track, slot, now)):
                 started.append((track, slot, active))
         for track, slot, active in started:
             try:
@@ -95,7 +100,7 @@ class Starter:
                 return None
         return (track.mark.owed or track.backfill)[0]
 
-    async def _start(self, track: Track, slot: int) -> ActiveRun | None:
+    async def _start(self, track: Track, slot: int, now: int) -> ActiveRun | None:
         schedule = track.schedule
         if run := await self._runs.get(run_id := schedule.run_id(slot)):
             track.mark.run = track.mark.run if run.state.finished else run_id
@@ -106,19 +111,37 @@ class Starter:
             return None
         inherited = {TRIGGER: {"schedule": schedule.name, "slot": to_moment(slot, schedule.timetable.zone)}}
         try:
+            if schedule.trigger:
+                return await self._start_flow(track, slot, now)
             return await self._engine.start(
                 schedule.target_kind, schedule.target, schedule.inputs, SCHEDULER, run_id, inherited
             )
-        except (Unavailable, Conflict):
-            return None
         except FlowmillError as error:
+            if isinstance(error, Unavailable) or error.code == "run-exists":
+                return None
             if isinstance(error, NotFound):
                 self.missing.add(track)
             self._broke(track, error.problem)
             return None
 
-    def _settle(self, track: Track, slot: int) -> None:
-        track.ran(slot)
+    async def _start_flow(self, track: Track, slot: int, now: int) -> ActiveRun | None:
+        from flowmill.triggers.flow_schedules import firing_of
+
+        assert self._services
+        schedule = track.schedule
+        if slot in track.mark.owed and schedule.longest_delay is not None and now - slot > schedule.longest_delay:
+            self._settle(track, slot, "missed")
+        elif await (firing := firing_of(schedule, slot, self._services)).is_wanted():
+            return await firing.start(self._engine, SCHEDULER, schedule.run_id(slot))
+        else:
+            self._settle(track, slot, "unmet")
+        return None
+
+    def _settle(self, track: Track, slot: int, no_run: Reason | None = None) -> None:
+        if no_run:
+            track.passed_over(slot, no_run)
+        else:
+            track.ran(slot)
         if track.backfill and track.backfill[0] == slot:
             self.backfilled[track.schedule.key].add(track.backfill.popleft())
             track.backfill_run = track.schedule.run_id(slot)

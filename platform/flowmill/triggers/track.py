@@ -56,7 +56,8 @@ class Track:
             self._owe_latest(now, MOST_SLOTS)
         else:
             # A run that began nearer to this slot than to the last was itself late. The slot waits for that one.
-            if busy and not self.schedule.overlap and self.began - self._previous < slot - self.began:
+            may_skip = not (self.schedule.overlap or self.schedule.waits)
+            if busy and may_skip and self.began - self._previous < slot - self.began:
                 mark.add_gap(Gap("skipped", slot, slot, 1))
             else:
                 mark.owed.append(slot)
@@ -68,6 +69,12 @@ class Track:
         """The slot has its run."""
         self.mark.add_fired(slot)
         self.mark.problem = None
+        if slot in self.mark.owed:
+            self.mark.owed.remove(slot)
+
+    def passed_over(self, slot: int, reason: Reason) -> None:
+        """The slot is to have no run."""
+        self.mark.add_gap(Gap(reason, slot, slot, 1))
         if slot in self.mark.owed:
             self.mark.owed.remove(slot)
 

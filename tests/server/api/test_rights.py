@@ -34,7 +34,7 @@ NEEDS = {
     "POST /api/runs/prune": ("admin", {"days": 0}),
     **{
         f"GET /api/runs/{{run_id}}{part}": ("own",)
-        for part in ("", "/result", "/events", "/tasks", "/logs", "/files", "/files/{path}")
+        for part in ("", "/result", "/events", "/tasks", "/waits", "/logs", "/files", "/files/{path}")
     },
     **{f"POST /api/runs/{{run_id}}/{verb}": ("steer",) for verb in ("cancel", "resume", "replay")},
     **{
@@ -44,6 +44,9 @@ NEEDS = {
             *("collections", "documents/{document_id}", "templates", "templates/{name}", "templates/{name}/export"),
         )
     },
+    "POST /api/runs/{run_id}/answer": ("steer as runner", {}),
+    "GET /api/keep/{name}": ("viewer",),
+    "POST /api/keep/{name}/reset": ("editor", {}),
     **dict.fromkeys(["POST /api/batches", "POST /api/batches/estimate"], ("editor", BATCH)),
     **{f"GET /api/batches/{{run_id}}{part}": ("own",) for part in ("", "/failures")},
     "POST /api/batches/{run_id}/retry": ("steer",),
@@ -90,6 +93,29 @@ NEEDS = {
     "POST /v1/embeddings": ("bucket", {**QUESTION, "bucket_name": "some", "session": "one"}),
     "GET /v1/job_status/{run_id}": ("own",),
     "GET /get_result/{run_id}": ("its id",),
+    # Kestra's
+    **{
+        route.replace(" ", f" {root}"): needs
+        for root in ("/api/v1", "/api/v1/{tenant}")
+        for routes, needs in [
+            (
+                [f"{verb} /executions/webhook/{{namespace}}/{{flow}}/{{key}}" for verb in ("GET", "POST", "PUT")],
+                ("its id",),
+            ),
+            (["POST /executions/{namespace}/{flow}", "POST /executions/trigger/{namespace}/{flow}"], ("run",)),
+            ([f"GET /executions/{{run_id}}{part}" for part in ("", "/file", "/follow")], ("own",)),
+            (["GET /logs/{run_id}", "GET /logs/{run_id}/download"], ("own",)),
+            (["GET /executions", "GET /executions/search"], ("token",)),
+            ([f"POST /executions/{{run_id}}/{verb}" for verb in ("restart", "replay", "resume")], ("steer",)),
+            (["DELETE /executions/{run_id}/kill"], ("steer",)),
+            (["GET /flows/search", "POST /flows/validate"], ("viewer",)),
+            (["GET /flows/{namespace}/{flow}", "GET /flows/{namespace}/{flow}/revisions"], ("viewer",)),
+            (["POST /flows", "PUT /flows/{namespace}/{flow}", "DELETE /flows/{namespace}/{flow}"], ("editor",)),
+            (["GET /namespaces/{namespace}/kv", "GET /namespaces/{namespace}/kv/{key}"], ("viewer",)),
+            ([f"{verb} /namespaces/{{namespace}}/kv/{{key}}" for verb in ("PUT", "DELETE")], ("editor", 1)),
+        ]
+        for route in routes
+    },
     # Machina's
     "GET /system/client-health-check": ("nothing",),
     **{f"POST /workflow/{verb}/{{name}}": ("run", {}) for verb in ("execute", "executor", "schedule", "stream")},
@@ -152,7 +178,8 @@ async def test_only_the_public_routes_answer_without_a_valid_token(server):
         for token in (None, "fm_unknown", revoked):
             assert (await call(server, route, token)).status_code == OPEN.get(needs, 401), route
     public = {"/"} | {path for protocol in protocols() for path in protocol.public}
-    assert public == {re.sub("{.*", "", route.split()[1]) for route, (needs, *_) in NEEDS.items() if needs in OPEN}
+    paths = {route.split()[1] for route, (needs, *_) in NEEDS.items() if needs in OPEN}
+    assert public == {path if path in public else re.sub("{.*", "", path) for path in paths}
 
 
 @pytest.mark.parametrize("who", ["limited", "viewer", "runner", "editor"])

@@ -1,17 +1,17 @@
 """What starts a flow by itself: a timetable, a request, or another flow's run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import field
 from typing import Any, ClassVar, Literal
 
 from flowmill.core.problem import Position, Problem
 from flowmill.formats.cron import Cron, parse_cron
 from flowmill.formats.flow.base import Dynamic, FlowTrigger, Seconds, Text, flow_type, spec
+from flowmill.formats.flow.labels import label_map
 from flowmill.formats.flow.triggers_conditions import Condition, faults
 from flowmill.formats.flow.triggers_upstream import (
     TERMINAL,
     ExecutionOutputs,
-    Labels,
     Preconditions,
     StateName,
     Upstream,
@@ -25,13 +25,14 @@ class Trigger(FlowTrigger):
     inert: ClassVar[tuple[str, ...]] = ("workerGroup", "logLevel", "logToFile", "version")
 
     conditions: list[Condition] = field(default_factory=list)
-    labels: Labels = field(default_factory=dict)
+    labels: Dynamic | None = None
     stop_after: list[StateName] = field(default_factory=list)
     inputs: Dynamic | None = None
 
     def problems(self) -> Iterable[Problem]:
         if self.inputs and not isinstance(self.inputs.written, dict):
             yield Problem("wrong-type", "`inputs` must be a map", "write `name: value` lines", self.inputs.at)
+        yield from faults(self.at, lambda: label_map(self.labels and self.labels.written))
         if not isinstance(self, FlowListener):
             for condition in nested(self.conditions):
                 if isinstance(condition, Upstream | Window | ExecutionOutputs):
@@ -51,12 +52,11 @@ class ScheduleTrigger(Trigger):
     late_maximum_delay: Seconds | None = None
     recover_missed_schedules: Literal["ALL", "LAST", "NONE"] = "ALL"
 
-    def problems_at(self, at: Any) -> Iterable[Problem]:
+    def problems_at(self, at: Callable[[Any, str], Position]) -> Iterable[Problem]:
         yield from self.problems()
         yield from faults(at(self.written, "cron"), self.rule)
         if self.timezone:
-            zone_at: Position = at(self.written, "timezone")
-            yield from faults(zone_at, lambda: parse_zone(self.timezone))
+            yield from faults(at(self.written, "timezone"), lambda: parse_zone(self.timezone))
 
     def rule(self) -> Cron:
         if not self.with_seconds or self.cron.lstrip().startswith("@"):

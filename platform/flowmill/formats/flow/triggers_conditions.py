@@ -10,6 +10,7 @@ from flowmill.formats.times import parse_moment
 
 Weekday = Literal["MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY"]
 Week = Literal["FIRST", "SECOND", "THIRD", "FOURTH", "LAST"]
+ZERO = timedelta()
 
 
 def condition_type(name: str) -> Any:
@@ -138,10 +139,7 @@ class TimeBetween(DateTimeBetween):
 
     def covers(self, moment: datetime) -> bool:
         after, before = (_time(text) if text else None for text in (self.after, self.before))
-        is_after = after is None or after.replace(tzinfo=None) < moment.astimezone(after.tzinfo or moment.tzinfo).time()
-        is_before = before is None or moment.astimezone(before.tzinfo or moment.tzinfo).time() < before.replace(
-            tzinfo=None
-        )
+        is_after, is_before = not after or _since(after, moment) > ZERO, not before or _since(before, moment) < ZERO
         wraps = after and before and after.replace(tzinfo=None) > before.replace(tzinfo=None)
         return (is_after or is_before) if wraps else (is_after and is_before)
 
@@ -163,6 +161,12 @@ class PublicHoliday(Calendar):
         except NotImplementedError as error:
             fix = "write ISO 3166 codes, such as `country: DE` and `subDivision: BY`"
             raise FlowmillError("bad-value", f"no holidays are known there: {error}", fix) from None
+
+
+def _since(clock: time, moment: datetime) -> timedelta:
+    """From that time of the moment's own day."""
+    moment = moment.astimezone(clock.tzinfo or moment.tzinfo)
+    return moment - datetime.combine(moment.date(), clock, moment.tzinfo)
 
 
 def _time(text: str) -> time:

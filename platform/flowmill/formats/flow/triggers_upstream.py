@@ -1,11 +1,13 @@
 """Conditions on the run that a Flow trigger has heard of."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import field
 from typing import Any, Literal
 
-from flowmill.core.problem import Problem
+from flowmill.core.problem import FlowmillError, Problem
 from flowmill.formats.flow.base import Context, Seconds, Spec, Text, flow_type, spec
+from flowmill.formats.flow.labels import label_map
 from flowmill.formats.flow.triggers_conditions import Condition, Expression, all_hold, condition_type
 
 StateName = Literal[
@@ -15,18 +17,16 @@ StateName = Literal[
 TERMINAL: tuple[StateName, ...] = ("SUCCESS", "WARNING", "FAILED", "KILLED", "CANCELLED", "RETRIED")
 Labels = dict[str, str] | list[dict[str, str]]
 DAY = 86_400.0
+# Among a Flow trigger's names, where no template can spell them.
+LABELS = "upstream labels"
 HELD = "held conditions"
-"""Among a context's names, where no template can spell it: the `Window`s' memory, as `Window.holds` keeps it."""
-
-
-def label_map(labels: Labels) -> dict[str, str]:
-    return labels if isinstance(labels, dict) else {each.get("key", ""): each.get("value", "") for each in labels}
+"""The time of the change, and what `Window.holds` remembers."""
 
 
 @spec
 class Upstream(Condition):
     async def holds(self, context: Context) -> bool:
-        return self.fits_run(context.names["trigger"], context.names["labels"])
+        return self.fits_run(context.names["trigger"], context.names[LABELS])
 
     def fits_run(self, run: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
         """`run` is what templates see as `trigger`."""
@@ -128,7 +128,7 @@ class UpstreamFlow(Spec):
     async def holds(self, context: Context) -> bool:
         run = context.names["trigger"]
         is_named = run["namespace"] == self.namespace and self.flow_id in ("", run["flowId"])
-        has_labels = label_map(self.labels).items() <= context.names["labels"].items()
+        has_labels = label_map(self.labels).items() <= context.names[LABELS].items()
         return is_named and has_labels and (not self.states or run["state"] in self.states)
 
 
@@ -140,15 +140,16 @@ class Filter(Spec):
         "EQUAL_TO", "NOT_EQUAL_TO", "IN", "NOT_IN", "IS_TRUE", "IS_FALSE", "IS_NULL", "IS_NOT_NULL",
         "STARTS_WITH", "ENDS_WITH", "CONTAINS", "REGEX",
     ]  # fmt: skip
-    field: Literal["NAMESPACE", "FLOW_ID", "STATE", "EXPRESSION"]
+    field_: Literal["NAMESPACE", "FLOW_ID", "STATE", "EXPRESSION"]
 
     async def holds(self, context: Context) -> bool:
-        import re
-
         value, key = await context.text(self.value), {"NAMESPACE": "namespace", "FLOW_ID": "flowId", "STATE": "state"}
-        found: str = value.strip() if self.field == "EXPRESSION" else context.names["trigger"][key[self.field]]
+        found: str = value.strip() if self.field_ == "EXPRESSION" else context.names["trigger"][key[self.field_]]
         if self.type == "REGEX":
-            return re.fullmatch(value, found) is not None
+            try:
+                return re.fullmatch(value, found) is not None
+            except re.error as error:
+                raise FlowmillError("bad-value", f"`value` is no pattern: {error}", "correct it", self.at) from None
         return {
             "EQUAL_TO": found == value,
             "NOT_EQUAL_TO": found != value,

@@ -1,0 +1,86 @@
+"""Tasks that steer from outside: end another run's pause, or switch a trigger."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from flowmill.core.codec import Values
+from flowmill.core.problem import Conflict, Denied, NotFound, nearest
+from flowmill.core.run import Run, State
+from flowmill.engine import records
+from flowmill.engine.attempt import Attempt
+from flowmill.engine.history import QUESTION, History
+from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
+from flowmill.formats.flow.inputs import admit
+from flowmill.tasks.base import Services
+
+
+async def pause_key(run: Run, given: Mapping[str, Any], services: Services) -> str:
+    """The key under which `given` ends the first Pause that the run waits in. Raises unless it fits `onResume`."""
+    from flowmill.formats.flow.files import flow_of
+
+    runs, redactor = services.store.runs, services.secrets.redactor
+    journal = [] if run.state.finished else await records.load(runs, redactor, run.id, await runs.entries(run.id))
+    for past in History(journal).tasks.values():
+        question = (past.record.details or {}).get(QUESTION)
+        if question and past.record.state is State.PAUSED and await runs.letter(run.id, question["key"]) is None:
+            definition = await services.store.definitions.get("flow", run.name, run.version)
+            assert definition
+            pause: Any = next(task for task in flow_of(definition).all_tasks() if task.id == question["task"])
+            admit(pause.on_resume, given, redactor.guard)
+            return str(question["key"])
+    raise Conflict("not-paused", f"run {run.id} is not waiting in a Pause", f"flowmill runs show {run.id}")
+
+
+@spec
+class Steering(FlowTask):
+    namespace: Text | None = None
+    flow_id: Text | None = None
+
+    async def flow_name(self, scope: FlowScope) -> str:
+        """By default the task's own flow."""
+        return (
+            f"{await scope.text(self.namespace) or scope.namespace}/{await scope.text(self.flow_id) or scope.flow.id}"
+        )
+
+
+@flow_task("core.execution.Resume")
+@spec
+class Resume(Steering):
+    execution_id: Text | None = None
+    inputs: Dynamic | None = None
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values | None:
+        run_id, given = await scope.text(self.execution_id) or scope.run.id, await scope.value(self.inputs) or {}
+        run = await scope.services.store.runs.get(run_id)
+        if run is None or run.kind != "flow":
+            raise NotFound("unknown-run", f"there is no execution {run_id[:60]!r}", "check `executionId`")
+        # The id is often an input, and whoever gives that must not reach further than the flow's author meant.
+        is_named = self.namespace or self.flow_id
+        if run.name != await self.flow_name(scope) if is_named else not run.name.startswith(f"{scope.namespace}/"):
+            cause = f"the execution {run.id} belongs to another {'flow' if is_named else 'namespace'}"
+            raise Denied("other-flow", cause, "name its `namespace` and `flowId`")
+
+        async def find() -> str:
+            return await pause_key(run, given, scope.services)
+
+        # With the key recorded, a second attempt cannot end a second pause.
+        await attempt.walk.ports.inbox.post(run.id, await attempt.once(["resume", run.id], find), given)
+        return None
+
+
+@flow_task("core.trigger.Toggle")
+@spec
+class Toggle(Steering):
+    trigger: Text
+    enabled: bool = False
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values | None:
+        services: Any = scope.services
+        name, trigger = await self.flow_name(scope), await scope.text(self.trigger)
+        definition = await services.store.definitions.get("flow", name)
+        known = [str(each["id"]) for each in (definition and definition.body.get("triggers")) or ()]
+        if trigger not in known:
+            fix = nearest(trigger, known, "" if known else "check `namespace` and `flowId`")
+            raise NotFound("unknown-trigger", f"the flow {name[:200]!r} has no trigger {trigger[:60]!r}", fix)
+        await services.ledger.toggle(name, trigger, enabled=self.enabled)
+        return None

@@ -1,0 +1,45 @@
+"""What all of a flow's triggers do alike: check their conditions, and start the run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from flowmill.core.codec import Values
+from flowmill.core.run import Origin
+from flowmill.engine.active import ActiveRun
+from flowmill.engine.engine import Engine
+from flowmill.formats.flow.base import Context
+from flowmill.formats.flow.execution import TRIGGER
+from flowmill.formats.flow.inputs import Triggered
+from flowmill.formats.flow.labels import label_map
+from flowmill.formats.flow.names import flow_names
+from flowmill.formats.flow.specs import Flow
+from flowmill.formats.flow.triggers import Trigger
+from flowmill.formats.flow.triggers_conditions import all_hold
+from flowmill.tasks.base import Services
+from flowmill.triggers.ledger import Switch, trigger_key
+
+
+def is_on(flow: Flow, trigger: Trigger, switches: Mapping[str, Switch]) -> bool:
+    switch = switches.get(trigger_key(flow.name, trigger.id)) or Switch()
+    return not (flow.disabled or switch.paused or (trigger.disabled and "disabled" not in switch.overrides))
+
+
+class Firing:
+    """`variables` are what templates see as `trigger`, beside the flow's own names and `more`."""
+
+    def __init__(
+        self, flow: Flow, trigger: Trigger, services: Services, variables: Values, more: Mapping[str, Any] | None = None
+    ) -> None:
+        self._flow, self._trigger = flow, trigger
+        self.variables = variables
+        self.context = Context(flow, services, {**(more or {}), **flow_names(flow, services), "trigger": variables})
+
+    async def is_wanted(self) -> bool:
+        return await all_hold(self._trigger.conditions, self.context)
+
+    async def start(self, engine: Engine, origin: Origin, run_id: str | None = None) -> ActiveRun:
+        trigger = self._trigger
+        inputs = Triggered(await self.context.value(trigger.inputs) or {})
+        labels = label_map(await self.context.render(trigger.labels), trigger.at)
+        inherited = {TRIGGER: {"id": trigger.id, "type": trigger.type, "variables": self.variables}}
+        return await engine.start("flow", self._flow.name, inputs, origin, run_id, inherited, labels=labels)

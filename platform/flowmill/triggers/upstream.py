@@ -1,0 +1,71 @@
+"""The run that a Flow trigger has heard of, as its templates see it."""
+
+from flowmill.core.codec import Values
+from flowmill.core.run import Run
+from flowmill.engine import records
+from flowmill.engine.history import INHERITED
+from flowmill.formats.flow.execution import TRIGGER, execution_of
+from flowmill.formats.flow.files import flow_of
+from flowmill.formats.flow.names import execution_names, instant, labels_of
+from flowmill.formats.flow.specs import Flow
+from flowmill.formats.flow.triggers_upstream import LABELS
+from flowmill.tasks.base import Services
+
+
+class UpstreamRun:
+    """Its journal is read once, and only if a trigger asks."""
+
+    def __init__(self, run: Run, state: str, services: Services) -> None:
+        self.run = run
+        namespace, _, flow_id = run.name.partition("/")
+        self.variables = {
+            "executionId": run.id,
+            "namespace": namespace,
+            "flowId": flow_id,
+            "flowRevision": run.revision,
+            "state": state,
+        }
+        self._services = services
+        self._execution: Values = {}
+        self._chain: set[str] = set()
+
+    async def names(self, listener: Flow) -> Values:
+        execution = await self._read()
+        outputs = {"outputs": execution["outputs"]} if execution.get("outputs") else {}
+        names = execution_names(listener, self._services, execution)
+        return names | {"trigger": self.variables | outputs, LABELS: labels_of(self.run)}
+
+    async def pauses_by(self, moment: float) -> int:
+        """How many Pause tasks it had reached. To the engine a sleep is a pause too, but not to a flow."""
+        task_runs, then = (await self._read())["taskRunList"], instant(moment)
+        return sum(
+            at["state"] == "PAUSED" and at["date"] <= then for run in task_runs for at in run["state"]["histories"]
+        )
+
+    async def _read(self) -> Values:
+        self._execution = self._execution or await read_execution(self.run, self._services)
+        return self._execution
+
+    async def chain(self) -> set[str]:
+        """Its flow, and those of the runs that led to it as callers or through Flow triggers."""
+        run: Run | None = None if self._chain else self.run
+        while run:
+            self._chain.add(run.name)
+            cause = run.parent or (await trigger_of(run.id, self._services)).get("variables", {}).get("executionId")
+            run = await self._services.store.runs.get(cause) if cause else None
+        return self._chain
+
+
+async def read_execution(run: Run, services: Services) -> Values:
+    """The run as execution JSON. Secrets are not masked."""
+    runs, definition = services.store.runs, await services.store.definitions.get("flow", run.name, run.version)
+    assert definition
+    journal = await records.load(runs, services.secrets.redactor, run.id, await runs.entries(run.id))
+    return execution_of(flow_of(definition), run, journal)
+
+
+async def trigger_of(run_id: str, services: Services) -> Values:
+    """What started the run, as `{id, type, variables}`. Empty if somebody did by hand."""
+    runs = services.store.runs
+    first = await records.load(runs, services.secrets.redactor, run_id, (await runs.ends(run_id))[:1])
+    return ((first[0].details or {}).get(INHERITED) or {}).get(TRIGGER) or {} if first else {}
