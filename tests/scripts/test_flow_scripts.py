@@ -122,6 +122,15 @@ async def test_a_working_directory_is_shared_and_its_cache_carries_over(mill, tt
     assert list(mill.settings.home.glob("runs/*/scripts/*")) == []
 
 
+async def test_a_restart_finds_the_folder_and_repeats_no_finished_script(mill, tmp_path):
+    steps = [shell("printf x >> count", id="a"), shell(f"test -e {tmp_path}/mended", id="b")]
+    task = typed("core.flow.WorkingDirectory", tasks=steps, outputFiles=["count"])
+    failed = await run_flow(mill, task, result="{{ read(outputs.t.outputFiles.count) }}")
+    (tmp_path / "mended").touch()
+    run = await (await mill.engine.resume(failed.id)).result()
+    assert (failed.state, run.outputs) == (State.FAILED, {"result": "x"})
+
+
 async def test_a_working_directory_holds_no_container(mill):
     inner = typed("core.flow.Sequential", "inner", tasks=[shell("true", id="leaf")])
     with pytest.raises(Invalid, match="not-runnable"):
@@ -144,6 +153,7 @@ DEFAULTS = [{"type": f"{PLUGIN}core.flow.Sequential", "values": {"errors": [shel
 )
 async def test_saving_a_script_takes_the_run_code_right(mill, tmp_path, definition, is_code):
     path = write(tmp_path / "new", definition)
+    await mill.users.save("editor", "editor")
     editor = Operations(mill, await mill.users.authenticate((await mill.users.issue("editor"))[1]))
     if is_code:
         with pytest.raises(Denied, match="needs-run-code"):

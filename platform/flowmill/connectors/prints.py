@@ -50,7 +50,7 @@ class Prints:
         if not self._open:
             return
         try:
-            data = os.read(self._pipe, 2**16 * 4)  # more than a pipe holds
+            data = os.read(self._pipe, 2**20)  # all that a pipe can hold
         except BlockingIOError:
             return
         if not data:

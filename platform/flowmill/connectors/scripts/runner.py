@@ -177,7 +177,7 @@ class Bench:
             cause = f"there is no `{program.decode(errors='replace').strip()}` {where}"
             return FlowmillError("no-interpreter", cause, "install it, or name an image that has it")
         said = self._errors.decode(errors="replace").strip() if len(self._errors) <= MOST_QUOTED else ""
-        said = said and f": {said}"
+        said = said and f": {said}".replace(f"{self.folder.path}/", "")
         if contained and code == NOT_STARTED:
             fix = "check the image's name, and that `docker info` works for the user that runs Flowmill"
             return FlowmillError("container-not-started", f"Docker could not start the container{said}", fix)

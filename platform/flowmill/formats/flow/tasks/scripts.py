@@ -1,6 +1,7 @@
 """`scripts.<language>.Script` and `scripts.<language>.Commands`."""
 
 import asyncio
+import shlex
 import shutil
 from collections.abc import Callable
 from dataclasses import field
@@ -41,6 +42,7 @@ class ScriptTask(FlowTask):
     inert: ClassVar[tuple[str, ...]] = (*FlowTask.inert, "targetOS")
 
     before_commands: Texts | None = None
+    dependencies: Texts | None = None
     env: TextMap | None = None
     input_files: TextMap | None = None
     output_files: Texts | None = None
@@ -68,6 +70,9 @@ class ScriptTask(FlowTask):
         folder = shared or Folder.of(attempt, attempt.idempotency_key)
         more = {"workingDir": str(folder.path)}
         commands, source = await self.body(scope, **more)
+        if packages := await texts(self.dependencies, scope):
+            # pip's notices are no reason to end as a warning.
+            commands = [f"python3 -m pip install --quiet -- {shlex.join(packages)} 2>&1", *commands]
         job = Job(
             language=self.language,
             commands=[*await texts(self.before_commands, scope, **more), *commands],
