@@ -9,6 +9,7 @@ from flowmill.app.mill import Flowmill
 from flowmill.app.operations import Operations
 from flowmill.core.problem import Conflict, FlowmillError, Problem, Unavailable
 from flowmill.core.run import LOCAL, Run
+from flowmill.triggers.relay import Relay
 from flowmill.triggers.scheduler import Scheduler
 
 log = logging.getLogger("flowmill")
@@ -32,7 +33,10 @@ class Keeper:
         await _safely(self._adopt)
         tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
         try:
-            async with Scheduler(mill.store, mill.engine, mill.settings).working():
+            async with (
+                Scheduler(mill.store, mill.engine, mill.settings, services=mill.services).working(),
+                Relay(mill.services, mill.engine, mill.outbox).working(),
+            ):
                 yield
         finally:
             for task in tasks:

@@ -22,6 +22,7 @@ from flowmill.engine.engine import Engine
 from flowmill.engine.walk import Listener
 from flowmill.stores.sqlite.store import SqliteStore
 from flowmill.stores.store import Store
+from flowmill.triggers.outbox import Outbox
 
 if TYPE_CHECKING:
     from flowmill.app.project import Project
@@ -66,6 +67,8 @@ class Flowmill:
         self.services = Services(settings, self.store, self.secrets)
         self.catalog = self.services.catalog = Catalog(self.store, self.services, self.secrets, settings)
         self.engine = Engine(self.store, self.catalog, self.secrets.redactor, settings)
+        self.outbox = Outbox(self.store)
+        self.engine.witness = self.outbox.noting
         self.runs = Runs(self.store, self.engine, self.secrets.redactor, settings.home, self.refresh)
         return self
 

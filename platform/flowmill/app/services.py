@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from flowmill.formats.flow.kv import KeyValues
     from flowmill.formats.flow.namespaces import Namespaces
     from flowmill.models import Models
+    from flowmill.triggers.ledger import Ledger
 
 
 class Services:
@@ -47,6 +48,12 @@ class Services:
         from flowmill.formats.flow.namespaces import Namespaces
 
         return Namespaces(self.settings, self.secrets)
+
+    @cached_property
+    def ledger(self) -> "Ledger":
+        from flowmill.triggers.ledger import Ledger
+
+        return Ledger(self.store)
 
     @cached_property
     def network(self) -> "Network":

@@ -20,7 +20,7 @@ from flowmill.engine.attempt import ChildCall
 from flowmill.engine.gate import Gate
 from flowmill.engine.history import FRESH, INHERITED, SCHEDULE, History
 from flowmill.engine.inbox import CANCEL, Inbox
-from flowmill.engine.journal import Journal
+from flowmill.engine.journal import Journal, Witness
 from flowmill.engine.lines import Lines
 from flowmill.engine.replay import records_before
 from flowmill.engine.walk import Family, Ports, Walk
@@ -44,6 +44,7 @@ class Engine:
         self.gate = Gate(store.runs, settings.max_runs)
         self.observers: list[Callable[[Run], None]] = []
         """Each is called when a run's end has been committed, and must not raise or block."""
+        self.witness: Witness = lambda run: None
         self._inbox = Inbox(store.runs, sealer)
         self._ports = Ports(
             settings.home, self.gate, self._inbox, sealer, plans.plan, self._run_child, self._start_apart
@@ -176,7 +177,7 @@ class Engine:
         copied: Sequence[Record] = (),
     ) -> ActiveRun:
         first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details=details)
-        journal = Journal(self._store, run, (call and call.encoder) or self._encoder(), new=True)
+        journal = Journal(self._store, run, (call and call.encoder) or self._encoder(), self.witness, new=True)
         for record in (first, *copied):
             journal.append(record)
         return self._activate(run, plan, History([first, *copied]), journal, call.attempt.walk if call else None)
@@ -192,7 +193,7 @@ class Engine:
             history = History(await self._records(run))
             if not await self._store.runs.claim(run, history.length):
                 raise _still_running(run)
-            journal = Journal(self._store, run, self._encoder(), new=False)
+            journal = Journal(self._store, run, self._encoder(), self.witness, new=False)
             cancelled = await self._inbox.has(run.id, CANCEL)
             if restart is not None:
                 marker = Record(ROOT, State.QUEUED, 0, time.time(), inputs=inputs, details=restart)
@@ -288,7 +289,8 @@ class Engine:
                 return False
             run.state, run.error = State.FAILED if problem else State.CANCELLED, problem
             run.finished, run.usage = time.time(), by_model(history.spent())
-            await self._store.commit(self._store.runs.appending(run, (), (), update=True))
+            ending = self._store.runs.appending(run, (), (), update=True)
+            await self._store.commit(self._store.together(ending, *filter(None, [self.witness(run)])))
             return True
 
     async def _cancel_stranded_children(self, run: Run) -> None:

@@ -14,6 +14,8 @@ from flowmill.stores.store import Store
 from flowmill.stores.write import Write
 
 T = TypeVar("T")
+Witness = Callable[[Run], Write[Any] | None]
+"""Gives what is to be committed together with a run's new state, if anything."""
 
 
 class Journaling(Protocol):
@@ -48,7 +50,7 @@ class Journal:
     After one commit fails no other is sent, since a journal with a hole in it could not be resumed.
     """
 
-    def __init__(self, store: Store, run: Run, encoder: Encoder, *, new: bool) -> None:
+    def __init__(self, store: Store, run: Run, encoder: Encoder, witness: Witness, *, new: bool) -> None:
         self.failure: BaseException | None = None
         self._store = store
         self._run = run
@@ -56,6 +58,8 @@ class Journal:
         self._loop = asyncio.get_running_loop()
         self._new = new
         self._changed = False
+        self._witness, self._state = witness, run.state
+        self._beside = [write] if new and (write := witness(run)) else []
         self._entries: list[Entry] = []
         self._logs: list[LogLine] = []
         self._scheduled = True  # by `open`
@@ -84,6 +88,9 @@ class Journal:
     def run_changed(self) -> None:
         """Store the run's own fields with the next commit."""
         self._changed = True
+        if self._run.state is not self._state:
+            self._state = self._run.state
+            self._beside += filter(None, [self._witness(self._run)])
         self._ticket()
 
     async def committed(self, ticket: int) -> None:
@@ -163,10 +170,13 @@ class Journal:
         if self.failure is not None:
             return
         runs = self._store.runs
+        write: Write[Any]
         if created := self._new:
             write = runs.creating(self._run, self._entries, self._logs)
         else:
             write = runs.appending(self._run, self._entries, self._logs, update=self._changed)
+        if self._beside:
+            write, self._beside = self._store.together(write, *self._beside), []
         self._entries, self._logs, self._new, self._changed = [], [], False, False
         write.needs = self._ahead
         if created:  # if the id is taken, what follows would land in another process's run
