@@ -7,6 +7,7 @@ import pytest
 from flowmill.connectors.scripts.languages import LANGUAGES
 from flowmill.core.problem import Invalid
 from tests.support.definitions import install, task, workflow
+from tests.support.needs import missing
 from tests.support.scripts import logs, run_script, script
 
 AWKWARD = 'it\'s "é" 😀 $(exit 1) `x` \\n {{ y }}\n\tend'
@@ -33,7 +34,8 @@ ECHOES = {
 async def test_values_go_in_and_come_back_as_data(mill, language):
     for program in LANGUAGES[language].program[:1]:
         if not shutil.which(program):
-            pytest.skip(f"{program} is optional, and not installed")
+            # Debian has neither of these two, so CI cannot install them.
+            (pytest.skip if language in ("julia", "powershell") else missing)(f"{program} is not installed")
     inputs = {"text": AWKWARD, "n": 3, "more": {"list": [1.5, 2], "empty": [], "no": False}}
     run = await run_script(mill, language, ECHOES[language], inputs)
     assert (run.error, run.outputs["result"]) == (None, inputs)
