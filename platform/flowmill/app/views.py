@@ -46,6 +46,7 @@ class RunView(TypedDict):
     interrupted: bool
     """Unfinished, with nobody to carry it on."""
     parent: str | None
+    labels: dict[str, str]
     created: str
     started: str | None
     finished: str | None
@@ -170,6 +171,7 @@ def run_view(run: Run, *, interrupted: bool = False) -> RunView:
         state=run.state.value,
         interrupted=interrupted,
         parent=run.parent,
+        labels=run.labels,
         created=iso_time(run.created),
         started=iso_time(run.started) if run.started else None,
         finished=iso_time(run.finished) if run.finished else None,

@@ -17,10 +17,12 @@ COMMANDS = {
     "demo": "See it work, with no key and no setup",
     "init": "Make a project folder from a template",
     "validate": "Check files without running them",
+    "schema": "Print a JSON Schema of the workflow format, for editors",
     "install": "Store a template from a folder, a zip or a git URL, or one file",
     "templates": "Browse a gallery; list, upgrade, uninstall and export templates",
     "run": "Run a workflow or an agent",
-    "runs": "List, inspect, cancel, resume and replay runs",
+    "runs": "List, inspect, answer, cancel, resume and replay runs",
+    "keep": "Show and reset the values that a workflow keeps between runs",
     "batch": "Send every row of some files through a prompt or a workflow",
     "batches": "Show batches and their failed rows; show and reset what only-new remembers",
     "schedules": "List, pause, resume and backfill schedules",
@@ -32,7 +34,7 @@ COMMANDS = {
     "users": "Manage a server's users and tokens",
     "doctor": "Check the setup, without calling a model",
 }
-ONLY_HERE = ("demo", "init", "serve")
+ONLY_HERE = ("demo", "init", "schema", "serve")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,10 +13,12 @@ from flowmill.cli.output import note, show
 from flowmill.cli.process import BAD_CALL, OK
 from flowmill.cli.progress import Display
 from flowmill.cli.session import Surface
+from flowmill.cli.waiting import tell_waits
 from flowmill.core.definition import Kind
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import State
 from flowmill.engine.active import ActiveRun
+from flowmill.engine.engine import RETRY_OF
 
 
 class Walker:
@@ -24,6 +26,7 @@ class Walker:
 
     def __init__(self, mill: Flowmill, display: Display) -> None:
         self.display = display
+        self.ops = Operations(mill)
         self._mill = mill
         self._active: dict[str, ActiveRun] = {}
 
@@ -45,6 +48,12 @@ class Walker:
     async def finish(self, run: RunView) -> RunDetail:
         return await describe_run(self._mill, await self._active[run["id"]].result())
 
+    async def offshoot(self) -> RunView | None:
+        """A run that one of these has started or rescheduled, and that would stop with this process."""
+        others = (active for run_id, active in self._mill.engine.active.items() if run_id not in self._active)
+        active = next((active for active in others if active.run.parent is None), None)
+        return await self._hear(active) if active else None
+
     async def _hear(self, active: ActiveRun) -> RunView:
         active.listen(self.display.listen)
         self._active[active.run.id] = active
@@ -54,6 +63,7 @@ class Walker:
 class Watcher:
     def __init__(self, ops: Surface, display: Display) -> None:
         self.display = display
+        self.ops = ops
         self._runs = ops.runs
 
     async def start(self, name: str, inputs: Json, kind: Kind | None) -> RunView:
@@ -89,6 +99,14 @@ def carrier_for(args: Namespace, ops: Surface) -> Walker | Watcher:
     return Walker(ops.mill, Display())
 
 
+async def finish(args: Namespace, carrier: Walker | Watcher, run: RunView) -> RunDetail:
+    telling = asyncio.create_task(tell_waits(args, carrier.ops, run["id"], carrier.display.note))
+    try:
+        return await carrier.finish(run)
+    finally:
+        telling.cancel()
+
+
 async def see_through(
     args: Namespace, carrier: Walker | Watcher, *beginnings: Callable[[], Awaitable[RunView]], if_no_task: str = ""
 ) -> int:
@@ -103,13 +121,22 @@ async def see_through(
         left.append(run["id"])
         if args.no_wait:
             return None
-        finished = await carrier.finish(run)
+        finished = await finish(args, carrier, run)
         if State(finished["state"]).ok:
             left.remove(run["id"])
         return finished
 
     with resumable(args, left), carrier.display:
         endings = await asyncio.gather(*map(carry, beginnings))
+        while isinstance(carrier, Walker) and (offshoot := await carrier.offshoot()):
+            carrier.display.note(f"Staying for run {offshoot['id']} of {offshoot['name']}, which started meanwhile.")
+            left.append(offshoot["id"])
+            ended = await finish(args, carrier, offshoot)
+            left.remove(ended["id"])
+            if earlier := [each for each in endings if _is_retried_by(each, ended)]:
+                endings[endings.index(earlier[0])] = ended
+            else:
+                carrier.display.note(f"Run {ended['id']} ended as {ended['state']}.")
     status = OK
     for ending in endings:
         if isinstance(ending, FlowmillError):
@@ -122,3 +149,7 @@ async def see_through(
         show("\n".join(left))
         note(left_running(args, left))
     return status
+
+
+def _is_retried_by(ending: RunDetail | FlowmillError | None, later: RunDetail) -> bool:
+    return isinstance(ending, dict) and later["labels"].get(RETRY_OF) == ending["id"]

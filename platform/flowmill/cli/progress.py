@@ -149,10 +149,13 @@ class Display:
         else:
             self._activities.setdefault(key, Activity(progress.label)).advance(progress)
 
+    def note(self, text: str) -> None:
+        (self._screen.note if self._screen else note)(text)
+
     def _warn(self, message: str) -> None:
         self._warnings += 1
         if self._warnings <= MOST_WARNINGS:
-            (self._screen.note if self._screen else note)(f"warning: {one_line(message, 400)}")
+            self.note(f"warning: {one_line(message, 400)}")
 
     def _draw(self) -> None:
         if self._screen is None:

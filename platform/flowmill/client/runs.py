@@ -26,6 +26,7 @@ from flowmill.core.problem import FlowmillError
 if TYPE_CHECKING:
     from flowmill.app.operations.runs import EventView, LogPage, RunPage
     from flowmill.app.views import Json, LogView, RunDetail, TaskView
+    from flowmill.app.waits import WaitView
     from flowmill.core.caller import Level
     from flowmill.core.definition import Kind
     from flowmill.core.run import State
@@ -67,6 +68,7 @@ class Runs(Subject[Flavour]):
         user: str | None = None,
         parent: str | None = None,
         children: bool = False,
+        labels: dict[str, str] | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         before: str | None = None,
@@ -74,7 +76,9 @@ class Runs(Subject[Flavour]):
     ) -> Calls[RunPage]:
         """Newest first. For the next page, pass `next` as `before`."""
         which = {"name": name, "kind": kind, "state": state, "user": user, "parent": parent, "children": children}
-        return answer(get(path("runs"), {**which, "since": since, "until": until, "before": before, "limit": limit}))
+        when = {"since": since, "until": until, "before": before, "limit": limit}
+        label = [f"{key}={value}" for key, value in labels.items()] if labels else None
+        return answer(get(path("runs"), {**which, **when, "label": label}))
 
     @endpoint
     def tasks(self, run_id: str, *, whole: bool = False) -> Calls[builtins.list[TaskView]]:
@@ -106,6 +110,27 @@ class Runs(Subject[Flavour]):
     @endpoint
     def cancel(self, run_id: str) -> Calls[RunDetail]:
         return answer(post(path("runs", run_id, "cancel")))
+
+    @endpoint
+    def waits(self, run_id: str) -> Calls[builtins.list[WaitView]]:
+        """What the run and its children are waiting for: answers, other runs, and times."""
+        return answer(get(path("runs", run_id, "waits")))
+
+    @endpoint
+    def answer(self, run_id: str, answer: Json, *, task: str | None = None) -> Calls[RunDetail]:
+        """Answer the question that the run, or a child of it, is waiting on. `task` picks one of several."""
+        run: RunDetail = yield post(path("runs", run_id, "answer"), body={"answer": answer, "task": task})
+        return run
+
+    @endpoint
+    def kept(self, name: str) -> Calls[Json]:
+        """The values under a workflow's `keep`, as its next run will find them."""
+        return answer(get(path("keep", name)))
+
+    @endpoint
+    def reset_kept(self, name: str, *, keys: builtins.list[str] | None = None) -> Calls[Json]:
+        """Put these keys, or all, back to their first values. Gives `kept`."""
+        return answer(post(path("keep", name, "reset"), body={"keys": keys}))
 
     @endpoint
     def resume(self, run_id: str, *, latest: bool = False, fresh: bool = False, wait: bool = True) -> Calls[RunDetail]:

@@ -132,14 +132,14 @@ class Reader:
         return self._refuse("unknown-task-type", f"{str(name)[:60]!r} is not a task type", fix, at)
 
     def _spec(self, cls: Any, slot: Slot) -> Any:
-        mapping, keys, at = slot.value, _keys(cls), self._at(slot)
+        mapping, keys, at = slot.value, keys_of(cls), self._at(slot)
         values: dict[str, Any] = {}
         given: dict[str, str] = {}
         for key, value in mapping.items():
             field = keys.get(key.replace("-", "_"))
             if field is None:
                 self._unknown_key(cls, mapping, key)
-            elif value is None and not _is_required(field) and NoneType not in get_args(field.type):
+            elif value is None and not is_required(field) and NoneType not in get_args(field.type):
                 continue  # a key left empty keeps its default
             elif field.name in given:
                 cause = f"`{key}` and `{given[field.name]}` are the same key; the first is used"
@@ -148,8 +148,8 @@ class Reader:
                 given[field.name] = key
                 values[field.name] = self.read(field.type, Slot(mapping, key, f"`{key}`"))
         for field in keys.values():
-            if _is_required(field) and field.name not in values:
-                key = _spelling(field.name)
+            if is_required(field) and field.name not in values:
+                key = spelling(field.name)
                 values[field.name] = self._refuse("missing-key", f"{slot.label} has no `{key}`", f"add `{key}:`", at)
         if any(value is BAD for value in values.values()):
             return BAD
@@ -159,7 +159,7 @@ class Reader:
 
     def _unknown_key(self, cls: Any, mapping: Any, key: str) -> None:
         if key not in cls.inert:
-            fix = nearest(key, {*map(_spelling, _keys(cls))}, "remove it")
+            fix = nearest(key, {*map(spelling, keys_of(cls))}, "remove it")
             report = self._refuse if cls.closed else self._warn
             report("unknown-key", f"`{key[:60]}` means nothing here", fix, self._yaml.key_at(mapping, key))
 
@@ -192,11 +192,11 @@ def _is_spec(hint: Any) -> bool:
     return isinstance(hint, type) and issubclass(hint, Spec)
 
 
-def _is_required(field: Field[Any]) -> bool:
+def is_required(field: Field[Any]) -> bool:
     return field.default is MISSING and field.default_factory is MISSING
 
 
-def _spelling(name: str) -> str:
+def spelling(name: str) -> str:
     # The format mixes two styles. Both are read everywhere; this is the one to suggest.
     return (
         name
@@ -206,6 +206,6 @@ def _spelling(name: str) -> str:
 
 
 @cache
-def _keys(cls: Any) -> dict[str, Field[Any]]:
+def keys_of(cls: Any) -> dict[str, Field[Any]]:
     own = {field.name: field for field in fields(cls) if field.init and field.name not in ("at", "written")}
     return own | {alias.replace("-", "_"): own[name] for alias, name in cls.aliases.items()}

@@ -44,7 +44,7 @@ NEEDS = {
             *("collections", "documents/{document_id}", "templates", "templates/{name}", "templates/{name}/export"),
         )
     },
-    "POST /api/runs/{run_id}/answer": ("steer as runner", {}),
+    "POST /api/runs/{run_id}/answer": ("steer", {}),
     "GET /api/keep/{name}": ("viewer",),
     "POST /api/keep/{name}/reset": ("editor", {}),
     **dict.fromkeys(["POST /api/batches", "POST /api/batches/estimate"], ("editor", BATCH)),

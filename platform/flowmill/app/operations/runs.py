@@ -12,14 +12,17 @@ from flowmill.app.feed import feed
 from flowmill.app.operations import Subject
 from flowmill.app.reports import describe_run, list_runs
 from flowmill.app.views import Json, LogView, RunDetail, RunView, TaskView, log_view, task_view
+from flowmill.app.waits import WaitView, give_answer, waits_of
 from flowmill.core.caller import Level
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
+from flowmill.core.jsontext import jsonable
 from flowmill.core.plan import Lane
-from flowmill.core.problem import Conflict, Overloaded, Unavailable
+from flowmill.core.problem import Conflict, NotFound, Overloaded, Unavailable, nearest
 from flowmill.core.run import Event, Record, Run, State
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import unknown_run
+from flowmill.formats.workflow.memory import Kept
 from flowmill.stores.runs import LogFilter, RunFilter
 
 POLL = 0.2
@@ -129,13 +132,14 @@ class RunOperations(Subject):
         user: str | None = None,
         parent: str | None = None,
         children: bool = False,
+        labels: dict[str, str] | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         before: str | None = None,
         limit: int = 50,
     ) -> RunPage:
         """Newest first."""
-        where = RunFilter(name, kind, state, parent, children, user, None, _epoch(since), _epoch(until), before)
+        where = RunFilter(name, kind, state, parent, children, user, None, _epoch(since), _epoch(until), before, labels)
         runs = await list_runs(self._mill, self.visible(where), limit + 1)
         return RunPage(runs=runs[:limit], next=runs[limit - 1]["id"] if len(runs) > limit else None)
 
@@ -194,6 +198,36 @@ class RunOperations(Subject):
         await self._mill.engine.cancel(run.id)
         return await self.get(run.id)
 
+    async def waits(self, run_id: str) -> builtins.list[WaitView]:
+        """What the run and its children are waiting for: answers, other runs, and times."""
+        run = await self.locate(run_id)
+        views = [wait.view() for wait in await waits_of(self._mill, run)]
+        if self._actor.workflows is not None:
+            views = [{**view, "runs": [], "message": "", "schema": None, "approvers": None} for view in views]
+        return cast("builtins.list[WaitView]", self._mill.secrets.redactor.masked(views))
+
+    async def answer(self, run_id: str, answer: Json, *, task: str | None = None) -> RunDetail:
+        """Answer the question that the run, or a child of it, is waiting on. `task` picks one of several."""
+        run = await self._steerable(run_id)
+        self._actor.require("runner")  # an outsider is not to approve their own request
+        await give_answer(self._mill, self._actor, run, task, answer)
+        return await self.get(run.id)
+
+    async def kept(self, name: str) -> Json:
+        """The values under a workflow's `keep`, as its next run will find them."""
+        self._actor.require("viewer")
+        kept, first = await self._keep_of(name)
+        return cast(Json, jsonable(self._mill.secrets.redactor.masked((await kept.read(first))[1])))
+
+    async def reset_kept(self, name: str, *, keys: builtins.list[str] | None = None) -> Json:
+        """Put these keys, or all, back to their first values. Gives `kept`."""
+        self._actor.require("editor")
+        kept, first = await self._keep_of(name)
+        for key in set(keys or ()) - first.keys():
+            raise NotFound("unknown-key", f"{name!r} does not keep {key[:60]!r}", nearest(key, first))
+        await kept.reset(keys)
+        return await self.kept(name)
+
     async def resume(self, run_id: str, *, latest: bool = False, fresh: bool = False, wait: bool = True) -> RunDetail:
         run = await self._steerable(run_id)
         await self._mill.refresh()
@@ -230,6 +264,12 @@ class RunOperations(Subject):
         if self._actor.workflows is None:
             return where
         return replace(where, token=self._actor.origin.token, children=False, parent=None)
+
+    async def _keep_of(self, name: str) -> tuple[Kept, Json]:
+        await self._mill.refresh()
+        if not (first := (await self._mill.catalog.require(("workflow",), name)).body.get("keep")):
+            raise NotFound("nothing-kept", f"{name!r} keeps nothing", "list state keys under its `keep`")
+        return Kept(self._mill.store, self._mill.secrets.redactor, name), first
 
     def _task_view(self, record: Record) -> TaskView:
         """A limited token is given to outsiders. It sees how far its run has got, but no prompts or documents."""

@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any
 
 from flowmill.app.views import RunDetail, TaskView
-from flowmill.cli.arguments import Actions, count, days
-from flowmill.cli.carriers import Watcher, add_no_wait, carrier_for, see_through
+from flowmill.cli.arguments import Actions, count, days, json_object, pair
+from flowmill.cli.carriers import Watcher, add_no_wait, carrier_for, finish, see_through
 from flowmill.cli.outcome import report, resumable, way_on
 from flowmill.cli.output import as_json, note, one_line, show, show_json, show_table
-from flowmill.cli.process import FAILED, OK
+from flowmill.cli.process import FAILED, OK, Work
 from flowmill.cli.progress import Display
-from flowmill.cli.session import connected
+from flowmill.cli.session import connected, program
+from flowmill.cli.waiting import wait_text
 from flowmill.cli.wording import counted, duration, local_time, problem_text, spending, state_of
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import State
@@ -30,6 +31,7 @@ def define(parser: ArgumentParser) -> None:
     listing.add_argument("--name", help="only runs of this workflow or agent")
     listing.add_argument("--state", choices=[state.value for state in State], help="only runs in this state")
     listing.add_argument("--user", help="only runs that this user started")
+    listing.add_argument("--label", metavar="key=value", action="append", default=[], help="only runs with this label")
     listing.add_argument("--children", action="store_true", help="also runs that other runs started")
     listing.add_argument("--limit", type=count, default=20, metavar="N", help="at most this many (default: 20)")
 
@@ -41,6 +43,9 @@ def define(parser: ArgumentParser) -> None:
     wanted.add_argument("--search", metavar="WORDS", help="lines of any run that hold all of these, newest first")
     logging.add_argument("--limit", type=count, default=50, metavar="N", help="most lines to find (default: 50)")
     cancelling = actions.add("cancel", cancel, "Stop a run, in whichever process")
+    answering = actions.add("answer", answer, "Answer the question that a run is waiting on")
+    answering.add_argument("--input", metavar="JSON|@FILE", default="{}", help="the answer, as a JSON object")
+    answering.add_argument("--task", help="which task it is for, if several are waiting")
 
     resuming = actions.add("resume", resume, "Go on with interrupted, failed or cancelled runs")
     resuming.add_argument("ids", metavar="ID", nargs="*", help=f"{ID}; with none, every interrupted run")
@@ -50,7 +55,7 @@ def define(parser: ArgumentParser) -> None:
     replaying = actions.add("replay", replay, "Start a new run on the inputs of an old one")
     replaying.add_argument("--from", dest="task", metavar="TASK", help="take over the results before this task")
     replaying.add_argument("--latest", action="store_true", help=LATEST)
-    for action in (showing, following, cancelling, replaying):
+    for action in (showing, following, cancelling, answering, replaying):
         action.add_argument("id", metavar="ID", help=ID)
     for action in (resuming, replaying):
         add_no_wait(action)
@@ -62,12 +67,9 @@ def define(parser: ArgumentParser) -> None:
 
 async def list_(args: Namespace) -> int:
     state = args.state and State(args.state)
+    which = {"name": args.name, "user": args.user, "children": args.children, "labels": dict(map(pair, args.label))}
     async with connected(args) as ops:
-        runs = await _paged(
-            "runs",
-            partial(ops.runs.list, name=args.name, state=state, user=args.user, children=args.children),
-            args.limit,
-        )
+        runs = await _paged("runs", partial(ops.runs.list, state=state, **which), args.limit)
     if args.json:
         show_json(runs)
         return OK
@@ -83,11 +85,14 @@ async def show_run(args: Namespace) -> int:
     async with connected(args) as ops:
         run = await ops.runs.get(args.id, whole=args.json)
         tasks = await ops.runs.tasks(run["id"], whole=args.json)
+        waits = await ops.runs.waits(run["id"])
     if args.json:
-        show_json({**run, "tasks": tasks})
+        show_json({**run, "tasks": tasks, "waits": waits})
         return OK
     _show_facts(run)
     _show_tasks(tasks)
+    for wait in waits[:MOST_ITEMS]:
+        show(f"\n{wait_text(args, run['id'], wait)}")
     if run["error"]:
         show(f"\n{problem_text(run['error'])}")
     if advice := way_on(args, run):
@@ -103,7 +108,7 @@ async def follow(args: Namespace) -> int:
                 "run-interrupted", "nobody is carrying this run on", f"flowmill runs resume {run['id']}"
             )
         with resumable(args, [run["id"]]) if args.url else nullcontext(), Display() as display:
-            run = await Watcher(ops, display).finish(run)
+            run = await finish(args, Watcher(ops, display), run)
     return report(args, run)
 
 
@@ -129,6 +134,20 @@ async def cancel(args: Namespace) -> int:
         note(f"Run {run['id']} has been asked to stop, but its process has not answered yet.")
         return FAILED
     note(f"Run {run['id']} is cancelled.")
+    return OK
+
+
+def answer(args: Namespace) -> Work:
+    # Read before the event loop starts, while Ctrl-C can still break off a wait for stdin.
+    return _answer(args, json_object(args.input, "--input"))
+
+
+async def _answer(args: Namespace, given: dict[str, Any]) -> int:
+    async with connected(args) as ops:
+        run = await ops.runs.answer(args.id, given, task=args.task)
+    note(f"Run {run['id']} has its answer.")
+    if run["interrupted"]:
+        note(f"Nobody is carrying it on. To go on:\n  {program(args)} runs resume {run['id']}")
     return OK
 
 
@@ -178,6 +197,7 @@ def _show_facts(run: RunDetail) -> None:
         ("Run", run["id"]),
         (run["kind"].title(), f"{run['name']}, revision {run['revision']}"),
         ("Part of", run["parent"]),
+        ("Labels", one_line(", ".join(f"{key}={value}" for key, value in run["labels"].items()), 300)),
         ("State", state_of(run)),
         ("Created", local_time(run["created"])),
         ("Took", duration(run["seconds"])),

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from flowmill.app.operations.runs import LogPage, RunPage
 from flowmill.app.views import LogView, RunDetail, TaskView
+from flowmill.app.waits import WaitView
 from flowmill.core.caller import Level
 from flowmill.core.definition import Kind
 from flowmill.core.run import State
@@ -18,6 +19,7 @@ from flowmill.server.protocol import Ops
 router = subject("runs")
 
 Whole = Annotated[bool, Query(description="Give values of 32 KB or more, and not a note of their size.")]
+Label = Annotated[str, Field(pattern="^[^=]+=")]
 
 
 class Waiting(Fields):
@@ -46,6 +48,17 @@ class Replay(Waiting):
     """Use the definitions as they are now."""
 
 
+class Answer(Fields):
+    answer: dict[str, Any] = Field(default_factory=dict)
+    task: str | None = None
+    """Which task it is for, if several are waiting."""
+
+
+class KeptKeys(Fields):
+    keys: list[str] | None = Field(None, min_length=1)
+    """By default, all."""
+
+
 class Prune(Fields):
     days: float = Field(ge=0, le=36_500)
     """Delete finished runs older than this. 0 sets no limit."""
@@ -70,6 +83,7 @@ async def list_runs(
     user: str | None = None,
     parent: str | None = None,
     children: bool = False,
+    label: Annotated[list[Label] | None, Query(description="`key=value`. A run must have all that are given.")] = None,
     since: datetime | None = None,
     until: datetime | None = None,
     before: str | None = None,
@@ -83,6 +97,7 @@ async def list_runs(
         user=user,
         parent=parent,
         children=children,
+        labels=dict(each.split("=", 1) for each in label or ()),
         since=since,
         until=until,
         before=before,
@@ -130,6 +145,30 @@ async def get_log(ops: Ops, run_id: str) -> list[LogView]:
 async def cancel_run(ops: Ops, run_id: str) -> RunDetail:
     """A run that has finished is a 409."""
     return await ops.runs.cancel(run_id)
+
+
+@router.get("/runs/{run_id}/waits")
+async def list_waits(ops: Ops, run_id: str) -> list[WaitView]:
+    """What the run and its children are waiting for: answers, other runs, and times."""
+    return await ops.runs.waits(run_id)
+
+
+@router.post("/runs/{run_id}/answer")
+async def answer_run(ops: Ops, run_id: str, body: Answer | None = None) -> RunDetail:
+    """The answer is checked against the question's schema. A run that is not waiting for one is a 409."""
+    return await ops.runs.answer(run_id, **dict(body or Answer()))
+
+
+@router.get("/keep/{name:path}")
+async def get_kept(ops: Ops, name: str) -> dict[str, Any]:
+    """The values under a workflow's `keep`, as its next run will find them."""
+    return await ops.runs.kept(name)
+
+
+@router.post("/keep/{name:path}/reset")
+async def reset_kept(ops: Ops, name: str, body: KeptKeys | None = None) -> dict[str, Any]:
+    """Put kept values back to their first ones."""
+    return await ops.runs.reset_kept(name, keys=body.keys if body else None)
 
 
 @router.post("/runs/{run_id}/resume")

@@ -1,0 +1,103 @@
+"""What an unfinished run is waiting for, and answers to its questions."""
+
+import time
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from flowmill.access.rights import Actor
+from flowmill.app.mill import Flowmill
+from flowmill.app.views import Json, iso_time
+from flowmill.core.codec import Values
+from flowmill.core.jsontext import jsonable
+from flowmill.core.problem import Conflict, Denied, FlowmillError, Invalid, Problem, nearest
+from flowmill.core.run import LOCAL, ROOT, Run, State
+from flowmill.engine import records
+from flowmill.engine.history import CHILD, QUESTION, WAKE, History
+from flowmill.tasks.schemas import misfit
+from flowmill.tasks.wait import AWAITED
+
+
+class WaitView(TypedDict):
+    task: str
+    """Its path. That of a task in a child run follows the path of the task that started the child."""
+    reason: Literal["answer", "runs", "time", "retry"]
+    until: str | None
+    runs: list[str]
+    message: str
+    schema: Json | None
+    """Of the answer."""
+    approvers: list[str] | None
+
+
+class Wait(NamedTuple):
+    run_id: str
+    task: str
+    details: Values
+    is_retry: bool = False
+
+    @property
+    def question(self) -> Values:
+        return self.details.get(QUESTION) or {}
+
+    def view(self) -> WaitView:
+        details, question = self.details, self.question
+        return WaitView(
+            task=self.task,
+            reason="retry" if self.is_retry else "answer" if question else "runs" if AWAITED in details else "time",
+            until=iso_time(details[WAKE]) if WAKE in details else None,
+            runs=details.get(AWAITED, []),
+            message=question.get("message", ""),
+            schema=jsonable(question.get("schema")),
+            approvers=question.get("approvers"),
+        )
+
+
+async def waits_of(mill: Flowmill, run: Run, prefix: str = "") -> list[Wait]:
+    """Its children's too. Nothing in them is masked."""
+    if run.state.finished:
+        return []
+    store = mill.store.runs
+    history = History(await records.load(store, mill.secrets.redactor, run.id, await store.entries(run.id)))
+    waits = [Wait(run.id, ROOT, {WAKE: history.not_before})] if history.not_before > time.time() else []
+    for path, past in history.tasks.items():
+        state, details = past.record.state, past.record.details or {}
+        if past.position < history.restarted:
+            continue
+        if state is State.RETRYING:
+            waits.append(Wait(run.id, prefix + path, {WAKE: details[WAKE]}, is_retry=True))
+        elif state is State.PAUSED and details.keys() & {QUESTION, WAKE, AWAITED}:
+            wait = Wait(run.id, prefix + path, details)
+            if not wait.question or await store.letter(run.id, wait.question["key"]) is None:
+                waits.append(wait)
+        elif not state.finished and CHILD in details and (child := await store.get(details[CHILD])) and child.parent:
+            waits += await waits_of(mill, child, f"{prefix}{path}/")
+    return waits
+
+
+async def give_answer(mill: Flowmill, actor: Actor, run: Run, task: str | None, answer: Any) -> None:
+    wait = _chosen([wait for wait in await waits_of(mill, run) if wait.question], run, task)
+    approvers = wait.question.get("approvers")
+    # Whoever can open the home's files could write the answer there.
+    if approvers is not None and actor.origin != LOCAL and actor.origin.user not in approvers:
+        cause = f"only {', '.join(approvers) or 'someone at the server'} may answer {wait.task!r}"
+        raise Denied("not-an-approver", cause, "ask one of them")
+    if (schema := wait.question.get("schema")) and (wrong := misfit(schema, answer)):
+        cause = mill.secrets.redactor.mask(f"the answer does not fit {wait.task!r}: {wrong}")
+        raise Invalid([Problem("bad-answer", cause, f"`flowmill runs show {run.id}` shows what is asked")])
+    await mill.engine.answer(wait.run_id, wait.question["key"], answer)
+
+
+def _chosen(asking: list[Wait], run: Run, task: str | None) -> Wait:
+    if not asking:
+        raise Conflict("no-question", f"run {run.id} is not waiting for an answer", f"flowmill runs show {run.id}")
+    paths = [wait.task for wait in asking]
+    match [wait for wait in asking if task == wait.task] or [
+        w for w in asking if task in (None, w.task.split("/")[-1])
+    ]:
+        case [only]:
+            return only
+        case []:
+            raise Conflict(
+                "no-question", f"{str(task)[:200]!r} is not waiting for an answer", nearest(str(task), paths)
+            )
+    fix = f"name one with --task: {', '.join(paths[:20])}"
+    raise FlowmillError("several-questions", f"{len(asking):,} tasks are waiting for an answer", fix)
