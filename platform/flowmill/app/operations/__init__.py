@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from flowmill.app.operations.batches import BatchOperations
     from flowmill.app.operations.definitions import DefinitionOperations
     from flowmill.app.operations.documents import DocumentOperations
+    from flowmill.app.operations.executions import ExecutionOperations
     from flowmill.app.operations.files import FileOperations
     from flowmill.app.operations.kv import KvOperations
     from flowmill.app.operations.runs import RunOperations
@@ -47,6 +48,12 @@ class Operations:
         from flowmill.app.operations.documents import DocumentOperations
 
         return DocumentOperations(self.mill, self.actor)
+
+    @cached_property
+    def executions(self) -> "ExecutionOperations":
+        from flowmill.app.operations.executions import ExecutionOperations
+
+        return ExecutionOperations(self.mill, self.actor)
 
     @cached_property
     def files(self) -> "FileOperations":

@@ -30,7 +30,7 @@ class RunId(StringConvertor):
 
 
 async def executions(ops: Ops) -> ExecutionOperations:
-    return ExecutionOperations(ops.mill, ops.actor)
+    return ops.executions
 
 
 Executions = Annotated[ExecutionOperations, Depends(executions)]
