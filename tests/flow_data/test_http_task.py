@@ -45,7 +45,8 @@ async def test_credentials_go_only_to_the_origin_that_names_them(fetch, api):
 @pytest.mark.parametrize(
     ("path", "body", "form", "wanted"),
     [
-        ("/fx.xml", '<fx xmlns="u" on="1"><r c="EUR">1.1</r><r>2</r><e/></fx>', None, {"fx": {"@on": "1", "r": [{"@c": "EUR", "#text": "1.1"}, "2"], "e": ""}}),
+        ("/fx.xml", '<fx xmlns="u" on="1"><r c="EUR">1.1</r><r>2</r><e/></fx>', None,
+         {"fx": {"@on": "1", "r": [{"@c": "EUR", "#text": "1.1"}, "2"], "e": ""}}),
         ("/x", "\ufeff<?xml version='1.0'?>\r\n<a>é</a>", "xml", {"a": "é"}),
         ("/rows.csv", "\ufeffname;city\r\nAda;Rome\r\n", None, [{"name": "Ada", "city": "Rome"}]),
         ("/x", '{"a": 1}\n{"a": 2}\n', "jsonl", [{"a": 1}, {"a": 2}]),
@@ -93,3 +94,9 @@ async def test_to_saves_a_reply_larger_than_a_result_and_a_failure_leaves_the_fi
     assert reply["file"] == str(project / "out/data.bin")
     assert (await fetch({"url": api.url, "to": "out/data.bin"}, project=project)).code == "http-error"
     assert (project / "out/data.bin").read_bytes() == data
+
+
+@pytest.mark.parametrize("to", ["../outside.txt", "_files/team/run.sh", "hook.py"])
+async def test_to_cannot_leave_the_project_or_plant_code(fetch, api, tmp_path, to):
+    (project := tmp_path / "project").mkdir()
+    assert ((await fetch({"url": api.url, "to": to}, project=project)).code, api.requests) == ("file-not-writable", [])

@@ -15,14 +15,16 @@ async def mill(tmp_path):
         (path := tmp_path / "_files" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     (tmp_path / "_files/a.b/link.txt").symlink_to(tmp_path / "_files/other/o.txt")
-    (tmp_path / "flowmill.yml").write_text("namespace-variables: {a: {zone: eu, tier: low}, a.b: {tier: high}}")
+    (tmp_path / "flowmill.yml").write_text(
+        "namespaces: {a: {variables: {zone: eu, tier: 1}}, a.b: {variables: {tier: 2}}}"
+    )
     async with Flowmill(project=tmp_path, environ=ENVIRON | {"HOME_TOWN": "x"}) as mill:
         yield mill
 
 
 async def test_children_inherit_and_the_nearest_wins(mill):
     spaces = mill.services.namespaces
-    assert (spaces.variables("a.b.c"), spaces.variables("ab")) == ({"zone": "eu", "tier": "high"}, {})
+    assert (spaces.variables("a.b.c"), spaces.variables("ab")) == ({"zone": "eu", "tier": 2}, {})
     assert {name: path.read_text() for name, path in spaces.files("a.b").items()} == {"lib/x.py": "x", "q.sql": "child"}
     assert (spaces.file("a", "q.sql").read_text(), spaces.file("a.b", "/lib/x.py").read_text()) == ("parent", "x")
     assert (list(spaces.files("a.b", ["**.py"])), list(spaces.files("a.b", [], ["lib/**"]))) == (

@@ -6,6 +6,7 @@ import pytest
 
 from flowmill.app.operations import Operations
 from flowmill.core.problem import FlowmillError, NotFound
+from flowmill.expressions.pebble import read_ion
 from flowmill.formats.flow.splitting import parse_size
 from flowmill.formats.flow.storage import URI, Storage
 
@@ -46,7 +47,7 @@ async def test_a_file_is_reached_by_its_whole_uri_and_nothing_less(storage):
 async def test_rows_keep_their_types(storage):
     rows = [{"n": 1, "text": "a\nb", "at": datetime(2030, 1, 2, tzinfo=UTC), "none": None}, [1.5, True]]
     uri = await storage.put_rows("rows.ion", rows)
-    assert (list(storage.rows(uri)), storage.path(uri).read_text().count("\n")) == (rows, 2)
+    assert (list(read_ion(storage.path(uri).read_bytes())), storage.path(uri).read_text().count("\n")) == (rows, 2)
 
 
 async def test_an_input_outlasts_its_upload_and_other_files_are_refused(mill, storage, tmp_path):
@@ -76,7 +77,8 @@ async def test_a_file_is_split_between_its_lines(storage, text, batch, parts):
 
 
 async def test_an_empty_file_has_no_parts_and_an_empty_batch_is_refused(storage):
-    assert await storage.split(uri := await storage.put("items.txt", "")) == []
+    uri = await storage.put("items.txt", "")
+    assert await storage.split(uri) == []
     with pytest.raises(FlowmillError, match="at least 1"):
         await storage.split(uri, rows=0)
 

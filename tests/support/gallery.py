@@ -49,7 +49,7 @@ def connectors_and_secrets():
 async def gallery_world(home, monkeypatch):
     connectors, secrets = connectors_and_secrets()
     with Provider() as provider, Api() as api:
-        refused = _allow_only(monkeypatch, provider.url, api.url)
+        refused = allow_only(monkeypatch, [provider.url, api.url])
         environ = {name: f"{provider.url}/v1" if "URL" in name else API_KEY for name in secrets} | provider.environ
         servers = dict.fromkeys(connectors, api.url)
         async with Flowmill(home=home, environ=environ, servers=servers, model_attempts=1) as mill:
@@ -57,7 +57,7 @@ async def gallery_world(home, monkeypatch):
     assert refused == []
 
 
-def _allow_only(monkeypatch, *urls):
+def allow_only(monkeypatch, urls):
     """Refuses any other connection or name before it leaves the process, and returns the list of those tried."""
     refused, connect, resolve = [], socket.socket.connect, socket.getaddrinfo
 

@@ -56,13 +56,10 @@ class Settings:
     """What every flow's templates see as `globals`."""
     plugin_defaults: tuple[Any, ...] = ()
     """Every flow's `pluginDefaults`, below its own."""
-    namespace_variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """Variables for the flows of a namespace and of those below it, by namespace."""
-
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Keys for every workflow's tasks, by their type."""
     namespaces: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
-    """By namespace, the `context` that its workflows start from."""
+    """By namespace, the `context` that its workflows start from, and the `variables` of its flows."""
     foreach_concurrency: int = 16
     """Items at once for `concurrent: true`."""
     max_result_mb: int = 128

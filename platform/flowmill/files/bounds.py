@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
-from flowmill.files.local import in_project, uploads_folder
+from flowmill.files.local import NAMESPACE_FILES, in_project, uploads_folder
 from flowmill.files.source import Access
 
 # Writing one of these into the project would install a definition or code.
@@ -49,6 +49,8 @@ class Bounds:
             return True
         project = self._settings.project
         if project and path.is_relative_to(real(project)) and path.suffix.lower() in CODE:
+            return False
+        if project and path.is_relative_to(real(project / NAMESPACE_FILES)):  # scripts run what is there
             return False
         return self._is_own(path) or self.is_granted(path)
 

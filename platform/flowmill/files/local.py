@@ -9,6 +9,8 @@ from flowmill.core.run import run_folder
 from flowmill.core.settings import Settings
 
 UPLOADS = "uploads"
+NAMESPACE_FILES = "_files"
+"""In the project. It holds a folder for each namespace of flows that has files."""
 
 
 def uploads_folder(home: Path) -> Path:

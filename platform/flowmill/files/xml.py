@@ -13,7 +13,7 @@ def read_xml(data: bytes) -> dict[str, Any]:
     Attributes are `@name`, text beside them or beside children is `#text`, and a repeated child is a list. Names lose
     their namespaces. A document that declares an entity is refused.
     """
-    from defusedxml import DefusedXmlException, ElementTree
+    from defusedxml import DefusedXmlException, ElementTree  # type: ignore[import-untyped]
 
     try:
         root = ElementTree.fromstring(data.lstrip())

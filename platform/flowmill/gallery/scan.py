@@ -14,7 +14,7 @@ SETTINGS_FILES = ("flowmill.yml", "flowmill.yaml")
 MAX_ENTRIES = 200_000
 MAX_UNDECLARED_ENTRIES = 5_000
 
-_OTHERS_FOLDERS = {"node_modules", "site-packages", "__pycache__"}
+_OTHERS_FOLDERS = {"node_modules", "site-packages", "__pycache__", "_files"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 _NO_DEFINITIONS = {*SETTINGS_FILES, *MANIFESTS, "project.manifest.yml"}
 # CI, Compose, Kubernetes and prompt-testing files may have a `workflow`, `agent` or `prompts` beside these.

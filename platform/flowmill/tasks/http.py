@@ -98,8 +98,8 @@ class HttpTask(Task):
 
         data = reply.body if reply.charset.lower() in ("utf-8", "utf8") else reply.text().encode()
         rows = list(read_rows(io.BytesIO(data), name, Reading(form, self.config.delimiter, self.config.header)))
-        if error := next((row.error for row in rows if row.error), None):
-            raise FlowmillError("bad-row", error)
+        if broken := next((row.error for row in rows if row.error), None):
+            raise FlowmillError("bad-row", broken)
         return [row.value for row in rows]
 
 

@@ -74,17 +74,19 @@ class Folder:
             raise _outside(glob)
         try:
             # A file's own name always finds it, whatever brackets it has.
-            return re.compile(f"{re.escape(glob)}|{_regex(glob)}", re.DOTALL)
+            return re.compile(f"{re.escape(glob)}|{glob_regex(glob)}", re.DOTALL)
         except re.error as error:
             raise FlowmillError("bad-glob", f"{glob!r} is not a glob: {error.msg}", "write one like *.csv") from None
 
 
-def _regex(glob: str) -> str:
+def glob_regex(glob: str) -> str:
+    """`*` stays within a folder and `**` does not."""
+
     def translated(part: str) -> str:
         if part in _GLOB or len(part) == 1:
             return _GLOB.get(part) or re.escape(part)
         if part[0] == "{":
-            return f"(?:{'|'.join(map(_regex, part[1:-1].split(',')))})"
+            return f"(?:{'|'.join(map(glob_regex, part[1:-1].split(',')))})"
         return part.replace("[!", "[^", 1)
 
     return "".join(map(translated, _GLOB_PART.findall(glob)))

@@ -101,7 +101,8 @@ class KeyValues:
 
     async def state(self, key: list[str]) -> Values | None:
         """A flow's state, which lies apart from the keys and never expires."""
-        return self._opened(await self._states.get(derived_id(*key)))
+        state: Values | None = self._opened(await self._states.get(derived_id(*key)))
+        return state
 
     def merging_state(self, key: list[str], data: Values) -> Write[int]:
         """Reads and writes as one, at any depth of maps. Gives how many names the state then has."""

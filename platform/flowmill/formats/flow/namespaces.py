@@ -6,14 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from flowmill.access.secrets import Secrets
+from flowmill.connectors.scripts.folder import glob_regex
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, NotFound, nearest
 from flowmill.core.settings import Settings
-from flowmill.files.local import file_inside, project_file
+from flowmill.files.local import NAMESPACE_FILES, project_file
 
 NAMESPACE = re.compile(r"[a-z0-9][a-z0-9._-]{0,149}")
-FOLDER = "_files"
-"""In the project. It holds a folder for each namespace that has files."""
 
 
 def check_namespace(namespace: str) -> None:
@@ -33,14 +32,14 @@ class Namespaces:
         self._settings, self._secrets = settings, secrets
 
     def variables(self, namespace: str) -> Values:
-        given = self._settings.namespace_variables
-        return {name: value for each in reversed(lineage(namespace)) for name, value in given.get(each, {}).items()}
+        layers = (self._settings.namespaces.get(each, {}).get("variables", {}) for each in reversed(lineage(namespace)))
+        return {name: value for layer in layers for name, value in layer.items()}
 
     async def secret(self, namespace: str, name: str) -> str:
         """`<namespace>.<name>` from the vault, else the secret `name` that all share, else `SECRET_<NAME>`."""
         # With a dot, a name would reach into another namespace.
         if "." not in name:
-            for each in [*(f"{each}.{name}" for each in lineage(namespace)), name]:
+            for each in [*(f"{each}.{name}" for each in lineage(namespace)), name, name.upper()]:
                 if (value := await self._secrets.get(each)) is not None:
                     return value
             if (value := self._secrets.from_base64(name)) is not None:
@@ -54,37 +53,31 @@ class Namespaces:
         for folder in self._folders(namespace):
             if found := self._inside(folder, path.lstrip("/")):
                 return found
-        fix = nearest(path, self.files(namespace), f"put it in the project's {FOLDER}/{namespace}/")
+        fix = nearest(path, self.files(namespace), f"put it in the project's {NAMESPACE_FILES}/{namespace}/")
         raise NotFound("unknown-file", f"the namespace {namespace} has no file {path[:200]!r}", fix)
 
     def files(self, namespace: str, include: Iterable[str] = (), exclude: Iterable[str] = ()) -> dict[str, Path]:
         """Real places by relative path. With globs, those that match one of `include` and none of `exclude`."""
         found: dict[str, Path] = {}
-        include, exclude = list(include) or ["**/*"], list(exclude)
+        wanted, unwanted = _any_of(list(include) or ["**"]), _any_of(exclude)
         for folder in reversed(self._folders(namespace)):
-            for name in matching(folder, include).keys() - matching(folder, exclude).keys():
-                if place := self._inside(folder, name):
+            for name in (path.relative_to(folder).as_posix() for path in folder.rglob("*")):
+                if wanted.fullmatch(name) and not unwanted.fullmatch(name) and (place := self._inside(folder, name)):
                     found[name] = place
         return dict(sorted(found.items()))
 
     def _folders(self, namespace: str) -> list[Path]:
         check_namespace(namespace)
         project = self._settings.project
-        return [(project / FOLDER / each).resolve() for each in lineage(namespace)] if project else []
+        return [(project / NAMESPACE_FILES / each).resolve() for each in lineage(namespace)] if project else []
 
     def _inside(self, folder: Path, path: str) -> Path | None:
         found = project_file(os.path.join(folder, path), self._settings)
         return found if found and found.is_relative_to(folder) else None
 
 
-def matching(folder: Path, globs: Iterable[str]) -> dict[str, Path]:
-    """The files under `folder` that a glob matches, by relative path. As in Java, `**` alone matches files too."""
-    from glob import iglob
-
-    found = {}
-    for glob in globs:
-        pattern = re.sub(r"\*\*(?=[^/*])", "**/*", glob.removeprefix("glob:").lstrip("/"))
-        for name in iglob(pattern, root_dir=folder, recursive=True, include_hidden=True):
-            if place := file_inside(folder.resolve(), name):
-                found[os.path.normpath(name)] = place
-    return dict(sorted(found.items()))
+def _any_of(globs: Iterable[str]) -> re.Pattern[str]:
+    try:
+        return re.compile("|".join(glob_regex(glob.removeprefix("glob:").lstrip("/")) for glob in globs))
+    except re.error as error:
+        raise FlowmillError("bad-glob", f"this is not a glob: {error.msg}", "write one like *.sql") from None

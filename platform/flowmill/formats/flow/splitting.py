@@ -49,7 +49,7 @@ def split_file(
             flush()
             waiting = 0
     flush()
-    _sync([folder / name for name in names])
+    sync([*(folder / name for name in names), folder])
     return names
 
 
@@ -71,10 +71,14 @@ def _dealt(lines: Iterable[bytes], size: int | None, partitions: int | None, row
             part, filled = part + 1, 0
 
 
-def _sync(paths: list[Path]) -> None:
+def sync(paths: list[Path]) -> None:
+    """Wait until these files and folders are on disk."""
     if len(paths) > FEW_PARTS:
         os.sync()  # one wait for the disk, in place of thousands
         return
     for path in paths:
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -20,9 +20,9 @@ from flowmill.core.ids import derived_id
 from flowmill.core.problem import FlowmillError, NotFound, Unavailable
 from flowmill.core.run import run_folder
 from flowmill.core.settings import Settings
-from flowmill.expressions.pebble import read_ion, to_ion
+from flowmill.expressions.pebble import to_ion
 from flowmill.files.local import file_inside, project_file, uploads_folder
-from flowmill.formats.flow.splitting import split_file
+from flowmill.formats.flow.splitting import split_file, sync
 
 SCHEME = "kestra://"
 URI = re.compile(r"kestra:///((?:[\w.-]+/)+executions/\w+/([0-9a-f]{24})-[0-9a-f]{24}/[\w.~%-]+)", re.ASCII)
@@ -92,10 +92,8 @@ class Storage:
 
     async def adopt(self, draft: Path, name: str) -> str:
         uri, path = self.reserve(name)
-        with _explained(), draft.open("rb") as file:
-            await asyncio.to_thread(os.fsync, file.fileno())
-            path.parent.mkdir(parents=True)
-            draft.replace(path)
+        with _explained():
+            await asyncio.to_thread(_keep, draft, path)
         return uri
 
     def reserve(self, name: str, key: str = "") -> tuple[str, Path]:
@@ -105,11 +103,6 @@ class Storage:
         above = "/".join([*filter(None, self.namespace.split(".")), flow, "executions", self.execution, place])
         name = _file_name(name)
         return f"{SCHEME}/{above}/{quote(name)}", run_folder(self.settings.home, self.root) / FOLDER / above / name
-
-    def rows(self, uri: str) -> Iterator[Any]:
-        """Of an Ion file, read as they are asked for."""
-        with self.path(uri).open("rb") as file:
-            yield from read_ion(file)
 
     def take_input(self, reference: str) -> str:
         """The URI for a FILE input, which is a URI already, an upload's reference, or a path in the project.
@@ -162,11 +155,16 @@ def _write(path: Path, fill: Callable[[BinaryIO], object]) -> None:
         try:
             with draft.open("wb") as file:
                 fill(file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+            _keep(draft, path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _keep(draft: Path, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sync([draft])
+    draft.replace(path)
+    sync([path.parent])
 
 
 @contextmanager

@@ -71,7 +71,7 @@ def _mapping(value: Any, name: str) -> Values:
 
 def _part(item: Any, context: Context) -> Any:
     """A storage URI, alone or as the `content` of a map, is sent as a file."""
-    content = item.get("content") if isinstance(item, dict) else item
+    content: Any = item.get("content") if isinstance(item, dict) else item
     return locate(context.services.settings.home, content) if is_uri(content) else item
 
 

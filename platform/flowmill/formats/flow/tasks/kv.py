@@ -16,21 +16,16 @@ from flowmill.formats.flow.base import (
     spec,
     template_function,
 )
-from flowmill.formats.flow.kv import KeyValues, Pair
+from flowmill.formats.flow.kv import Pair
 from flowmill.formats.flow.kv_types import KvType, as_type
 from flowmill.stores.write import Write
-
-
-def kv_of(context: Context) -> KeyValues:
-    kv: KeyValues = context.services.kv
-    return kv
 
 
 async def _find(context: Context, namespace: str, key: str, required: bool) -> Pair | None:
     """A namespace that is named is read alone. The flow's own inherits."""
     if context.attempt:
         await context.attempt.see_own_writes()
-    find = kv_of(context).require if required else kv_of(context).get
+    find = context.services.kv.require if required else context.services.kv.get
     return await find(namespace or context.namespace, key, inherit=not namespace)
 
 
@@ -65,7 +60,7 @@ class Set(KvTask):
         async def prepare() -> Write[None]:
             value, seconds = as_type(await scope.value(self.value), self.kv_type), await scope.seconds(self.ttl)
             ttl = None if seconds is None else timedelta(seconds=min(seconds, 10**10))
-            return kv_of(scope).setting(namespace, key, value, ttl=ttl, overwrite=self.overwrite)
+            return scope.services.kv.setting(namespace, key, value, ttl=ttl, overwrite=self.overwrite)
 
         # The value and even the key may be read from what the write changes, so a resumed task asks by neither.
         await attempt.write("kv", prepare)
@@ -89,7 +84,7 @@ class GetKeys(KvTask):
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
         await attempt.see_own_writes()
-        pairs = await kv_of(scope).keys(await self.place(scope), await scope.text(self.prefix))
+        pairs = await scope.services.kv.keys(await self.place(scope), await scope.text(self.prefix))
         return {"keys": [pair.key for pair in pairs]}
 
 
@@ -105,6 +100,6 @@ class Delete(KvTask):
         async def prepare() -> Write[bool]:
             if self.error_on_missing:
                 await _find(scope, namespace, key, required=True)
-            return kv_of(scope).deleting(namespace, key)
+            return scope.services.kv.deleting(namespace, key)
 
         return {"deleted": await attempt.write("kv", prepare)}

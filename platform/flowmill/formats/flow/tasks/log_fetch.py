@@ -1,32 +1,23 @@
 """Reading an execution's log, as a task and in templates."""
 
-import re
 from datetime import UTC, datetime
-from typing import get_args
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, NotFound
 from flowmill.core.run import LogLine, Run
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import Context, FlowScope, FlowTask, LogLevel, Text, flow_task, spec, template_function
-from flowmill.formats.flow.execution import task_run_id
+from flowmill.formats.flow.execution import task_id_of, task_run_id
+from flowmill.formats.flow.scope import LEVELS, RANKS
 from flowmill.formats.flow.tasks.scripts_files import Texts, texts
 
-LEVELS = get_args(LogLevel)
-
-
-def level_of(line: LogLine) -> str:
-    return line.level.upper().removesuffix("ING")
-
-
-def task_id_of(path: str) -> str:
-    return re.split(r"[\[#~@]", path.rpartition("/")[2])[0]
+NAMES = {level: name for name, level in LEVELS.items()}
 
 
 async def _entries(scope: FlowScope, attempt: Attempt, run: Run, lowest: str) -> list[Values]:
     await attempt.settle()  # the run's last lines may still be on their way to the store
-    wanted = LEVELS[LEVELS.index(lowest) :]
-    return [_entry(run, line) for line in await scope.services.store.runs.logs(run.id) if level_of(line) in wanted]
+    lines = await scope.services.store.runs.logs(run.id)
+    return [_entry(run, line) for line in lines if RANKS[NAMES[line.level]] >= RANKS[lowest]]
 
 
 def _entry(run: Run, line: LogLine) -> Values:
@@ -35,8 +26,8 @@ def _entry(run: Run, line: LogLine) -> Values:
         "taskId": task_id_of(line.path),
         "taskRunId": task_run_id(run.id, line.path),
         "timestamp": datetime.fromtimestamp(line.time, UTC),
-        "level": level_of(line),
-        "message": line.message,
+        "level": NAMES[line.level],
+        "message": line.message.removeprefix(f"task {line.path!r} failed: "),
     }
 
 

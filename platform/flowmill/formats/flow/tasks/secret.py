@@ -7,5 +7,4 @@ from flowmill.formats.flow.base import Context, template_function
 
 @template_function("secret")
 async def secret(context: Context, key: Any) -> str:
-    value: str = await context.services.namespaces.secret(context.namespace, str(key))
-    return value
+    return await context.services.namespaces.secret(context.namespace, str(key))

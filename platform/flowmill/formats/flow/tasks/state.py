@@ -49,8 +49,7 @@ class Set(StateTask):
             data: Any = await scope.render(self.data) or {}
             if not isinstance(data, dict):
                 raise FlowmillError("bad-value", "`data` is not a map", "write `name: value` for each", self.at)
-            write: Write[int] = scope.services.kv.merging_state(await self.key(scope), data)
-            return write
+            return scope.services.kv.merging_state(await self.key(scope), data)
 
         return {"count": await attempt.write("state", prepare)}
 
@@ -66,7 +65,6 @@ class Delete(StateTask):
             await attempt.see_own_writes()
             if self.error_on_missing and await kv.state(key) is None:
                 raise _missing(key)
-            write: Write[bool] = kv.deleting_state(key)
-            return write
+            return kv.deleting_state(key)
 
         return {"deleted": await attempt.write("state", prepare)}

@@ -46,8 +46,7 @@ class LocalFiles(FlowTask):
 def _file(context: Context, path: Any, namespace: Any = None) -> Path:
     if is_uri(path):
         return locate(context.services.settings.home, path)
-    found: Path = context.services.namespaces.file(str(namespace or context.namespace), str(path))
-    return found
+    return context.services.namespaces.file(str(namespace or context.namespace), str(path))
 
 
 @template_function("read")
