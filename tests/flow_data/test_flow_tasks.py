@@ -1,4 +1,5 @@
 import io
+import itertools
 import zipfile
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ from flowmill import Flowmill
 from flowmill.core.run import State
 from flowmill.formats.flow.storage import locate
 from tests.support.api import Reply
+from tests.support.crash import Crash
 from tests.support.definitions import install
 from tests.support.s3 import s3  # noqa: F401
 
@@ -117,6 +119,32 @@ async def test_a_count_is_raised_once_though_its_run_is_restarted(mill, api):
     failed = await run(mill, count, step("http.Request", "r", uri=api.url))
     assert (await (await mill.engine.resume(failed.id)).result()).state is State.SUCCESS
     assert (await mill.services.kv.get("a.b", "n")).value == 1
+
+
+async def test_each_write_happens_once_whichever_commit_the_process_dies_at(tmp_path, api, outside):
+    api.on("*", "")
+    tasks = []
+    for n in range(2):
+        tasks += [
+            step("kv.Set", f"count{n}", key="n", value="{{ (kv('n') ?? 0) + 1 }}"),
+            step("http.Request", f"call{n}", uri=f"{api.url}/{n}"),
+        ]
+    for after in itertools.count(1):
+        api.requests.clear()
+        async with Flowmill(tmp_path / str(after), environ={}) as mill:
+            await install(mill, {"id": "f", "namespace": "a", "tasks": tasks})
+            await Crash(mill, after, outside).during(mill.run("a/f"))
+        async with Flowmill(tmp_path / str(after), environ={}) as mill:
+            unfinished = await mill.runs.unfinished()
+            for each in unfinished:
+                assert (await (await mill.engine.resume(each.id)).result()).state is State.SUCCESS
+            assert (await mill.services.kv.get("a", "n")).value == 2
+        # Only a call in flight is repeated, and under the same key.
+        assert len(api.requests) <= 3
+        assert len({request.headers["Idempotency-Key"] for request in api.requests}) == 2
+        if not unfinished:
+            break
+    assert after > 2
 
 
 async def test_state_is_merged_by_parallel_tasks_and_outlasts_the_run(mill):

@@ -40,10 +40,10 @@ NEED_A_SERVICE = {
     68: "Databricks; it is also cut short",
 }
 UNSOUND = {
-    11: "reads an input that it does not declare",
-    18: "has no tasks",
-    24: "has a stray brace in a template",
-    62: "reads the outputs of a task that it lacks",
+    11: "inputs.file is missing",
+    18: "the flow has no `tasks`",
+    24: "a tag is never closed",
+    62: "outputs.download is missing",
 }
 END_OTHERWISE = {
     52: "warning",  # `warningOnRetry`
@@ -107,7 +107,7 @@ async def test_an_unsound_example_is_refused_or_fails_with_a_named_cause(mill, a
         problem = (await mill.run(await load(mill, number, api.url))).error
     except FlowmillError as error:
         problem = error.problem
-    assert problem.at.line, problem
+    assert UNSOUND[number] in problem.cause
 
 
 async def test_a_download_is_handed_to_the_flow_that_it_triggers(tmp_path, api, allowed):
