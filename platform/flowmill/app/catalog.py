@@ -96,4 +96,6 @@ class Catalog:
             refuse_errors([problem for each in kinds for problem in self.problems_of(each, name)])
         names = [found.name for each in kinds for found in await self._definitions.current(each)]
         fix = nearest(name, names, "" if 0 < len(names) <= 20 else "`flowmill install` the template that defines it")
+        if "flow" in kinds and "/" in name:
+            kinds = ("flow",)
         raise NotFound(f"unknown-{kinds[0]}", f"there is no {' or '.join(kinds[:2])} {name[:200]!r}", fix)

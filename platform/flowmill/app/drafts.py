@@ -45,6 +45,8 @@ async def read_draft(
 
 def renamed(definition: Definition, name: str) -> Definition:
     """A copy, which keeps the comments and layout of a source that holds nothing else."""
+    if definition.kind == "flow":
+        return _renamed_flow(definition, name)
     body = {**definition.body, "name": name}
     for key in ("context-variables", "context_variables"):
         # A connector may hold its settings under its own name.
@@ -57,6 +59,17 @@ def renamed(definition: Definition, name: str) -> Definition:
         found, problems = read_definitions(dump_yaml({definition.kind: body}), FILE)
     refuse_errors(problems)
     return replace(found[0], attachment=definition.attachment)
+
+
+def _renamed_flow(definition: Definition, name: str) -> Definition:
+    namespace, _, flow_id = name.rpartition("/")
+    names = {"id": flow_id, "namespace": namespace or definition.body["namespace"]}
+    source = re.sub(r"(?m)^(id|namespace):.*", lambda m: f"{m[1]}: {to_json(names[m[1]]).decode()}", definition.source)
+    found, problems = read_definitions(source, FILE)
+    if [each.body for each in found] != [definition.body | names]:
+        found, problems = read_definitions(dump_yaml(definition.body | names), FILE)
+    refuse_errors(problems)
+    return found[0]
 
 
 def _clean(text: str) -> str:

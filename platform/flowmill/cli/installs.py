@@ -59,7 +59,7 @@ def describe(args: Namespace, installed: InstallView) -> None:
         note("This was a preview: nothing has changed.")
         return
     done = " ".join(filter(None, ["Installed", installed["template"], installed["version"]]))
-    names = [saved["name"] for saved in installed["definitions"] if saved["kind"] in ("workflow", "agent")]
+    names = [saved["name"] for saved in installed["definitions"] if saved["kind"] in ("workflow", "agent", "flow")]
     to_run = f" To run it: {program(args)} run {quote(names[0]) if len(names) == 1 else 'NAME'} [key=value ...]"
     note(f"{done}.{to_run if names else ''}")
 

@@ -27,7 +27,7 @@ from flowmill.formats.flow.context import Context, template_function
 from flowmill.formats.flow.dynamic import Duration, Dynamic, Seconds, Text
 from flowmill.formats.flow.retry import FlowRetry
 from flowmill.formats.flow.scope import FlowScope
-from flowmill.tasks.spec import Spec, spec
+from flowmill.tasks.spec import Reference, Spec, spec
 
 if TYPE_CHECKING:
     from flowmill.formats.flow.compiler import Builder
@@ -86,6 +86,9 @@ class FlowTask(Typed):
     def outputs_on_failure(self, scope: FlowScope) -> Values | None:
         """Unless it has called `scope.keep`."""
         return None
+
+    def references(self) -> Iterable[Reference]:
+        return ()
 
     def problems_in(self, flow: "Flow") -> Iterable[Problem]:
         """Mistakes that show only beside the rest of the flow."""

@@ -28,6 +28,8 @@ class Builder:
     flow: Flow
     retry: FlowRetry | None
     """That of the task, else of its nearest ancestor that has one, else of the flow."""
+    is_last_resort: bool = False
+    """Whether the task is among the flow's `errors`, which wait for the last of its runs to fail."""
 
     def policy(self, task: FlowTask) -> Values:
         """The fields that every node has. Only a leaf is tried again."""
@@ -57,7 +59,9 @@ class Builder:
         assert isinstance(node, Sequence)
         if isinstance(node, Repeat):
             node = replace(node, until=_last(node.until))
-        before = self._first(task, node.before or _nothing) if node.before or task.run_if else None
+        before = (
+            self._first(task, node.before or _nothing) if node.before or task.run_if or self.is_last_resort else None
+        )
         return replace(node, before=before, after=node.after and _last(node.after))
 
     def leaf(self, step: Step) -> Step:
@@ -65,7 +69,7 @@ class Builder:
 
     def _first(self, task: FlowTask, work: Work) -> Work:
         """A node's first work, with what comes before it."""
-        assertions = [agreement for agreement in self.flow.sla if agreement.assert_]
+        assertions = [each for each in self.flow.sla if each.assert_ and not self.is_last_resort]
 
         def plain(attempt: Attempt, scope: FlowScope) -> Awaitable[Any]:
             scope.attempt = attempt
@@ -73,14 +77,17 @@ class Builder:
 
         async def guarded(attempt: Attempt, scope: FlowScope) -> Any:
             scope.attempt = attempt
+            if self.is_last_resort and _has_successor(attempt):
+                raise Skip
             for agreement in assertions:
                 await agreement.check(attempt, scope)
             # A task that was under way at a crash has passed its condition.
-            if task.run_if and not attempt.earlier and not await scope.holds(task.run_if):
+            was_under_way = attempt.earlier and not attempt.earlier.state.finished
+            if task.run_if and not was_under_way and not await scope.holds(task.run_if):
                 raise Skip
             return await work(attempt, scope)
 
-        return guarded if assertions or task.run_if else plain
+        return guarded if assertions or task.run_if or self.is_last_resort else plain
 
 
 def compile_flow(flow: Flow, services: FlowServices, version: int) -> Plan:
@@ -92,7 +99,7 @@ def compile_flow(flow: Flow, services: FlowServices, version: int) -> Plan:
         task=flow,
         at=flow.at,
         children=build.nodes(flow.tasks),
-        errors=build.nodes(flow.errors),
+        errors=replace(build, is_last_resort=True).nodes(flow.errors),
         before=_begin if has_files or flow.sla else None,
         after=_last(_finish) if flow.outputs or flow.sla else None,
         timeout=min(limits, default=None),
@@ -115,6 +122,11 @@ def compile_flow(flow: Flow, services: FlowServices, version: int) -> Plan:
 
     revision = flow.definition.revision
     return Plan("flow", flow.name, revision, version, root, open_scope, lambda _: lane, flow.labels, admit_run)
+
+
+def _has_successor(attempt: Attempt) -> bool:
+    walk = attempt.walk
+    return walk.reschedule is not None and not walk.run.parent and walk.history.generation < walk.reschedule.max_runs
 
 
 def _last(work: Work) -> Work:

@@ -120,8 +120,8 @@ def admit(inputs: list[Input], given: Mapping[str, Any], guard: Callable[[str], 
             fix = error.problem.fix if isinstance(error, FlowmillError) else ""
             cause = f"the input {each.id!r} cannot be{shown or ' that'}: {_reason(error)}"
             problems.append(Problem("bad-input", cause, fix or f"give a valid {each.type}"))
-        if guard and each.type == "SECRET" and values.get(each.id):
-            guard(values[each.id])
+        if guard and each.type == "SECRET" and (secret := values.get(each.id)):
+            guard(secret)
     if problems:
         raise Invalid(problems)
     return nested(values.items())

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from flowmill.formats.flow.specs import Flow
 
 CORRELATION = "system.correlationId"
-ENV_PREFIXES = ("KESTRA_", "MYMAGIC_")
+ENV_PREFIX = "KESTRA_"
 # These configure the client of the same name, and may hold its credentials.
 NOT_ENVS = frozenset({"api_token", "user", "password", "configuration"})
 
@@ -21,9 +21,9 @@ def flow_names(flow: "Flow", services: FlowServices) -> Values:
     """Those that need no run."""
     settings, shared = services.settings, services.namespaces.variables(flow.namespace)
     envs = {
-        name.partition("_")[2].lower(): value
+        name.removeprefix(ENV_PREFIX).lower(): value
         for name, value in settings.environ.items()
-        if name.startswith(ENV_PREFIXES)
+        if name.startswith(ENV_PREFIX)
     }
     return {
         "flow": {"id": flow.id, "namespace": flow.namespace, "revision": flow.definition.revision},

@@ -108,7 +108,8 @@ class FlowReader(Reader):
         for each in (*reversed(offered), *reversed(forced)):
             values, is_forced = each["values"], each.get("forced") is True
             foreign = values.keys() - mapping.keys() - _keys(cls).keys()
-            mapping = self._yaml.merge(*((mapping, values) if is_forced else (values, mapping)), mapping)
+            under, over = (mapping, values) if is_forced else (values, mapping)
+            mapping = self._yaml.merge(under, over, mapping)
             # A default for a whole package may hold what only some of its types take.
             for key in foreign if short_name(each["type"]) != name else ():
                 del mapping[key]

@@ -13,7 +13,7 @@ from flowmill.formats.flow.inputs import DOTTED_ID, Input, ValueType
 from flowmill.formats.flow.labels import label_map
 from flowmill.formats.flow.retry import FlowRetry
 from flowmill.formats.flow.sla import Agreement
-from flowmill.tasks.spec import Spec, spec
+from flowmill.tasks.spec import Reference, Spec, spec
 
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,255}")
 NAMESPACE = re.compile(r"[a-z0-9][a-z0-9_-]*(\.[a-z0-9_-]+)*")
@@ -81,6 +81,9 @@ class Flow(Spec):
         while waiting:
             yield (task := waiting.pop())
             waiting += list(task.subtasks())[::-1]
+
+    def references(self) -> list[Reference]:
+        return [reference for task in self.all_tasks() if not task.disabled for reference in task.references()]
 
     def problems_at(self, at: Callable[[Any, str], Position]) -> Iterable[Problem]:
         if not DOTTED_ID.fullmatch(self.id):

@@ -44,8 +44,9 @@ def find_type(written: str, family: type[Typed], at: Position) -> type[Typed] | 
         return Problem("unknown-type", f"{shown} is a {found.noun}, not a {family.noun}", "move it", at)
     vendor = match[0] if (match := VENDOR.match(written)) else "io.kestra."
     own = [each for each, cls in known.items() if issubclass(cls, family)]
-    plugin = name.partition(".")[0]
-    if match and plugin not in {each.partition(".")[0] for each in known} and not _closest(name, own, 0.9):
+    plugin = name.rpartition(".")[0]
+    is_ours = plugin.startswith("core.") or plugin in {each.rpartition(".")[0] for each in known}
+    if match and plugin and not is_ours and not _closest(name, own, 0.9):
         cause = f"{shown} is from the plugin {plugin[:60]!r}, which Flowmill does not have"
         return Problem("missing-plugin", cause, "use an HTTP request or a script in its place", at)
     last = written.rpartition(".")[2].lower()

@@ -69,7 +69,9 @@ def spec_of(definition: Definition, defaults: str = "") -> Named:
 
 
 def references(definition: Definition) -> list[Reference]:
-    found = spec_of(definition)
+    found: Any = spec_of(definition)
+    if definition.kind == "flow":
+        return list(found.references())
     return [*found.references(), *found.job_targets()] if isinstance(found, Runnable) else []
 
 

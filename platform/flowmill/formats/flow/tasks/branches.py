@@ -60,7 +60,7 @@ class Switch(Container):
 
     async def _choose(self, attempt: Attempt, scope: FlowScope) -> str:
         value = await scope.text(self.value)
-        if value not in self.cases and "defaults" not in self.written:
+        if value not in self.cases and self.written.get("defaults") is None:
             fix = nearest(value, self.cases, "add the case, or `defaults:`")
             raise FlowmillError("no-case", f"no case matches {value[:60]!r}", fix, self.value.at)
         return value

@@ -18,6 +18,7 @@ from flowmill.formats.flow.labels import label_map
 from flowmill.formats.flow.names import CORRELATION, execution_names, labels_of
 from flowmill.formats.flow.scope import HIDDEN, TRIGGER
 from flowmill.formats.flow.splitting import parse_size
+from flowmill.tasks.spec import Reference
 
 if TYPE_CHECKING:
     from flowmill.formats.flow.compiler import Builder
@@ -37,6 +38,10 @@ class Call(FlowTask):
     wait: bool = True
     transmit_failed: bool = True
     outputs: Dynamic | None = None
+
+    def references(self) -> Iterable[Reference]:
+        if self.namespace.is_constant and self.flow_id.is_constant:
+            yield Reference("flow", f"{self.namespace.tree}/{self.flow_id.tree}", self.flow_id.at or self.at)
 
     def problems_in(self, flow: "Flow") -> Iterable[Problem]:
         if (self.namespace.written, self.flow_id.written) == (flow.namespace, flow.id):

@@ -1,7 +1,7 @@
 """Tasks that wait for a time or for a person. Neither holds a worker."""
 
 from collections.abc import Iterable
-from dataclasses import field
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from flowmill.core.codec import Values
@@ -45,7 +45,7 @@ class Pause(Container):
 
     def node(self, build: "Builder") -> Node:
         # Its timeout is for the wait alone.
-        return Sequence(**build.policy(self) | {"timeout": None}, before=self._wait, children=build.children(self))
+        return replace(Sequence(**build.policy(self), before=self._wait, children=build.children(self)), timeout=None)
 
     def outputs_while_running(self, decision: Any) -> Values | None:
         return {"onResume": decision} if self.on_resume else None
