@@ -54,7 +54,8 @@ class Rig:
 
     @asynccontextmanager
     async def firing(self):
-        async with Scheduler(self.mill.store, self.mill.engine, self.mill.settings, self.clock).working():
+        mill = self.mill
+        async with Scheduler(mill.store, mill.engine, mill.settings, self.clock, mill.services).working():
             await self.settle()
             yield
 

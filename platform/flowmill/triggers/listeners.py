@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from flowmill.core.codec import Values, decode, encode
@@ -61,21 +62,16 @@ class Listeners:
         for change in changes:
             if (run := await self._store.runs.get(change.run)) is None:
                 continue
-            if await self._stop_after(run, change):
-                switches = await self._ledger.switches()
+            with _passing_over(run, run.name):
+                if await self._stop_after(run, change):
+                    switches = await self._ledger.switches()
             upstream = UpstreamRun(run, change.state, self._services)
             for flow, trigger in self._by_state.get(change.state, ()):
-                if not is_on(flow, trigger, switches):
-                    continue
-                try:
-                    if active := await self._fire(flow, trigger, change, upstream, memories):
-                        started.append(active)
-                except Unavailable:
-                    raise
-                except FlowmillError as error:
-                    log.warning("The trigger %s/%s passes over run %s: %s", flow.name, trigger.id, run.id, error)
+                if is_on(flow, trigger, switches):
+                    with _passing_over(run, f"{flow.name}/{trigger.id}"):
+                        started.append(await self._fire(flow, trigger, change, upstream, memories))
             await asyncio.sleep(0)
-        for active in started:
+        for active in filter(None, started):
             with suppress(Conflict):
                 await active.saved()
         return [self._windows.putting(key, encode(memory)) for key, memory in memories.items()]
@@ -126,3 +122,14 @@ class Listeners:
             return True
         then = [each for each in await self._store.definitions.revisions("flow", flow.name) if each.saved <= moment]
         return bool(then) and any(str(each.get("id")) == trigger.id for each in then[-1].body.get("triggers") or ())
+
+
+@contextmanager
+def _passing_over(run: Run, trigger: str) -> Iterator[None]:
+    """One trigger's mistake must not hold up the others. A passing fault holds up all, and loses nothing."""
+    try:
+        yield
+    except Unavailable:
+        raise
+    except FlowmillError as error:
+        log.warning("The trigger of %s passes over run %s: %s", trigger, run.id, error)

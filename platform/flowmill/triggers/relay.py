@@ -33,6 +33,7 @@ class Relay:
         self._alarm = asyncio.Event()
         self._turn = asyncio.Lock()
         self._listeners: Listeners | None = None
+        self._version = -1
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator["Relay"]:
@@ -65,8 +66,9 @@ class Relay:
             from flowmill.triggers.listeners import Listeners
 
             self._listeners = Listeners(self._services, self._engine)
-        if self._listeners and (version := await self._services.store.definitions.version()) != self._outbox.wanted[0]:
+        if self._listeners and (version := await self._services.store.definitions.version()) != self._version:
             self._outbox.wanted = version, await self._listeners.reload()
+            self._version = version
         return self._listeners
 
     def _has_room(self) -> bool:

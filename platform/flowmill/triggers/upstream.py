@@ -1,12 +1,12 @@
 """The run that a Flow trigger has heard of, as its templates see it."""
 
 from flowmill.core.codec import Values
-from flowmill.core.run import Run
+from flowmill.core.run import Record, Run
 from flowmill.engine import records
-from flowmill.engine.history import INHERITED
+from flowmill.engine.history import INHERITED, QUESTION
 from flowmill.formats.flow.execution import TRIGGER, execution_of
 from flowmill.formats.flow.files import flow_of
-from flowmill.formats.flow.names import execution_names, instant, labels_of
+from flowmill.formats.flow.names import execution_names, labels_of
 from flowmill.formats.flow.specs import Flow
 from flowmill.formats.flow.triggers_upstream import LABELS
 from flowmill.tasks.base import Services
@@ -18,7 +18,7 @@ class UpstreamRun:
     def __init__(self, run: Run, state: str, services: Services) -> None:
         self.run = run
         namespace, _, flow_id = run.name.partition("/")
-        self.variables = {
+        self.variables: Values = {
             "executionId": run.id,
             "namespace": namespace,
             "flowId": flow_id,
@@ -26,25 +26,21 @@ class UpstreamRun:
             "state": state,
         }
         self._services = services
+        self._journal: list[Record] = []
         self._execution: Values = {}
         self._chain: set[str] = set()
 
     async def names(self, listener: Flow) -> Values:
-        execution = await self._read()
+        execution = self._execution or await read_execution(self.run, self._services, await self._records())
+        self._execution = execution
         outputs = {"outputs": execution["outputs"]} if execution.get("outputs") else {}
         names = execution_names(listener, self._services, execution)
         return names | {"trigger": self.variables | outputs, LABELS: labels_of(self.run)}
 
     async def pauses_by(self, moment: float) -> int:
         """How many Pause tasks it had reached. To the engine a sleep is a pause too, but not to a flow."""
-        task_runs, then = (await self._read())["taskRunList"], instant(moment)
-        return sum(
-            at["state"] == "PAUSED" and at["date"] <= then for run in task_runs for at in run["state"]["histories"]
-        )
-
-    async def _read(self) -> Values:
-        self._execution = self._execution or await read_execution(self.run, self._services)
-        return self._execution
+        asking = (each for each in await self._records() if QUESTION in (each.details or ()))
+        return len({(each.path, each.attempt) for each in asking if each.started <= moment})
 
     async def chain(self) -> set[str]:
         """Its flow, and those of the runs that led to it as callers or through Flow triggers."""
@@ -55,17 +51,26 @@ class UpstreamRun:
             run = await self._services.store.runs.get(cause) if cause else None
         return self._chain
 
+    async def _records(self) -> list[Record]:
+        self._journal = self._journal or await journal_of(self.run.id, self._services)
+        return self._journal
 
-async def read_execution(run: Run, services: Services) -> Values:
+
+async def read_execution(run: Run, services: Services, journal: list[Record] | None = None) -> Values:
     """The run as execution JSON. Secrets are not masked."""
-    runs, definition = services.store.runs, await services.store.definitions.get("flow", run.name, run.version)
+    definition = await services.store.definitions.get("flow", run.name, run.version)
     assert definition
-    journal = await records.load(runs, services.secrets.redactor, run.id, await runs.entries(run.id))
-    return execution_of(flow_of(definition), run, journal)
+    return execution_of(flow_of(definition), run, journal or await journal_of(run.id, services))
+
+
+async def journal_of(run_id: str, services: Services) -> list[Record]:
+    runs = services.store.runs
+    return await records.load(runs, services.secrets.redactor, run_id, await runs.entries(run_id))
 
 
 async def trigger_of(run_id: str, services: Services) -> Values:
     """What started the run, as `{id, type, variables}`. Empty if somebody did by hand."""
     runs = services.store.runs
     first = await records.load(runs, services.secrets.redactor, run_id, (await runs.ends(run_id))[:1])
-    return ((first[0].details or {}).get(INHERITED) or {}).get(TRIGGER) or {} if first else {}
+    inherited: Values = (first[0].details or {}).get(INHERITED, {}) if first else {}
+    return inherited.get(TRIGGER) or {}

@@ -49,8 +49,9 @@ class Operations:
 
         return DocumentOperations(self.mill, self.actor)
 
-    @cached_property
+    @property
     def executions(self) -> "ExecutionOperations":
+        """For the flow format's own clients. Ours has no such subject, and reaches a flow's runs through `runs`."""
         from flowmill.app.operations.executions import ExecutionOperations
 
         return ExecutionOperations(self.mill, self.actor)

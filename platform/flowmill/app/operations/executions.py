@@ -1,6 +1,7 @@
 """Runs of flows, in the flow format's own words and JSON."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from flowmill.app.operations import Subject
 from flowmill.app.operations.files import FileOperations
 from flowmill.app.operations.runs import POLL, RunOperations
 from flowmill.app.views import Json, iso_time
-from flowmill.core.problem import Conflict, FlowmillError, NotFound, nearest
+from flowmill.core.problem import Conflict, FlowmillError, NotFound, Unavailable, nearest
 from flowmill.core.run import Origin, Run, State
 from flowmill.engine.engine import unknown_run
 from flowmill.formats.flow.execution import task_run_id
@@ -25,6 +26,8 @@ from flowmill.triggers.webhooks import CREDENTIALS, body_of, find_webhook
 WEBHOOK = Origin("webhook")
 STATES = {state.name: state for state in State} | {"CREATED": State.QUEUED, "KILLED": State.CANCELLED}
 LEVELS = {"trace": "TRACE", "debug": "DEBUG", "info": "INFO", "warning": "WARN", "error": "ERROR"}
+
+log = logging.getLogger("flowmill")
 
 
 class ExecutionOperations(Subject):
@@ -56,8 +59,11 @@ class ExecutionOperations(Subject):
         try:
             if not await firing.is_wanted():
                 return None
-        except FlowmillError:
-            return None  # as when the body lacks what a condition reads
+        except Unavailable:
+            raise
+        except FlowmillError as error:  # as when the body lacks what a condition reads
+            log.warning("The webhook %s/%s passes over a request: %s", name, trigger.id, error)
+            return None
         variables["headers"] = {each: values for each, values in headers.items() if each not in CREDENTIALS}
         self._runs.check_room()
         active = await firing.start(mill.engine, WEBHOOK)

@@ -26,7 +26,7 @@ class SlotsView(TypedDict):
     slots: int | None
     """None if there were over 1,000."""
     state: str
-    """The run's. With no run: `skipped`, `missed`, `broken`, `waiting`, or `expired` once it has been deleted."""
+    """The run's. With no run: `skipped`, `missed`, `broken`, `unmet`, `waiting`, or `expired` once deleted."""
     run: str | None
 
 
