@@ -97,8 +97,10 @@ async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) 
             _follow(own_line, earlier)
         outcome = await walk.visit(child, own_scope, prefix + child.name, own_line)
         ended[child.name] = outcome, own_scope, own_line
-        running -= 1
         stopped |= outcome.stops(child.on_failure) and not line.replaying
+        if own_line.called_out:  # as in a loop, the place is free only once the result is safe
+            await walk.journal.committed(own_line.ticket)
+        running -= 1
         start_ready(spawn)
 
     try:
