@@ -3,18 +3,33 @@
 import asyncio
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from flowmill import Flowmill
+from flowmill.app.operations import Operations
+from flowmill.core.codec import decode
+from flowmill.core.problem import Conflict, FlowmillError
 from flowmill.stores.runs import RunFilter
+from tests.support.control import group, wait
 from tests.support.crash import Crash
 from tests.support.definitions import agent, compute, install, task, workflow
 from tests.support.probe import Outside, probe
 
 KINDS = ["compute", "call", "save", "count", "skip", "tolerated", "fail", "loop", "wide", "child", "children"]
+STEERING = ["group", "graph", "group-loop", "leave-loop", "go-to", "until", "retry", "group-retry", "timeout"]
+STEERING += ["graph-timeout", "errors", "sleep", "answer", "detached"]
+AT_ONCE = {"attempts": 2, "delay": 0}
+ROOTS = {
+    "plain": {},
+    "keep": {"keep": {"trail": []}},
+    "retry": {"retry": AT_ONCE, "errors": [probe("sorry")], "timeout": "1h"},
+    "reschedule": {"retry": {"reschedule": 0, "max-runs": 2}, "keep": {"trail": []}},
+}
 ITEMS = "[f'{$.(who)}-NAME-{n}' for n in range(4)]"
 # Types that JSON would lose, so that a value read from the journal must equal one that never left memory.
 TYPED = "{1: (2**70, b'x'), 'day': datetime(2027, 1, 2), 'seen': len($.get('trail', []))}"
@@ -26,7 +41,7 @@ def build(kind, name, child):
     loop = {"name": "item", "value": ITEMS.replace("NAME", name)}
     call = {"workflow": {"name": child}, "outputs": {name: "$.get('trail')"}}
     stamp = {"documents": {"stamp": f"{{'by': {key}}}"}, "outputs": {name: "len($.get('documents'))"}}
-    match kind if child or kind not in ("child", "children") else "call":
+    match kind if child or kind not in ("child", "children", "detached") else "call":
         case "compute":
             return compute(name, {name: TYPED})
         case "call":
@@ -51,12 +66,60 @@ def build(kind, name, child):
             return task("workflow", name, inputs={"who": key}, **call)
         case "children":
             return task("workflow", name, inputs={"who": "$.get('item')"}, foreach=loop | {"concurrent": 2}, **call)
+        case "detached":
+            start = call | {"inputs": {"who": key}, "config": {"wait": False}, "outputs": {"id": "$['run-id']"}}
+            gather = wait("gather", {"runs": "$.get('id')"}, outputs={name: "$['runs'][0]['outputs']['trail']"})
+            return group(name, task("workflow", "start", **start), gather)
+    return steered(kind, name, key, trail, loop)
 
 
-def definitions(outer, inner, as_agent):
+def steered(kind, name, key, trail, loop):
+    def call(part, prefix="", outputs=trail, **keys):
+        return probe(part, f"{prefix!r} + {key} + '-{part}'", outputs, **keys)
+
+    count = {name: f"$.context.get({name!r}, 0) + 1"}
+    errors = {name: "sorted($.run['errors'])"}
+    match kind:
+        case "group":
+            return group(name, call("a"), call("b"), outputs={name: "len($['trail'])"})
+        case "graph":
+            a, b = (call(part, outputs={part: "$['echo']"}) for part in "ab")
+            last = probe("c", "$.get('a') + $.get('b')", trail, needs=["a", "b"])
+            return group(name, last, a, b, call("d", "bad-", continue_on_error=True), config={"concurrency": 3})
+        case "group-loop":
+            body = probe("a", "$.get('item')"), probe("b", "$.get('a') + '!'", condition="$.run['index'] != 1")
+            return group(name, *body, foreach=loop | {"concurrent": 2}, outputs={name: "$.get('b')"})
+        case "leave-loop":
+            key = "('bad-' if $.run['index'] == 2 else '') + $.get('item')"
+            return probe(name, key, foreach=loop | {"stop_on_error": True}, continue_on_error=True)
+        case "go-to":
+            return group(name, call("a"), compute("b", count, next=f"'a' if $.get({name!r}) < 3 else 'end'"), call("c"))
+        case "until":
+            return call(name, outputs=trail | count, until=f"$.get({name!r}) >= 3", interval=0)
+        case "retry":
+            return call(name, "flaky-", retry=AT_ONCE)
+        case "group-retry":
+            return group(name, call("a"), call("b", "flaky-"), retry=AT_ONCE)
+        case "timeout":
+            late = wait("late", {"for": "1h"}, timeout=0.01, retry=AT_ONCE, continue_on_error=True)
+            return group(name, late, compute("seen", errors))
+        case "graph-timeout":
+            slow = wait("slow", {"for": "1h"}, foreach=loop, outputs={"trail": "1"}, continue_on_error=True)
+            sides = compute("quick", count), slow
+            return group(name, *sides, config={"concurrency": 2}, timeout=0.02, continue_on_error=True)
+        case "errors":
+            return call(name, "bad-", errors=[call("a"), compute("seen", errors)], continue_on_error=True)
+        case "sleep":
+            return wait(name, {"for": 0.06})
+        case "answer":
+            return wait(name, {"resume": {}}, outputs={name: "$['for']"})
+
+
+def definitions(outer, inner, as_agent, root="plain"):
     def flow(name, kinds, child):
         tasks = [build(kind, f"t{index}", child) for index, kind in enumerate(kinds)]
-        return workflow(name, *tasks, outputs=["trail", *(each["name"] for each in tasks)])
+        keys = ROOTS[root] if child else {}
+        return workflow(name, *tasks, outputs=["trail", *(each["name"] for each in tasks)], **keys)
 
     step = {"name": "outer", "outputs": {"results": "[*$.context.get('results', []), $]"}}
     steps = [step | {"inputs": {"who": repr(who)}} for who in "ab"]
@@ -69,9 +132,34 @@ class Failing:
         return key.startswith("bad-")
 
 
+class Flaky(Outside):
+    """Goes by the try and not by a count of calls, which a crash would change."""
+
+    async def call(self, key, caller):
+        answer = await super().call(key, caller)
+        if key.startswith("flaky-") and caller.round == 0 and "~" not in caller.path:
+            raise FlowmillError("refused", "not at the first try")
+        return answer
+
+
+async def drive(mill):
+    """Starts the run or resumes all that is left, and answers every question until nothing goes on."""
+    if not await mill.runs.find():
+        await mill.engine.start(None, "main", {"who": "w"})
+    for run in await mill.runs.unfinished():
+        await mill.engine.resume(run.id)
+    runs = Operations(mill).runs
+    while active := list(mill.engine.active.values()):
+        await asyncio.wait([each.task for each in active], timeout=0.01)
+        for run in (each.run for each in active if each.run.state == "paused" and not each.run.parent):
+            for waiting in await runs.waits(run.id):
+                with suppress(Conflict):
+                    await runs.answer(run.id, {"for": waiting["task"]}, task=waiting["task"])
+
+
 async def carry_out(folder, files, crash_at):
     """Returns all that an observer could see at the end, the calls made, and the calls lost to crashes."""
-    outside = Outside()
+    outside = Flaky()
     outside.failing = Failing()
     at_risk, commits = Counter(), 0
     async with Flowmill(home=folder / "home", environ={}) as mill:
@@ -79,21 +167,23 @@ async def carry_out(folder, files, crash_at):
     for after in [*crash_at, None]:
         async with Flowmill(home=folder / "home", environ={}) as mill:
             found = await mill.runs.find()
-            if found and found[0].state.finished:
+            if found and not await mill.runs.unfinished():
                 break
             crash = Crash(mill, after, outside)
-            await crash.during(mill.runs.resume(found[0].id) if found else mill.run("main", {"who": "w"}))
+            await crash.during(drive(mill))
             at_risk += crash.calls_at_risk
             commits = crash.commits
     async with Flowmill(home=folder / "home", environ={}) as mill:
-        (run,) = await mill.runs.find()
+        run, *_ = await mill.runs.find(RunFilter("main"))
+        kept = await mill.store.shelf("keep").items()
         run = await mill.runs.get(run.id, whole=True)
         runs = await mill.runs.find(RunFilter(children=True), limit=1000)
         await install(mill, STAMPS)
         stamps = (await mill.run("stamps")).outputs["all"]
+    kept = {name: decode(data)[1] for name, data in kept.items()}
     states = sorted((each.name, each.state) for each in runs)
     return (
-        (run.state, repr(run.outputs), run.error and run.error.cause, run.usage, states, stamps),
+        (run.state, repr(run.outputs), run.error and run.error.cause, run.usage, states, stamps, kept),
         outside,
         at_risk,
         commits,
@@ -115,13 +205,14 @@ STAMPS = workflow(
 
 @settings(max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
-    outer=st.lists(st.sampled_from(KINDS), min_size=1, max_size=5),
-    inner=st.lists(st.sampled_from([kind for kind in KINDS if kind != "fail"]), min_size=1, max_size=3),
+    outer=st.lists(st.sampled_from(KINDS + STEERING), min_size=1, max_size=5),
+    inner=st.lists(st.sampled_from([kind for kind in KINDS + STEERING if kind != "fail"]), min_size=1, max_size=3),
     as_agent=st.booleans(),
+    root=st.sampled_from(list(ROOTS)),
     crashes=st.lists(st.floats(0, 1), min_size=1, max_size=3),
 )
-def test_a_run_killed_at_any_commit_and_resumed_equals_an_unbroken_one(outer, inner, as_agent, crashes):
-    files = definitions(outer, inner, as_agent)
+def test_a_run_killed_at_any_commit_and_resumed_equals_an_unbroken_one(outer, inner, as_agent, root, crashes):
+    files = definitions(outer, inner, as_agent, root)
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
         expected, clean, _, commits = asyncio.run(carry_out(Path(one), files, []))
         crash_at = [int(share * commits / len(crashes)) for share in crashes]
@@ -140,3 +231,21 @@ async def test_every_commit_of_a_run_with_every_kind_of_task_is_a_safe_place_to_
         assert seen == expected
         assert outside.calls - clean.calls <= at_risk
         assert at_risk.total() <= 3
+
+
+@pytest.mark.parametrize(
+    ("kinds", "root", "state"),
+    [
+        *(([kind, "call"], "keep", "ok") for kind in STEERING),
+        (["call", "retry", "fail"], "retry", "failed"),
+        (["save", "fail"], "reschedule", "failed"),
+    ],
+)
+async def test_every_commit_of_each_way_of_steering_is_a_safe_place_to_die(tmp_path, kinds, root, state):
+    files = definitions(kinds, ["call"], False, root)
+    expected, clean, _, commits = await carry_out(tmp_path / "clean", files, [])
+    assert ("ok" if expected[0].ok else expected[0]) == state, expected
+    for after in range(commits):
+        seen, outside, at_risk, _ = await carry_out(tmp_path / str(after), files, [after])
+        assert seen == expected
+        assert outside.calls - clean.calls <= at_risk

@@ -29,4 +29,4 @@ def _holidays(code: str, year: int) -> frozenset[Date]:
             return frozenset(country_holidays(country, part or None, years=year))
     except NotImplementedError:
         pass
-    raise ValueError(f"no holidays are known for {code[:20]!r}; write an ISO code such as US or DE-BY")
+    raise ValueError("no holidays are known there; write an ISO code such as US or DE-BY")

@@ -71,7 +71,7 @@ def _with_ends(plan: Plan, workflow: Workflow, redactor: Redactor) -> Plan:
     return replace(plan, root=root, admit=partial(ends.admit, workflow, redactor))
 
 
-def _namespace_context(namespace: str, namespaces: Mapping[str, Mapping[str, Values]]) -> Values:
+def _namespace_context(namespace: str, namespaces: Mapping[str, Mapping[str, Mapping[str, object]]]) -> Values:
     """`shop.eu` has the context of `shop` too, under its own."""
     parts, context = namespace.split("."), dict[str, object]()
     for length in range(1, len(parts) + 1):

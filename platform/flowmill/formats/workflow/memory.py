@@ -52,7 +52,8 @@ class Kept:
 async def count_run(store: Store, attempt: Attempt) -> list[Any]:
     """The run's number among its definition's, and when the one before it started."""
     run, shelf = attempt.run, store.shelf("run numbers")
-    key, first = f"{run.kind} {run.name}", ["", 0, None, None]
+    key = f"{run.kind} {run.name}"
+    first: list[Any] = ["", 0, None, None]
     await attempt.settle()
     if await shelf.get(key) is None:
         earlier = RunFilter(run.name, run.kind, children=True, before=run.id)
@@ -63,4 +64,6 @@ async def count_run(store: Store, attempt: Attempt) -> list[Any]:
         last_id, number, _, started = decode(old) if old else first
         return old if last_id == run.id else encode([run.id, number + 1, started, run.started])
 
-    return list(decode(await attempt.commit(shelf.updating(key, counted)) or b"")[1:3])
+    stored = await attempt.commit(shelf.updating(key, counted))
+    assert stored
+    return list(decode(stored)[1:3])

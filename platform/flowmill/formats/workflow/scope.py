@@ -48,10 +48,10 @@ class Setting:
 class WorkflowScope:
     """State is replaced and never changed, so a fork shares it and an expression may keep it."""
 
-    __slots__ = ("_base", "_setting", "_task", "_trail", "inputs", "outputs", "services", "state")
+    __slots__ = ("_base", "_setting", "_task", "_trail", "_unjoined", "inputs", "outputs", "services", "state")
 
     def __init__(self, setting: Setting, state: Values, trail: Trail = CLEAR) -> None:
-        self.state = self._base = state
+        self.state = self._base = self._unjoined = state
         self.inputs = NOTHING
         self.outputs: Values | None = None
         self.services = setting.services
@@ -71,7 +71,7 @@ class WorkflowScope:
             "started": _moment(run.started or 0, zone),
             "previous-start": previous and _moment(previous, zone),
             "event": None,
-            "index": trail.index,
+            "index": trail.item,
             "error": trail.last_error,
             "errors": dict(trail.errors),
             **self.inherited.get(TRIGGER, BY_HAND),
@@ -179,7 +179,7 @@ class WorkflowScope:
             return {key: self.state.get(key) for key in task.outputs}
         self._task = task if isinstance(task, Task) else None
         is_given = isinstance(node, Sequence) and node.after is not None
-        return result if is_given else evaluate(task.outputs, self.state, self)  # type: ignore[no-any-return]
+        return result if is_given else evaluate(task.outputs, self.state, self)
 
     def outputs_on_failure(self, node: Node, problem: Problem) -> Values | None:
         return None if isinstance(node.task, Task) else failure(problem)
@@ -218,9 +218,11 @@ class WorkflowScope:
         self.outputs = outputs = record.outputs
         if outputs:
             self.state = {**self.state, **outputs}
+        elif record.state is State.CANCELLED and type(node) is Loop:
+            self.state = self._unjoined  # a replay joins the items that it finds, which the stopped loop never did
         trail = self._trail
         if record.error or trail.errors or trail.folder:
-            error = record.error and record.error.cause
+            error = record.error.cause if record.error else None
             self._trail = trail.past(node, error, ran=record.state is not State.SKIPPED)
 
     def fork(self, loop: Loop, index: int, item: Any) -> Self:
@@ -253,6 +255,7 @@ class WorkflowScope:
         self._task = task = node.task
         if task.connector:
             self._take(self.variables(task.connector.name))
+        self._unjoined = self.state
         if type(node) in (Sequence, Graph) and task.config.shared_folder and not self._trail.folder:
             self._trail = self._trail._replace(folder=(node, f"shared-{derived_id(self._setting.run.id, path)}"))
 

@@ -7,8 +7,8 @@ from flowmill.core.plan import Node
 
 
 class Trail(NamedTuple):
-    index: int | None = None
-    """Of the innermost loop's item."""
+    item: int | None = None
+    """Its place in the innermost loop."""
     error: str | None = None
     """That of the last task that ran."""
     errors: Mapping[str, str] = {}
@@ -32,7 +32,7 @@ class Trail(NamedTuple):
         errors = {name: text for name, text in self.errors.items() if name != node.task.name}
         if error:
             errors[node.task.name] = error
-        return Trail(self.index, error, errors, tuple(each for each in self.handled if each[0] is not node), folder)
+        return Trail(self.item, error, errors, tuple(each for each in self.handled if each[0] is not node), folder)
 
 
 CLEAR = Trail()
