@@ -12,10 +12,10 @@ from flowmill.formats.flow.execution import TRIGGER
 from flowmill.formats.flow.inputs import Triggered
 from flowmill.formats.flow.labels import label_map
 from flowmill.formats.flow.names import flow_names
+from flowmill.formats.flow.services import FlowServices
 from flowmill.formats.flow.specs import Flow
 from flowmill.formats.flow.triggers import Trigger
 from flowmill.formats.flow.triggers_conditions import all_hold
-from flowmill.tasks.base import Services
 from flowmill.triggers.ledger import Switch, trigger_key
 
 
@@ -28,10 +28,15 @@ class Firing:
     """`variables` are what templates see as `trigger`, beside the flow's own names and `more`."""
 
     def __init__(
-        self, flow: Flow, trigger: Trigger, services: Services, variables: Values, more: Mapping[str, Any] | None = None
+        self,
+        flow: Flow,
+        trigger: Trigger,
+        services: FlowServices,
+        variables: Values,
+        more: Mapping[str, Any] | None = None,
     ) -> None:
         self._flow, self._trigger = flow, trigger
-        self.variables = variables
+        self._variables = variables
         self.context = Context(flow, services, {**(more or {}), **flow_names(flow, services), "trigger": variables})
 
     async def is_wanted(self) -> bool:
@@ -41,5 +46,5 @@ class Firing:
         trigger = self._trigger
         inputs = Triggered(await self.context.value(trigger.inputs) or {})
         labels = label_map(await self.context.render(trigger.labels), trigger.at)
-        inherited = {TRIGGER: {"id": trigger.id, "type": trigger.type, "variables": self.variables}}
+        inherited = {TRIGGER: {"id": trigger.id, "type": trigger.type, "variables": self._variables}}
         return await engine.start("flow", self._flow.name, inputs, origin, run_id, inherited, labels=labels)

@@ -3,9 +3,9 @@
 from flowmill.core.definition import Definition
 from flowmill.core.problem import FlowmillError
 from flowmill.formats.flow.files import flow_of
+from flowmill.formats.flow.services import FlowServices
 from flowmill.formats.flow.triggers import ScheduleTrigger
 from flowmill.formats.times import parse_zone
-from flowmill.tasks.base import Services
 from flowmill.triggers.clock import to_moment
 from flowmill.triggers.firing import Firing
 from flowmill.triggers.schedule import Missed, Schedule, Timetable
@@ -39,7 +39,7 @@ def schedules_of_flow(definition: Definition) -> list[Schedule]:
     ]
 
 
-def firing_of(schedule: Schedule, slot: int, services: Services) -> Firing:
+def firing_of(schedule: Schedule, slot: int, services: FlowServices) -> Firing:
     assert schedule.trigger
     timetable = schedule.timetable
     slots = {

@@ -15,12 +15,12 @@ from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import Engine
 from flowmill.formats.flow.files import flow_of
 from flowmill.formats.flow.names import labels_of
+from flowmill.formats.flow.services import FlowServices
 from flowmill.formats.flow.specs import Flow
 from flowmill.formats.flow.triggers import FlowListener, Trigger
 from flowmill.formats.flow.triggers_conditions import all_hold
 from flowmill.formats.flow.triggers_upstream import HELD, Upstream, Window
 from flowmill.stores.write import Write
-from flowmill.tasks.base import Services
 from flowmill.triggers.firing import Firing, is_on
 from flowmill.triggers.ledger import Ledger, trigger_key
 from flowmill.triggers.outbox import Change
@@ -32,7 +32,7 @@ log = logging.getLogger("flowmill")
 
 
 class Listeners:
-    def __init__(self, services: Services, engine: Engine) -> None:
+    def __init__(self, services: FlowServices, engine: Engine) -> None:
         self._services, self._engine, self._store = services, engine, services.store
         self._ledger = Ledger(self._store)
         self._windows = self._store.shelf("flow trigger windows")
@@ -96,11 +96,10 @@ class Listeners:
         pauses = await upstream.pauses_by(change.time) if change.state in ("RUNNING", "PAUSED") else 0
         if change.state == "PAUSED" and not pauses:
             return None
-        key, memory = trigger_key(flow.name, trigger.id), {}
+        key = trigger_key(flow.name, trigger.id)
         windows: list[Any] = [each for each in (*trigger.conditions, trigger.preconditions) if isinstance(each, Window)]
         names = await upstream.names(flow)
-        if key in memories or (stored := await self._windows.get(key)):
-            memory = memories[key] if key in memories else decode(stored or b"")
+        memory: Values = memories[key] if key in memories else decode(await self._windows.get(key) or encode({}))
         firing = Firing(flow, trigger, self._services, names["trigger"], {**names, HELD: (change.time, memory)})
         try:
             # Only a run that meets the other conditions counts towards a window, and then towards each of them.

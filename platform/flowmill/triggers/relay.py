@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import Run
 from flowmill.engine.engine import Engine
-from flowmill.tasks.base import Services
 from flowmill.triggers.clock import Clock
 from flowmill.triggers.lead import Lead
 from flowmill.triggers.outbox import Outbox
 
 if TYPE_CHECKING:
+    from flowmill.formats.flow.services import FlowServices
     from flowmill.triggers.listeners import Listeners
 
 BEAT = 200
@@ -27,7 +27,7 @@ log = logging.getLogger("flowmill")
 class Relay:
     """One process of a home does this at a time. A change leaves the outbox once all that it starts is on disk."""
 
-    def __init__(self, services: Services, engine: Engine, outbox: Outbox) -> None:
+    def __init__(self, services: "FlowServices", engine: Engine, outbox: Outbox) -> None:
         self._services, self._engine, self._outbox = services, engine, outbox
         self._lead = Lead(services.settings.home, "relay")
         self._alarm = asyncio.Event()

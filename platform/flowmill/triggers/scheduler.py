@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from heapq import heapify, heappop, heappush
+from typing import TYPE_CHECKING
 
 from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
 from flowmill.engine.engine import Engine
 from flowmill.stores.store import Store
-from flowmill.tasks.base import Services
 from flowmill.triggers.clock import Clock
 from flowmill.triggers.lead import Lead
 from flowmill.triggers.ledger import Ledger, Mark, Switch, switch_of
@@ -19,6 +19,9 @@ from flowmill.triggers.schedule import Schedule
 from flowmill.triggers.sources import Sources
 from flowmill.triggers.starter import Starter
 from flowmill.triggers.track import GRACE, Track
+
+if TYPE_CHECKING:
+    from flowmill.formats.flow.services import FlowServices
 
 BEAT = 200
 """The longest sleep, and so how soon an edit is seen. Marks are saved together, once a beat."""
@@ -42,7 +45,7 @@ class Scheduler:
         engine: Engine,
         settings: Settings,
         clock: Clock | None = None,
-        services: Services | None = None,
+        services: "FlowServices | None" = None,
     ) -> None:
         """Only flows' schedules need `services`, for their templates."""
         self._store = store

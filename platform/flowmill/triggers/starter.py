@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, Unavailable
 from flowmill.core.run import Origin, Run
@@ -11,10 +12,12 @@ from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import Engine
 from flowmill.formats.workflow.scope import TRIGGER
 from flowmill.stores.runs import RunStore
-from flowmill.tasks.base import Services
 from flowmill.triggers.clock import to_moment
 from flowmill.triggers.ledger import Reason
 from flowmill.triggers.track import Track
+
+if TYPE_CHECKING:
+    from flowmill.formats.flow.services import FlowServices
 
 SCHEDULER = Origin("scheduler")
 AT_ONCE = 100
@@ -25,7 +28,12 @@ log = logging.getLogger("flowmill")
 
 class Starter:
     def __init__(
-        self, runs: RunStore, engine: Engine, most_queued: int, wake: Callable[[], None], services: Services | None
+        self,
+        runs: RunStore,
+        engine: Engine,
+        most_queued: int,
+        wake: Callable[[], None],
+        services: "FlowServices | None",
     ) -> None:
         self.ready: dict[Track, None] = {}
         """Those that may have something to start, the longest waiting first."""

@@ -7,15 +7,15 @@ from flowmill.engine.history import INHERITED, QUESTION
 from flowmill.formats.flow.execution import TRIGGER, execution_of
 from flowmill.formats.flow.files import flow_of
 from flowmill.formats.flow.names import execution_names, labels_of
+from flowmill.formats.flow.services import FlowServices
 from flowmill.formats.flow.specs import Flow
 from flowmill.formats.flow.triggers_upstream import LABELS
-from flowmill.tasks.base import Services
 
 
 class UpstreamRun:
     """Its journal is read once, and only if a trigger asks."""
 
-    def __init__(self, run: Run, state: str, services: Services) -> None:
+    def __init__(self, run: Run, state: str, services: FlowServices) -> None:
         self.run = run
         namespace, _, flow_id = run.name.partition("/")
         self.variables: Values = {
@@ -56,19 +56,19 @@ class UpstreamRun:
         return self._journal
 
 
-async def read_execution(run: Run, services: Services, journal: list[Record] | None = None) -> Values:
+async def read_execution(run: Run, services: FlowServices, journal: list[Record] | None = None) -> Values:
     """The run as execution JSON. Secrets are not masked."""
     definition = await services.store.definitions.get("flow", run.name, run.version)
     assert definition
     return execution_of(flow_of(definition), run, journal or await journal_of(run.id, services))
 
 
-async def journal_of(run_id: str, services: Services) -> list[Record]:
+async def journal_of(run_id: str, services: FlowServices) -> list[Record]:
     runs = services.store.runs
     return await records.load(runs, services.secrets.redactor, run_id, await runs.entries(run_id))
 
 
-async def trigger_of(run_id: str, services: Services) -> Values:
+async def trigger_of(run_id: str, services: FlowServices) -> Values:
     """What started the run, as `{id, type, variables}`. Empty if somebody did by hand."""
     runs = services.store.runs
     first = await records.load(runs, services.secrets.redactor, run_id, (await runs.ends(run_id))[:1])

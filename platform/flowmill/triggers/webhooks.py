@@ -9,9 +9,9 @@ from typing import Any
 
 from flowmill.core.problem import FlowmillError, NotFound
 from flowmill.formats.flow.files import flow_of
+from flowmill.formats.flow.services import FlowServices
 from flowmill.formats.flow.specs import Flow
 from flowmill.formats.flow.triggers import Webhook
-from flowmill.tasks.base import Services
 from flowmill.triggers.firing import Firing, is_on
 from flowmill.triggers.ledger import Ledger
 
@@ -21,7 +21,7 @@ CREDENTIALS = frozenset({"authorization", "proxy-authorization", "cookie", "x-ap
 log = logging.getLogger("flowmill")
 
 
-async def find_webhook(name: str, key: str, services: Services) -> tuple[Flow, Webhook]:
+async def find_webhook(name: str, key: str, services: FlowServices) -> tuple[Flow, Webhook]:
     """The error is the same whatever is wrong, since the caller has shown no right to know."""
     definition = await services.store.definitions.get("flow", name)
     if definition and definition.body.get("triggers"):
@@ -33,7 +33,7 @@ async def find_webhook(name: str, key: str, services: Services) -> tuple[Flow, W
     raise NotFound("unknown-webhook", "there is no such webhook")
 
 
-async def _opens(flow: Flow, trigger: Webhook, key: str, services: Services) -> bool:
+async def _opens(flow: Flow, trigger: Webhook, key: str, services: FlowServices) -> bool:
     try:
         wanted = await Firing(flow, trigger, services, {}).context.text(trigger.key)
     except FlowmillError as error:

@@ -55,18 +55,17 @@ class ExecutionOperations(Subject):
         await mill.refresh()
         flow, trigger = await find_webhook(name, key, mill.services)
         variables = {"body": body_of(body), "headers": dict(headers), "parameters": dict(parameters)}
-        firing = Firing(flow, trigger, mill.services, variables)
         try:
-            if not await firing.is_wanted():
+            if not await Firing(flow, trigger, mill.services, variables).is_wanted():
                 return None
         except Unavailable:
             raise
         except FlowmillError as error:  # as when the body lacks what a condition reads
             log.warning("The webhook %s/%s passes over a request: %s", name, trigger.id, error)
             return None
-        variables["headers"] = {each: values for each, values in headers.items() if each not in CREDENTIALS}
+        kept = {each: values for each, values in headers.items() if each not in CREDENTIALS}
         self._runs.check_room()
-        active = await firing.start(mill.engine, WEBHOOK)
+        active = await Firing(flow, trigger, mill.services, variables | {"headers": kept}).start(mill.engine, WEBHOOK)
         return await self._view(await active.saved()) | {"inputs": {}, "outputs": {}, "taskRunList": []}
 
     async def get(self, run_id: str) -> Json:

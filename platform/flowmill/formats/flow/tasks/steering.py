@@ -11,10 +11,10 @@ from flowmill.engine.attempt import Attempt
 from flowmill.engine.history import QUESTION, History
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
 from flowmill.formats.flow.inputs import admit
-from flowmill.tasks.base import Services
+from flowmill.formats.flow.services import FlowServices
 
 
-async def pause_key(run: Run, given: Mapping[str, Any], services: Services) -> str:
+async def pause_key(run: Run, given: Mapping[str, Any], services: FlowServices) -> str:
     """The key under which `given` ends the first Pause that the run waits in. Raises unless it fits `onResume`."""
     from flowmill.formats.flow.files import flow_of
 
@@ -55,8 +55,8 @@ class Resume(Steering):
         if run is None or run.kind != "flow":
             raise NotFound("unknown-run", f"there is no execution {run_id[:60]!r}", "check `executionId`")
         # The id is often an input, and whoever gives that must not reach further than the flow's author meant.
-        is_named = self.namespace or self.flow_id
-        if run.name != await self.flow_name(scope) if is_named else not run.name.startswith(f"{scope.namespace}/"):
+        is_named, name = self.namespace or self.flow_id, await self.flow_name(scope)
+        if not (run.name == name if is_named else run.name.startswith(f"{scope.namespace}/")):
             cause = f"the execution {run.id} belongs to another {'flow' if is_named else 'namespace'}"
             raise Denied("other-flow", cause, "name its `namespace` and `flowId`")
 
@@ -75,7 +75,7 @@ class Toggle(Steering):
     enabled: bool = False
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values | None:
-        services: Any = scope.services
+        services = scope.services
         name, trigger = await self.flow_name(scope), await scope.text(self.trigger)
         definition = await services.store.definitions.get("flow", name)
         known = [str(each["id"]) for each in (definition and definition.body.get("triggers")) or ()]
