@@ -23,7 +23,7 @@ class Protocol:
     error_body: Callable[[int, Sequence[Problem]], Any]
     """From the HTTP status and the problems, gravest first."""
     public: tuple[str, ...] = ()
-    """Paths that need no token; one that ends in `/` covers all below it."""
+    """Paths that need no token; one that ends in `/` covers all below it, and one may hold `{variables}`."""
     invalid_status: int = 400
     """For a request whose fields are wrong."""
 
