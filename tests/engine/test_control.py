@@ -159,6 +159,23 @@ async def test_runs_started_apart_are_gathered_and_a_failed_one_fails_the_wait(m
     assert (await mill.run("main", {"xs": [1, 0]})).error.code == "awaited-run-failed"
 
 
+async def test_a_batch_that_is_visited_twice_keeps_both_results(mill):
+    await install(mill, workflow("row", compute("a", {})))
+    files = {"files": "[*$.context.get('files', []), $['file']]"}
+    batch = task("batch", "b", config={"from": [{"x": 1}], "workflow": "row"}, outputs=files)
+    run = await ran(mill, batch | {"next": "len($.(files)) < 2 and 'b'"})
+    assert len(set(run.outputs["state"]["files"])) == 2
+
+
+async def test_the_scripts_of_a_group_may_share_a_folder(mill):
+    def shell(name, source):
+        return task("script", name, config={"language": "shell", "source": source})
+
+    scripts = shell("write", "echo hi > note"), shell("read", "test -f note")
+    assert (await ran(mill, group("g", *scripts, config={"shared-folder": True}))).state == "success"
+    assert (await ran(mill, group("g", *scripts))).state == "failed"
+
+
 async def test_an_agents_steps_take_the_same_keys(mill, outside):
     outside.failing.add("call")
     steps = {"name": "one", "retry": AT_ONCE, "continue_on_error": True, "next": "end"}, {"name": "two"}

@@ -35,6 +35,16 @@ async def test_only_an_approver_with_a_whole_token_may_answer(tmp_path):
         assert found == [1, 0]
 
 
+async def test_a_limited_token_cannot_look_into_a_run_that_its_own_started(tmp_path):
+    async with served(tmp_path) as server:
+        apart = task("workflow", "inner", config={"wait": False}, outputs={"id": "$['run-id']"})
+        await install(server.mill, workflow("inner", compute("a", {})), workflow("main", apart, outputs=["id"]))
+        limited = bearer(await server.token("runner", workflows=["main"]))
+        run = (await server.http.post("/api/runs", json={"name": "main"}, headers=limited)).json()
+        route = f"/api/runs/{run['outputs']['id']}"
+        assert [(await server.http.get(route, headers=each)).status_code for each in (limited, {})] == [404, 200]
+
+
 def test_the_command_says_what_it_waits_for_takes_the_answer_and_stays_for_what_it_started(tmp_path):
     def start(*words):
         command = [sys.executable, "-m", "flowmill", *words]

@@ -20,10 +20,10 @@ async def checked(options: Options, attempt: Attempt, files: Files, access: Acce
     """The URL to write to, in the form that listings give, once it is known to be writable."""
     to = options.to or f"{attempt.folder()}/"
     if to.endswith("/"):
-        # A loop may run the task many times in one run.
+        # A loop, `until` or `next` may run the task many times in one run.
         to += (
             f"{attempt.run.id}-{job[:6]}.jsonl"
-            if "[" in attempt.path + attempt.walk.name
+            if re.search(r"[\[{@]", attempt.path + attempt.walk.name)
             else f"{attempt.run.id}.jsonl"
         )
     check_writable_format(to)

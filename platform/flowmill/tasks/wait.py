@@ -81,7 +81,7 @@ class WaitTask(Task):
         if config.message:
             question["message"] = message_of(config.message, scope)
         # Kept like a call's result, so that nobody is asked twice for a mistake in `outputs`.
-        request = [question, scope.inputs]
+        request = [question, attempt.idempotency_key]  # it changes with what came before the task
         if (answer := attempt.kept(request)) is None:
             answer = await attempt.ask(question, seconds) or {}
             attempt.keep(request, answer)

@@ -119,7 +119,7 @@ class RunOperations(Subject):
         """Unless `whole`, a value of 32 KB or more is shown as a note of its size, and secrets are always masked."""
         found = await self.locate(run_id)
         run = await self._mill.runs.get(found.id, whole=whole)
-        if whole and run.origin.token and run.origin == self._actor.origin and run.parent is None:
+        if whole and run.origin.token and run.origin == self._actor.origin and not run.depth:
             run.outputs = (await self._mill.engine.with_values(found)).outputs
         return await describe_run(self._mill, run)
 
@@ -240,7 +240,7 @@ class RunOperations(Subject):
         """A new run on the same inputs. With `task`, what came before that task is taken over and not run again."""
         run = await self._steerable(run_id)
         # The new run's outputs are the actor's to see unmasked, and could repeat what the old one was given.
-        if (run.parent or run.origin != self._actor.origin) and await self._mill.runs.holds_secrets(run):
+        if (run.depth or run.origin != self._actor.origin) and await self._mill.runs.holds_secrets(run):
             self._actor.require("editor")
         await self._mill.refresh()
         self.check_room()
@@ -256,7 +256,7 @@ class RunOperations(Subject):
         if self._actor.workflows is not None and len(run_id) != 24:
             raise unknown_run(run_id[:60])  # or a prefix would tell which ids exist
         run = await self._mill.runs.locate(run_id)
-        if not self._actor.may_see(run) or (run.parent and self._actor.workflows is not None):
+        if not self._actor.may_see(run) or (run.depth and self._actor.workflows is not None):
             raise unknown_run(run_id)
         return run
 
@@ -287,7 +287,7 @@ class RunOperations(Subject):
         if not wait:
             return await self.get((await active.saved()).id)
         run, masked = await active.result(), self._mill.secrets.redactor.masked
-        is_theirs = run.origin == self._actor.origin or not self._actor.origin.token
+        is_theirs = (run.origin == self._actor.origin and not run.depth) or not self._actor.origin.token
         run = replace(run, inputs=masked(run.inputs), outputs=run.outputs if is_theirs else masked(run.outputs))
         return await describe_run(self._mill, run)
 
