@@ -104,7 +104,7 @@ class Job:
         return f"{own}/{self._recipe[:8]}" if "[" in path else own
 
     async def _without_results(self, sources: list[Source], url: str) -> list[Source]:
-        """Results may be written under the prefix that is read. Another batch's, elsewhere, are input like any other."""
+        """Results may be written under the prefix that is read. Another batch's, elsewhere, are plain input."""
         folder, urls = (url or self._options.to).rpartition("/")[0], [source.url for source in sources]
         writers = await self._batches.writers(urls)
         own, named = self._record and self._record.name, str(self._options.source).rpartition("/")[2]
@@ -253,7 +253,8 @@ class Job:
             cause = f"{reason.cause}: {state.unsent:,} of {count:,} rows were not sent"
             raise FlowmillError("over-budget", f"{cause}, and the rest are in {file}" if file else cause, reason.fix)
         if failed:
-            cause = f"{failed:,} of {count:,} rows failed{f', as {file} shows' if file else ''}; the first is {state.first_error}"
+            shown = f", as {file} shows" if file else ""
+            cause = f"{failed:,} of {count:,} rows failed{shown}; the first is {state.first_error}"
             if failed == count:
                 raise FlowmillError(ROWS_FAILED, cause, "put the cause right, then resume the run")
             self._attempt.warn(Problem(ROWS_FAILED, cause, "a resume tries just those again"))

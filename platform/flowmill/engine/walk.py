@@ -1,4 +1,4 @@
-"""The interpreter: visits a plan's nodes, replaying those that the journal has and running the rest under their policy."""
+"""The interpreter: visits a plan's nodes, replaying what the journal has and running the rest under its policy."""
 
 import asyncio
 import time
