@@ -210,7 +210,10 @@ class Engine:
     def _activate(self, run: Run, plan: Plan, history: History, journal: Journal, parent: Walk | None) -> ActiveRun:
         run.inputs = history.inputs
         family = parent.family if parent else Family(run.id, [])
-        lines, budget = Lines(self.gate, run, journal, parent and parent.lines), parent.budget if parent else None
+        lines, budget = (
+            Lines(self.gate, run, journal, parent.lines if parent else None),
+            parent.budget if parent else None,
+        )
         walk = Walk(run, plan, history, journal, lines, family, self._ports, history.spent(), budget)
         active = self.active[run.id] = ActiveRun(walk, journal, self._reschedule)
         active.task.add_done_callback(lambda _: self._retire(active))

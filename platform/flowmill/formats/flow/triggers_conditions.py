@@ -80,7 +80,7 @@ class Calendar(Condition):
         moment = context.names["trigger"].get("date") or datetime.now(UTC)
         if self.date:
             given = await context.value(self.date)
-            moment = given if isinstance(given, datetime) else parse_moment(str(given), moment.tzinfo)
+            moment = given if isinstance(given, datetime) else parse_moment(str(given), moment.tzinfo or UTC)
         return self.covers(moment)
 
     def covers(self, moment: datetime) -> bool:
@@ -100,7 +100,7 @@ class DayWeek(Calendar):
     day_of_week: Weekday
 
     def covers(self, moment: datetime) -> bool:
-        return get_args(Weekday)[moment.weekday()] == self.day_of_week
+        return get_args(Weekday).index(self.day_of_week) == moment.weekday()
 
 
 @condition_type("DayWeekInMonth")
@@ -165,8 +165,8 @@ class PublicHoliday(Calendar):
 
 def _since(clock: time, moment: datetime) -> timedelta:
     """From that time of the moment's own day."""
-    moment = moment.astimezone(clock.tzinfo or moment.tzinfo)
-    return moment - datetime.combine(moment.date(), clock, moment.tzinfo)
+    moment = moment.astimezone(clock.tzinfo or moment.tzinfo or UTC)
+    return moment - datetime.combine(moment.date(), clock, moment.tzinfo or UTC)
 
 
 def _time(text: str) -> time:

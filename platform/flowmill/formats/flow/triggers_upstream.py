@@ -8,7 +8,7 @@ from typing import Any, Literal
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.formats.flow.base import Context, Seconds, Spec, Text, flow_type, spec
 from flowmill.formats.flow.labels import label_map
-from flowmill.formats.flow.triggers_conditions import Condition, Expression, all_hold, condition_type
+from flowmill.formats.flow.triggers_conditions import Condition, Expression, condition_type
 
 StateName = Literal[
     "CREATED", "QUEUED", "RUNNING", "PAUSED", "RESTARTED", "KILLING", "RETRYING",
@@ -51,8 +51,9 @@ class ExecutionNamespace(Upstream):
     comparison: Literal["EQUALS", "PREFIX", "SUFFIX"] | None = None
 
     def fits_run(self, run: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
-        compare = {"EQUALS": str.__eq__, "PREFIX": str.startswith, "SUFFIX": str.endswith}
-        return compare[self.comparison or ("PREFIX" if self.prefix else "EQUALS")](run["namespace"], self.namespace)
+        found, wanted = str(run["namespace"]), self.namespace
+        fits = {"EQUALS": found == wanted, "PREFIX": found.startswith(wanted), "SUFFIX": found.endswith(wanted)}
+        return fits[self.comparison or ("PREFIX" if self.prefix else "EQUALS")]
 
 
 @condition_type("ExecutionStatus")
@@ -172,9 +173,8 @@ class Where(Spec):
     operand: Literal["AND", "OR"] = "AND"
 
     async def holds(self, context: Context) -> bool:
-        if self.operand == "AND":
-            return await all_hold(self.filters, context)
-        return any([await each.holds(context) for each in self.filters])
+        held = [await each.holds(context) for each in self.filters]
+        return all(held) if self.operand == "AND" else any(held)
 
 
 @spec
