@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Protocol
 
 from flowmill.core.codec import Values
@@ -178,9 +178,10 @@ class Engine:
     ) -> ActiveRun:
         first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details=details)
         journal = Journal(self._store, run, (call and call.encoder) or self._encoder(), self.witness, new=True)
-        for record in (first, *copied):
-            journal.append(record)
-        return self._activate(run, plan, History([first, *copied]), journal, call.attempt.walk if call else None)
+        with nullcontext() if call else self._sealer.holding():
+            for record in (first, *copied):
+                journal.append(record)
+            return self._activate(run, plan, History([first, *copied]), journal, call.attempt.walk if call else None)
 
     async def _take_over(
         self, run: Run, plan: Plan, restart: Values | None, parent: Walk | None = None, inputs: Values | None = None
@@ -188,7 +189,7 @@ class Engine:
         """With `restart`, void the run's failures. With `inputs` too, start it over on those."""
         if self._has(run):
             raise _still_running(run)
-        with self._holding(run):
+        with self._holding(run), nullcontext() if parent else self._sealer.holding():
             # Read first, so that a journal which cannot be read is left as it was.
             history = History(await self._records(run))
             if not await self._store.runs.claim(run, history.length):

@@ -33,6 +33,7 @@ class RunFilter:
     """Include runs that other runs started. Implied by `parent`."""
     user: str | None = None
     token: str | None = None
+    """Runs that it started itself, and not those that they started."""
     since: float | None = None
     until: float | None = None
     """With `since`, bounds on the time of creation."""

@@ -227,7 +227,7 @@ def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
         "kind = ?": where.kind,
         "parent = ?": where.parent,
         "user = ?": where.user,
-        "token = ?": where.token,
+        "token = ? AND depth = 0": where.token,
         "state = ?" if where.state is State.SUCCESS else "state != 'success' AND state = ?": state,
         "number < (SELECT number FROM runs WHERE id = ?)": where.before,
         "instr(name, ?) = 1": where.prefix,
