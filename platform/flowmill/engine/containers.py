@@ -81,9 +81,11 @@ async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) 
     def start_ready(spawn: Spawn) -> None:
         nonlocal running
         for child in waiting[:]:
-            if stopped or running == node.concurrency:
+            if running == node.concurrency:
                 return
-            if above[child.name] <= ended.keys():
+            if above[child.name] <= ended.keys() and (
+                not stopped or _has_begun(walk, child, prefix + child.name, line)
+            ):
                 waiting.remove(child)
                 running += 1
                 spawn(run(child, spawn))
@@ -112,6 +114,15 @@ async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) 
         worst = worst.worse(outcome)
         _follow(line, finished)
     return worst
+
+
+def _has_begun(walk: "Walk", node: Node, path: str, line: Line) -> bool:
+    """Whether it was at work before a crash. A sibling's failure, which replays at once, must not abandon it."""
+    if node.task is None:
+        assert isinstance(node, Sequence)
+        return any(_has_begun(walk, child, f"{path}/{child.name}", line) for child in node.children)
+    past = walk.history.tasks.get(path)
+    return past is not None and past.opened >= line.floor and past.position > walk.history.restarted
 
 
 def _follow(line: Line, earlier: Line) -> None:
@@ -151,11 +162,16 @@ async def loop(walk: "Walk", node: Loop, scope: Scope, path: str, line: Line, it
     troubles: dict[int, Outcome] = {}
     waiting = enumerate(items)
     done, stop_at = 0, len(items)
+    wanted = len(items)  # after a failure, only those that have begun
+
+    def begun() -> int:
+        backwards = reversed(range(len(items)))
+        return next((index + 1 for index in backwards if _has_begun(walk, body, f"{path}[{index}]", line)), 0)
 
     async def take_items() -> None:
-        nonlocal done, stop_at
+        nonlocal done, stop_at, wanted
         # After a failure the calls in flight still finish: they are paid for.
-        while (stop_at == len(items) or line.replaying) and (taken := next(waiting, None)):
+        while (taken := next(waiting, None)) and taken[0] < wanted:
             index, item = taken
             fork, own = inner.fork(node, index, item), line.fork(is_item=True)
             outcome = await walk.visit(body, fork, f"{path}[{index}]", own)
@@ -163,6 +179,8 @@ async def loop(walk: "Walk", node: Loop, scope: Scope, path: str, line: Line, it
             if outcome is not SUCCESS and outcome.state is not State.SKIPPED:
                 troubles[index] = outcome
                 if outcome.stops(body.on_failure) or (outcome.state is State.FAILED and outcome.halts):
+                    if stop_at == len(items) and not line.replaying:
+                        wanted = begun()
                     stop_at = min(stop_at, index)
             done += 1
             if walk.family.listeners:
