@@ -2,8 +2,14 @@
 
 import re
 from binascii import b2a_base64
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
+from threading import RLock
+from time import monotonic
 from typing import Any
+from weakref import WeakSet
 
 from flowmill.access.cipher import Cipher
 from flowmill.core.codec import decode, encode
@@ -16,6 +22,20 @@ SEALED = b"\xc1"
 FEW = 2
 PURPOSE = "a run's record"
 ESCAPES = {" ": "+", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+MOST_IDLE = 64
+"""Passing secrets that stay guarded although nothing uses them."""
+GRACE = 60.0
+"""Seconds for which any other stays guarded, so that whoever has just read a run can still mask it."""
+
+
+class Hold:
+    """The passing secrets that a run has met. It lives in the context of the run's tasks, and goes with them."""
+
+    def __init__(self) -> None:
+        self.secrets: set[str] = set()
+
+
+_hold: ContextVar[Hold | None] = ContextVar("hold", default=None)
 
 
 class Guarded:
@@ -48,18 +68,48 @@ class Redactor:
     def __init__(self, cipher: Cipher) -> None:
         self._cipher = cipher
         self._secrets: set[str] = set()
+        self._passing: dict[str, float | None] = {}
+        """Those that may be forgotten, each with the time since which it is known to be unused."""
+        self._holds: WeakSet[Hold] = WeakSet()
+        self._next_sweep = 0.0
+        self._lock = RLock()
         # Longest first, since one may contain another. Replaced and never changed: the store's thread reads it too.
         self._guarded: list[Guarded] = []
 
-    def guard(self, secret: str) -> None:
-        """From now on, mask `secret` and encrypt what holds it."""
-        if secret and secret not in self._secrets:
-            self._secrets.add(secret)
-            self._guarded = sorted([*self._guarded, Guarded(secret)], key=lambda each: -len(each.secret))
-            self.guard(secret.strip())  # as a header sends it
+    def guard(self, secret: str, *, passing: bool = False) -> None:
+        """From now on, mask `secret` and encrypt what holds it.
+
+        A `passing` one, such as a run's input, is forgotten once no run holds it. Unsealing a record brings it back.
+        """
+        with self._lock:
+            for form in {secret, secret.strip()} - {""}:  # a header sends it stripped
+                is_new = form not in self._secrets
+                if is_new:
+                    self._secrets.add(form)
+                    self._guarded = sorted([*self._guarded, Guarded(form)], key=lambda each: -len(each.secret))
+                if not passing:
+                    self._passing.pop(form, None)
+                elif is_new or form in self._passing:
+                    self._passing[form] = None
+                    if hold := _hold.get():
+                        hold.secrets.add(form)
+                        self._holds.add(hold)
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """What is guarded, sealed or unsealed in here, or by a task started in here, is held until those tasks end."""
+        token = _hold.set(Hold())
+        try:
+            yield
+        finally:
+            _hold.reset(token)
 
     def seal(self, data: bytes) -> bytes:
-        found = [each.secret for each in self._guarded if each.is_in(data)] if self._guarded else None
+        found = [each.secret for each in self._guarded if each.is_in(data)] if self._guarded else ()
+        for secret in found:
+            self.guard(secret, passing=True)
+        if len(self._passing) > MOST_IDLE and monotonic() >= self._next_sweep:
+            self._sweep()
         # The secrets go in too, so that a view can mask them after they have been changed or deleted.
         return SEALED + self._cipher.encrypt(encode([found, data]), PURPOSE) if found else data
 
@@ -68,7 +118,7 @@ class Redactor:
             return data
         secrets, plain = decode(self._cipher.decrypt(data[1:], PURPOSE))
         for secret in secrets:
-            self.guard(secret)
+            self.guard(secret, passing=True)
         return bytes(plain)
 
     def mask(self, text: str) -> str:
@@ -94,6 +144,18 @@ class Redactor:
         if type(value) in (list, tuple, set, frozenset):
             return type(value)(map(self.masked, value))
         return value
+
+    def _sweep(self) -> None:
+        with self._lock:
+            now, held = monotonic(), set[str]().union(*(hold.secrets for hold in self._holds))
+            self._next_sweep = now + GRACE / 10
+            idle = {secret: since or now for secret, since in self._passing.items() if secret not in held}
+            self._passing |= idle
+            for secret in sorted(idle, key=idle.__getitem__)[:-MOST_IDLE]:
+                if now - idle[secret] > GRACE:
+                    del self._passing[secret]
+                    self._secrets.remove(secret)
+            self._guarded = [each for each in self._guarded if each.secret in self._secrets]
 
     def _mask_bytes(self, data: bytes) -> bytes:
         for each in self._guarded:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from contextvars import Context
 from typing import Any, Protocol
 
 from flowmill.core.codec import Values
@@ -219,7 +220,8 @@ class Engine:
         active = self.active[run.id] = ActiveRun(walk, journal, self._reschedule)
         active.task.add_done_callback(lambda _: self._retire(active))
         if self._watching is None or self._watching.done():
-            self._watching = asyncio.create_task(self._inbox.watch(lambda: bool(self.active), self._cancel_if_active))
+            watch = self._inbox.watch(lambda: bool(self.active), self._cancel_if_active)
+            self._watching = asyncio.create_task(watch, context=Context())  # or it would hold this run's secrets
         return active
 
     def _retire(self, active: ActiveRun) -> None:

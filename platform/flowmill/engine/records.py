@@ -1,6 +1,7 @@
 """Records to stored entries and back: large values set apart, secrets sealed."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from flowmill.core.codec import Blob, Values, decode, encode
@@ -23,6 +24,9 @@ class Sealer(Protocol):
     def unseal(self, data: bytes) -> bytes: ...
 
     def mask(self, text: str) -> str: ...
+
+    def holding(self) -> AbstractContextManager[None]:
+        """Around the start of a run, so that the secrets in its records stay known while it lasts."""
 
 
 class Encoder:
