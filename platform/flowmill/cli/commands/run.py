@@ -1,19 +1,23 @@
 """`flowmill run`"""
 
+import os
 from argparse import ArgumentParser, Namespace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from flowmill.app.catalog import RUNNABLE
 from flowmill.app.operations import Operations
-from flowmill.app.targets import find_target
+from flowmill.app.targets import Target, find_target
 from flowmill.app.views import RunView, run_view
 from flowmill.cli.arguments import json_object, pair, read, typed
 from flowmill.cli.carriers import add_no_wait, carrier_for, see_through
 from flowmill.cli.output import note
 from flowmill.cli.process import Work
-from flowmill.cli.session import connected
+from flowmill.cli.session import Surface, connected
 from flowmill.cli.wording import counted, local_time, problem_text
+from flowmill.core.problem import Denied, FlowmillError, NotFound, Position
+from flowmill.formats.yaml import load_yaml
 
 MOST_LISTED = 5
 # A resume would only meet the same inputs again.
@@ -36,7 +40,7 @@ def define(parser: ArgumentParser) -> None:
     parser.add_argument("pairs", metavar="key=value", nargs="*", default=[], help="an input")
     parser.add_argument("--input", metavar="JSON|@FILE", help="inputs as a JSON object; @- reads stdin")
     parser.add_argument(
-        "--file", metavar="key=PATH", action="append", default=[], help="an input that is a file's text; - is stdin"
+        "--file", metavar="key=PATH", action="append", default=[], help="a file's text, or a flow's FILE; - is stdin"
     )
     parser.add_argument("--kind", choices=RUNNABLE, help="where a workflow and an agent share the name")
     add_no_wait(parser)
@@ -47,11 +51,11 @@ def define(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Work:
     # Read before the event loop starts, while Ctrl-C can still break off a wait for stdin.
     exact = {} if args.input is None else json_object(args.input, "--input")
-    exact |= {key: read(path) for key, path in map(pair, args.file)}
-    return _run(args, exact, dict(map(pair, args.pairs)))
+    files = {key: _file_or_text(source) for key, source in map(pair, args.file)}
+    return _run(args, exact, files, dict(map(pair, args.pairs)))
 
 
-async def _run(args: Namespace, exact: dict[str, Any], words: dict[str, str]) -> int:
+async def _run(args: Namespace, exact: dict[str, Any], files: dict[str, Path | str], words: dict[str, str]) -> int:
     async with connected(args, keeps=True) as ops:
         carrier = carrier_for(args, ops)
         if isinstance(ops, Operations):
@@ -64,10 +68,48 @@ async def _run(args: Namespace, exact: dict[str, Any], words: dict[str, str]) ->
             target = await target_at(ops, args.target, args.kind, needs_types=needs_types)
         for warning in target.warnings:
             note(problem_text(warning))
-        inputs = exact | {key: word if key in target.text_inputs else typed(word) for key, word in words.items()}
+        inputs = exact | await _from_files(ops, target, files)
+        inputs |= {key: word if key in target.text_inputs else typed(word) for key, word in words.items()}
         return await see_through(
             args, carrier, partial(carrier.start, target.name, inputs, target.kind), if_no_task=NO_TASK
         )
+
+
+def _file_or_text(source: str) -> Path | str:
+    """A file is read later, when its input's type is known."""
+    path = os.path.expanduser(source)
+    return Path(path) if source != "-" and os.path.isfile(path) else read(source)
+
+
+async def _from_files(ops: Surface, target: Target, files: dict[str, Path | str]) -> dict[str, str]:
+    """An upload's reference for a flow's FILE input, and text for any other."""
+    inputs, uploaded = {}, await _file_inputs(ops, target) if files else ()
+    for key, given in files.items():
+        if key in uploaded:
+            name, data = (given.name, _content(given)) if isinstance(given, Path) else (key, given.encode())
+            inputs[key] = (await ops.files.upload(name, data))["reference"]
+        else:
+            inputs[key] = read(str(given)) if isinstance(given, Path) else given
+    return inputs
+
+
+async def _file_inputs(ops: Surface, target: Target) -> set[str]:
+    if target.kind not in ("flow", None) or "/" not in target.name:
+        return set()
+    try:
+        stored = await ops.definitions.get(target.name, kind="flow")
+    except (NotFound, Denied):  # starting it says what is wrong
+        return set()
+    declared = load_yaml(stored["source"], stored["file"]).value.get("inputs") or ()
+    return {str(each.get("id") or each.get("name")) for each in declared if each.get("type") == "FILE"}
+
+
+def _content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        cause = f"this cannot be read: {error.strerror}"
+        raise FlowmillError("file-unreadable", cause, "check its permissions", Position(str(path))) from None
 
 
 def _mention(unfinished: list[RunView]) -> None:

@@ -25,6 +25,7 @@ from flowmill.core.problem import Problem
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.context import Context, template_function
 from flowmill.formats.flow.dynamic import Duration, Dynamic, Seconds, Text
+from flowmill.formats.flow.late import has_late, settled
 from flowmill.formats.flow.retry import FlowRetry
 from flowmill.formats.flow.scope import FlowScope
 from flowmill.tasks.spec import Reference, Spec, spec
@@ -72,12 +73,16 @@ class FlowTask(Typed):
         """Do the work and give the outputs. To fail with outputs, call `scope.keep` and then raise."""
         raise NotImplementedError
 
+    async def settle_and_run(self, attempt: Attempt, scope: FlowScope) -> Values | None:
+        """`run`, once the templates among its numbers, booleans and choices have been rendered."""
+        return await (await settled(self, scope)).run(attempt, scope)
+
     def node(self, build: "Builder") -> Node:
         """A container gives its own, such as `Sequence(**build.policy(self), children=build.children(self))`.
 
         Its outputs are what its `after` gives, or else `outputs_while_running`.
         """
-        return Step(**build.policy(self), work=self.run)
+        return Step(**build.policy(self), work=self.settle_and_run if has_late(self) else self.run)
 
     def outputs_while_running(self, decision: Any) -> Values | None:
         """The outputs of a container as its children see them, from what its `before` gave."""

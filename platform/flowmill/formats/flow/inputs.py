@@ -10,9 +10,10 @@ import orjson
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Invalid, Problem, nearest
-from flowmill.expressions.pebble import to_text
+from flowmill.expressions.pebble import compile_template, to_text
 from flowmill.formats.flow.dynamic import iso_duration, seconds_of
 from flowmill.formats.flow.names import nested
+from flowmill.formats.reader import BOOLEANS
 from flowmill.formats.yaml import load_yaml
 from flowmill.tasks.spec import Spec, spec
 
@@ -37,7 +38,8 @@ class Input(Spec):
     type: ValueType
     description: str = ""
     required: bool = True
-    defaults: Any = None
+    defaults: str | list[Any] | dict[str, Any] | None = None
+    """A number is kept as it was written, so that the text 3.10 does not become 3.1."""
     item_type: ValueType | None = None
     values: list[str] | None = None
     options: list[str] | None = None
@@ -64,10 +66,11 @@ class Input(Spec):
         if self.type in ("ENUM", "SELECT", "MULTISELECT") and not (self.values or self.options):
             yield "has no `values`", "list what may be chosen"
         try:
-            re.compile(self.validator)
+            if self.validator:
+                _matches(self.validator, "")
             for bound in filter(None, (self.min, self.max, self.after, self.before)):
                 _rank(self.type, bound)
-        except (re.error, ValueError, FlowmillError) as error:
+        except (ValueError, FlowmillError) as error:
             yield f"has a bad limit or `validator`: {_reason(error)}", "correct it"
 
     def check(self, given: Any) -> Any:
@@ -87,6 +90,14 @@ class Input(Spec):
             raise ValueError(f"it must be {high} or {'less' if self.max else 'earlier'}")
         return value
 
+    def default(self, earlier: Values) -> Any:
+        """`earlier` are the inputs above it. Text and documents are never rendered, since braces are valid in them."""
+        if self.defaults is None:
+            return self.values[0] if self.auto_select_first and self.values else None
+        if self.type in READERS and isinstance(self.defaults, str) and "{" in self.defaults:
+            return compile_template(self.defaults, self.at).render({"inputs": nested(earlier.items())})
+        return self.defaults
+
     def given_in(self, values: Mapping[str, Any]) -> Any:
         """Under its whole id, or nested by the dots in it."""
         if self.id in values:
@@ -97,34 +108,40 @@ class Input(Spec):
         return found
 
 
-def admit(inputs: list[Input], given: Mapping[str, Any], guard: Callable[[str], None] | None = None) -> Values:
+def admit(inputs: list[Input], given: Mapping[str, Any], guard: Callable[..., None] | None = None) -> Values:
     """The values as a run has them. Raises `Invalid`, naming each bad one. `guard` is told of the secret ones.
 
     A FILE is the URI of a stored file, or else its content, which the run stores as it starts.
     """
-    values, problems = {}, []
+    values: Values = {}
+    problems = []
     for each in inputs:
         value = each.given_in(given)
-        # A form sends an empty field for what was left out.
-        if value is None or (value == "" and each.type not in ("STRING", "FILE")):
-            value = (
-                each.values[0] if each.defaults is None and each.auto_select_first and each.values else each.defaults
-            )
-        if value is None and each.required and not isinstance(given, Triggered):
-            fix = f"give it, as in {each.id}=..."
-            problems.append(Problem("missing-input", f"the input {each.id!r} is required", fix))
         try:
+            # A form sends an empty field for what was left out.
+            if value is None or (value == "" and each.type not in ("STRING", "FILE")):
+                value = each.default(values)
+            if value is None and each.required and not isinstance(given, Triggered):
+                problems.append(_missing(each, given.keys() - {other.id for other in inputs}))
             values[each.id] = None if value is None else each.check(value)
         except (ValueError, FlowmillError) as error:
-            shown = "" if each.type == "SECRET" else f" {value!r:.60}"
+            shown = "" if each.type == "SECRET" or value is None else f" {value!r:.60}"
             fix = error.problem.fix if isinstance(error, FlowmillError) else ""
             cause = f"the input {each.id!r} cannot be{shown or ' that'}: {_reason(error)}"
             problems.append(Problem("bad-input", cause, fix or f"give a valid {each.type}"))
         if guard and each.type == "SECRET" and (secret := values.get(each.id)):
-            guard(secret)
+            guard(secret, passing=True)
     if problems:
         raise Invalid(problems)
     return nested(values.items())
+
+
+def _missing(wanted: Input, undeclared: set[str]) -> Problem:
+    from difflib import get_close_matches
+
+    close = get_close_matches(wanted.id, undeclared, n=1)
+    fix = f"write {wanted.id!r} in place of {close[0][:60]!r}" if close else f"give it, as in {wanted.id}=..."
+    return Problem("missing-input", f"the input {wanted.id!r} is required", fix)
 
 
 def typed(kind: str, value: Any, item_type: str | None = None) -> Any:
@@ -166,7 +183,7 @@ def _instant(text: str) -> str:
     return moment.replace(tzinfo=None).isoformat(timespec=digits) + "Z"
 
 
-_boolean = _shaped("true|false", "true or false", lambda text: text.lower() == "true")
+_boolean = _shaped("|".join(BOOLEANS), "true or false", lambda text: BOOLEANS[text.lower()])
 READERS: dict[str, Callable[[str], Any]] = {
     "INT": _shaped(r"[-+]?[0-9]+", "a whole number", int),
     "FLOAT": _float,
@@ -194,6 +211,8 @@ def _matches(pattern: str, text: str) -> bool:
         return regex.fullmatch(pattern, text, timeout=1) is not None
     except TimeoutError:
         raise ValueError("its `validator` took too long") from None
+    except regex.error as error:
+        raise ValueError(str(error)) from None
 
 
 def _reason(error: Exception) -> str:

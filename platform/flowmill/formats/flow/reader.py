@@ -1,19 +1,23 @@
 """Fills in a flow's specs: camelCase keys, templates, types picked by name, and plugin defaults."""
 
 from collections.abc import Iterable
-from dataclasses import MISSING, Field, fields
+from dataclasses import Field, fields
 from functools import cache
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Problem, nearest
 from flowmill.expressions.pebble import to_text
-from flowmill.formats.flow.base import Typed
-from flowmill.formats.flow.dynamic import Dynamic, seconds_of
+from flowmill.formats.flow.base import FlowTask, Typed
+from flowmill.formats.flow.dynamic import Dynamic, Seconds, seconds_of
+from flowmill.formats.flow.late import Late, plain_kind
 from flowmill.formats.flow.types import find_type, short_name
-from flowmill.formats.reader import BAD, Reader, Slot
+from flowmill.formats.reader import BAD, Reader, Slot, is_required
 from flowmill.formats.yaml import Yaml
 from flowmill.tasks.spec import Spec
+
+AFTERWARDS = "put such tasks at the end of `tasks` and, under other ids, in `errors`; or use a Flow trigger"
+UNSUPPORTED = dict.fromkeys(("finally", "afterExecution", "listeners"), AFTERWARDS)
 
 
 class Layered(Yaml):
@@ -48,6 +52,8 @@ class Layered(Yaml):
 
 class FlowReader(Reader):
     _yaml: Layered
+    _may_be_late = False
+    """Whether it is within a property that only its task's `run` reads."""
 
     def __init__(self, yaml: Yaml, defaults: Iterable[Any] = ()) -> None:
         """`defaults` are plugin defaults as they are written, the weakest first."""
@@ -59,6 +65,8 @@ class FlowReader(Reader):
         ]
 
     def read(self, hint: Any, slot: Slot) -> Any:
+        if _is_template(slot.value) and (hint == Seconds or plain_kind(hint)):
+            return self._late(hint, slot)
         if hint is Dynamic or get_origin(hint) is Annotated:
             return self._dynamic(slot, get_args(hint)[-1] if get_args(hint) else "")
         if isinstance(hint, type) and issubclass(hint, Spec) and isinstance(slot.value, dict):
@@ -69,9 +77,21 @@ class FlowReader(Reader):
         """The whole file, which must be a map."""
         return self.read(cls, Slot([self._yaml.value], 0, label))
 
+    def _choice(self, choices: tuple[Any, ...], slot: Slot) -> Any:
+        """In any case of letters."""
+        same = [each for each in choices if isinstance(slot.value, str) and str(each).lower() == slot.value.lower()]
+        return same[0] if same else super()._choice(choices, slot)
+
     def _union(self, options: tuple[Any, ...], slot: Slot) -> Any:
         shaped = [option for option in options if get_origin(option) is type(slot.value)]
         return super()._union(tuple(shaped) or options, slot)
+
+    def _late(self, hint: Any, slot: Slot) -> Any:
+        if hint == Seconds or not self._may_be_late:
+            cause = f"{slot.label} is read when the flow is saved, so it cannot be a template"
+            return self._refuse("template-not-allowed", cause, "write the value itself", self._at(slot))
+        template = self._dynamic(slot, "text")
+        return BAD if template is BAD else Late(slot.label, plain_kind(hint), template)
 
     def _dynamic(self, slot: Slot, use: str) -> Any:
         value, at = slot.value, self._at(slot)
@@ -98,6 +118,8 @@ class FlowReader(Reader):
         if isinstance(found, Problem):
             self.problems.append(found)
             return BAD
+        if isinstance(own_id := slot.value.get("id"), str):
+            slot = slot._replace(label=f"the {family.noun} {own_id[:60]!r}")
         return self._fill(found, self._with_defaults(found, short_name(name), slot.value), slot)
 
     def _with_defaults(self, cls: Any, name: str, mapping: Values) -> Values:
@@ -118,21 +140,39 @@ class FlowReader(Reader):
     def _fill(self, cls: Any, mapping: Values, slot: Slot) -> Any:
         keys, hints, at = _keys(cls), _hints(cls), self._at(slot)
         values: Values = {}
+        around = self._may_be_late
         for key, value in mapping.items():
             if field := keys.get(key):
+                if issubclass(cls, FlowTask):
+                    self._may_be_late = not cls.is_container and key not in _keys(FlowTask)
                 if value is not None:
                     values[field.name] = self.read(hints[field.name], Slot(mapping, key, f"`{key}`"))
+            elif key in UNSUPPORTED:
+                cause = f"Flowmill does not have `{key}`"
+                self._refuse("unsupported-key", cause, UNSUPPORTED[key], self._yaml.key_at(mapping, key))
             elif key not in cls.inert:
-                cause, fix = f"`{key[:60]}` is not a property here", nearest(key, keys, "remove it")
+                cause, fix = f"`{key[:60]}` is not a property here", nearest(key, keys, _other_key(keys, mapping))
                 self._refuse("unknown-key", cause, fix, self._yaml.key_at(mapping, key))
+        self._may_be_late = around
         for key, field in keys.items():
-            if field.default is MISSING and field.default_factory is MISSING and field.name not in values:
+            if is_required(field) and field.name not in values:
                 values[field.name] = self._refuse("missing-key", f"{slot.label} has no `{key}`", f"add `{key}:`", at)
         if any(value is BAD for value in values.values()):
             return BAD
         result = cls(at=at, written=mapping, **values)
         self.problems += result.problems_at(self._yaml.at)
         return result
+
+
+def _other_key(keys: dict[str, Field[Any]], mapping: Values) -> str:
+    """The fix for an unknown key that resembles no known one."""
+    given = {keys[key].name for key in mapping if key in keys}
+    absent = [key for key, field in keys.items() if is_required(field) and field.name not in given]
+    return f"write {absent[0]!r}, or remove it" if absent else "remove it"
+
+
+def _is_template(value: Any) -> bool:
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
 def _differ_in_type(one: Values, other: Values) -> bool:

@@ -19,7 +19,8 @@ def check_files(inputs: list[Input], values: Values, settings: Settings) -> None
                 locate(settings.home, reference)
             elif Storage(settings, "", "", "", "").input_file(reference) is None:
                 cause = f"the input {each.id!r} is {reference[:60]!r}, which is no upload or project file"
-                raise FlowmillError("bad-input", cause, f"give a path in the project, as in {each.id}=data/rows.csv")
+                fix = f"give a path in the project, or send the file, as in --file {each.id}=rows.csv"
+                raise FlowmillError("bad-input", cause, fix)
 
 
 async def with_files_stored(inputs: list[Input], values: Values, scope: FlowScope) -> Values:

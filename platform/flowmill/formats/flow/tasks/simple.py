@@ -102,4 +102,4 @@ class TemplatedTask(FlowTask):
         task = read_task(await scope.text(self.spec), self.id, scope)
         if task.is_container or isinstance(task, TemplatedTask):
             raise FlowmillError("not-runnable", f"`spec` cannot be a {task.type}", "give it a task that runs no others")
-        return await task.run(attempt, scope)
+        return await task.settle_and_run(attempt, scope)
