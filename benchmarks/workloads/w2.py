@@ -5,6 +5,7 @@ Flowmill uses its `prompt` task and whole gateway; the others make a bare aiohtt
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from benchmarks.contenders.jobs import WARM_UP, answers
 from benchmarks.harness import ENGINES, Bench, expect, provider, run
@@ -16,13 +17,13 @@ LATENCY = ("--latency-ms", 50)
 
 def measure(bench: Bench) -> Iterator[Row]:
     count = bench.size(ITEMS)
+    samples = bench.turns(partial(fan_out, bench, count), (*ENGINES, "aiohttp"))
+    yield Row(f"W2, {count:,} prompts", "items/s", samples, [Goal(ENGINES, target=2), Goal(("aiohttp",), aim=0.85)])
 
-    def once(name: str) -> float:
-        with provider(*LATENCY) as mock:
-            result = run(bench.command(name, "fan-out", count), **mock.variables)
-            expect(name, "answers", result["results"], answers(count))
-            expect(name, "number of calls", mock.stats()["paid"], count + WARM_UP)
-        return float(count / result["seconds"])
 
-    goals = [Goal(ENGINES, target=2), Goal(("aiohttp",), aim=0.85)]
-    yield Row(f"W2, {count:,} prompts", "items/s", bench.turns(once, (*ENGINES, "aiohttp")), goals)
+def fan_out(bench: Bench, count: int, name: str) -> float:
+    with provider(*LATENCY) as mock:
+        result = run(bench.command(name, "fan-out", count), **mock.variables)
+        expect(name, "answers", result["results"], answers(count))
+        expect(name, "number of calls", mock.stats()["paid"], count + WARM_UP)
+    return float(count / result["seconds"])
