@@ -33,7 +33,7 @@ def admit(workflow: Workflow, redactor: Redactor, inputs: Values) -> Values:
     schema = workflow.schema.inputs
     for key, described in properties_of(schema).items():
         if described.get("format") == "secret" and isinstance(inputs.get(key), str):
-            redactor.guard(inputs[key])
+            redactor.guard(inputs[key], passing=True)
     if schema and (wrong := misfit(schema, workflow.first_state() | inputs)):
         cause = redactor.mask(f"the inputs do not fit {workflow.name!r}: {wrong}")
         raise Invalid([Problem("bad-input", cause, "give what its `schema.inputs` asks for", workflow.schema.at)])
