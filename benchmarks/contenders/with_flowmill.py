@@ -36,7 +36,7 @@ async def main(job: str, sizes: list[int]) -> None:
             case "fan-out":
                 jobs.emit(await jobs.time_fan_out(fan_out, *sizes))
             case "begin":
-                await fan_out(jobs.reviews(*sizes))
+                await fan_out(jobs.reviews(sizes[0]))
             case "resume":
                 [left] = await mill.runs.unfinished()
                 jobs.emit(outputs(await mill.runs.resume(left.id))["answers"])
