@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import zipfile
 
 import pytest
@@ -142,9 +143,13 @@ async def test_the_batch_quickstart_runs_against_our_batch_api_and_minio(tmp_pat
     allowed.append(endpoint_of_minio())
     bucket = request.getfixturevalue("s3")
     aws = shutil.which("aws") or missing("the aws command is not installed")
+    version = re.search(r"aws-cli/(\d+)\.(\d+)", subprocess.check_output([aws, "--version"], text=True))
+    if int(version[2]) < {"1": 29, "2": 13}.get(version[1], 0):
+        missing("this aws command is too old to take its endpoint from the environment")
     # Scripts are other processes, out of the socket guard's reach: `aws` is given MinIO's address for every service.
     # The quickstart sleeps 20 s between two looks at its job.
     here = f"AWS_ENDPOINT_URL={bucket.endpoint} AWS_DEFAULT_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true"
+    here += f" HOME={tmp_path}"  # it caches a role's keys there
     path = programs(tmp_path, aws=f'{here} PATH="{os.environ["PATH"]}" exec {aws} "$@"', sleep="exec /bin/sleep 0.1")
     with Provider(lambda asked: "fruit" if "apple" in text_of(asked) else "tool") as provider:
         environ = provider.environ | bucket.environ | {"PATH": path}

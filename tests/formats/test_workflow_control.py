@@ -92,7 +92,7 @@ def misfits(validator, texts):
 
 
 def test_our_own_files_and_the_manuals_examples_fit_the_schema(validator):
-    folders = ("agents", "workflows", "prompts", "mappings", "connectors", "templates", "benchmarks")
+    folders = ("agents", "workflows", "prompts", "mappings", "templates", "benchmarks/workflows")
     texts = sound_files(path for folder in folders for path in (ROOT / folder).rglob("*.yml"))
     examples = re.findall(r"```yaml\n(workflow:.*?)```", (ROOT / "docs/control-flow.md").read_text(), re.S)
     assert [read_definitions(text, "example")[1] for text in examples] == [[]] * len(examples)

@@ -46,7 +46,7 @@ def read_definitions(text: str, file: str, *, strict: bool = False) -> tuple[lis
 def is_flow(keys: Iterable[str]) -> bool:
     """Whether a file with these root keys is meant as a flow, even if it lacks one of the three that a flow needs."""
     given = set(keys)
-    return given.isdisjoint(ROOT_KEYS) and "namespace" in given and not given.isdisjoint(("tasks", "id"))
+    return given.isdisjoint(ROOT_KEYS) and len(given & {"id", "namespace", "tasks"}) > 1
 
 
 def spec_of(definition: Definition, defaults: str = "") -> Named:
