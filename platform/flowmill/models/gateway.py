@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from flowmill.access.network import Network
     from flowmill.models.batches.api import BatchApi
     from flowmill.models.daily import DailyBudget
-    from flowmill.stores.replies import ReplyStore
+    from flowmill.stores.shelf import Shelf
 
 
 class Models:
@@ -37,7 +37,7 @@ class Models:
         self,
         settings: Settings,
         network: Network,
-        replies: ReplyStore,
+        replies: Shelf,
         guard: Callable[[str], None],
         daily: DailyBudget | None = None,
     ) -> None:
