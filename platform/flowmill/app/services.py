@@ -13,6 +13,7 @@ from flowmill.stores.store import Store
 if TYPE_CHECKING:
     from flowmill.access.network import Network
     from flowmill.connectors import Connectors
+    from flowmill.connectors.sql import Sql
     from flowmill.documents import Documents
     from flowmill.files import Files
     from flowmill.formats.flow.kv import KeyValues
@@ -81,7 +82,13 @@ class Services:
 
         return Connectors(self.settings, self.network)
 
+    @cached_property
+    def sql(self) -> "Sql":
+        from flowmill.connectors.sql import Sql
+
+        return Sql(self.settings, self.network)
+
     async def close(self) -> None:
-        for name in ("connectors", "documents", "files", "models", "network"):
+        for name in ("sql", "connectors", "documents", "files", "models", "network"):
             if service := vars(self).get(name):
                 await service.close()

@@ -1,0 +1,56 @@
+"""One way to query and load any database."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import TYPE_CHECKING, get_args
+
+from flowmill.connectors.sql.address import opener, read_address
+from flowmill.connectors.sql.base import Address, Batch, Context, Database, Load, Mode, Query
+from flowmill.connectors.sql.pool import Pool
+from flowmill.core.codec import Values
+from flowmill.core.problem import FlowmillError, nearest
+from flowmill.core.settings import Settings
+
+if TYPE_CHECKING:
+    from flowmill.access.network import Network
+    from flowmill.files import Access
+
+
+class Sql:
+    """Faults that may pass, such as a server that is down, are `Unavailable`."""
+
+    def __init__(self, settings: Settings, network: Network) -> None:
+        self._settings, self._network = settings, network
+        self._pool = Pool()
+
+    def query(self, url: str, query: Query, access: Access) -> AsyncGenerator[Batch, None]:
+        """The result in batches. Read it inside `aclosing`: its transaction commits once the last one is taken."""
+        return self._database(read_address(url, access.variables, query.options), access).query(query)
+
+    async def load(
+        self,
+        url: str,
+        batches: AsyncIterator[Batch],
+        access: Access,
+        *,
+        mode: Mode = "append",
+        where: str | None = None,
+        values: Values | None = None,
+        key: str = "",
+    ) -> int:
+        """Write all of the rows to the URL's `?table=`, or none. Gives their number. `Load` explains the rest."""
+        address = read_address(url, access.variables, {})
+        if not address.table:
+            raise FlowmillError("bad-url", "the database's URL names no table", "end it with ?table=NAME")
+        if mode not in get_args(Mode):
+            raise FlowmillError("bad-value", f"{mode!r} is not a mode", nearest(str(mode), get_args(Mode)))
+        if where is not None and mode != "replace":
+            raise FlowmillError("bad-value", "`where` picks the rows to replace", "add `mode: replace`")
+        return await self._database(address, access).load(Load(address.table, mode, where, values, key), batches)
+
+    async def close(self) -> None:
+        await self._pool.close()
+
+    def _database(self, address: Address, access: Access) -> Database:
+        return opener(address.scheme)(address, Context(self._settings, self._network, access, self._pool))
