@@ -1,4 +1,4 @@
-"""A row, and what a caller may say about how to read one."""
+"""A row, and what a caller may say about a file of them."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -10,6 +10,8 @@ SHOWN = 200
 
 Lines = Callable[[], Iterator[bytes]]
 """Gives a batch's results as lines of JSON, from the start each time."""
+Batch = Any
+"""Some rows: a `pyarrow.RecordBatch`, or a list of plain values, which are mostly dicts."""
 
 
 class Row(NamedTuple):
@@ -20,12 +22,33 @@ class Row(NamedTuple):
     """`FILE:LINE: cause; fix`, if the row is broken."""
 
 
-class Reading(NamedTuple):
+class Layout(NamedTuple):
+    """How rows lie in a file. What is not given follows the file's name or, in reading, its content."""
+
     format: str | None = None
     delimiter: str | None = None
     header: bool | None = None
     columns: frozenset[str] = frozenset()
     """Names that may be read from a row. Some may not be columns at all."""
+    compression: str | None = None
+    """`gzip`, `zip` or `none`."""
+    charset: str | None = None
+    quote: str = '"'
+    quote_all: bool = False
+    line_end: str | None = None
+    skip: int = 0
+    """Lines at the top of delimited text that are not read."""
+    guard: bool | None = None
+    """Whether an apostrophe stands before a cell that a spreadsheet would run."""
+    root: str | None = None
+    """The XML element that is written around the rows."""
+    element: str | None = None
+    """The XML element of a row: a name, or a path such as `/shop/orders/order`."""
+    schema: Any = None
+    """The Avro schema to write with, as a dict or as JSON."""
+
+
+Reading = Layout
 
 
 class Fault(NamedTuple):
