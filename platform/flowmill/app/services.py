@@ -13,6 +13,7 @@ from flowmill.stores.store import Store
 if TYPE_CHECKING:
     from flowmill.access.network import Network
     from flowmill.connectors import Connectors
+    from flowmill.connectors.brokers import Brokers
     from flowmill.connectors.sql import Sql
     from flowmill.documents import Documents
     from flowmill.files import Files
@@ -36,7 +37,7 @@ class Services:
     def files(self) -> "Files":
         from flowmill.files import Files
 
-        return Files(self.settings, self.network, self.secrets.redactor.guard)
+        return Files(self.settings, self.network, self.secrets.redactor.guard, self.store)
 
     @cached_property
     def kv(self) -> "KeyValues":
@@ -88,7 +89,13 @@ class Services:
 
         return Sql(self.settings, self.network)
 
+    @cached_property
+    def brokers(self) -> "Brokers":
+        from flowmill.connectors.brokers import Brokers
+
+        return Brokers(self.settings, self.network, self.secrets.redactor.guard)
+
     async def close(self) -> None:
-        for name in ("sql", "connectors", "documents", "files", "models", "network"):
+        for name in ("brokers", "sql", "connectors", "documents", "files", "models", "network"):
             if service := vars(self).get(name):
                 await service.close()

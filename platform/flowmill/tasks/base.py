@@ -18,6 +18,7 @@ from flowmill.tasks.spec import Condition, Duration, Expressions, Locate, Refere
 
 if TYPE_CHECKING:
     from flowmill.connectors import Connectors
+    from flowmill.connectors.brokers import Brokers
     from flowmill.connectors.sql import Sql
     from flowmill.documents import Documents
     from flowmill.files import Files
@@ -46,6 +47,9 @@ class Services(Protocol):
 
     @property
     def connectors(self) -> "Connectors": ...
+
+    @property
+    def brokers(self) -> "Brokers": ...
 
     @property
     def sql(self) -> "Sql": ...

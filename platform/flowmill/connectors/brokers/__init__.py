@@ -1,0 +1,7 @@
+"""Message brokers: publishing to them, and taking messages that stay theirs until they are acknowledged."""
+
+from flowmill.connectors.brokers.address import Address, credentials_for, is_broker_url, parse_address
+from flowmill.connectors.brokers.message import Delivery, Message
+from flowmill.connectors.brokers.service import Brokers, Line
+
+__all__ = ["Address", "Brokers", "Delivery", "Line", "Message", "credentials_for", "is_broker_url", "parse_address"]
