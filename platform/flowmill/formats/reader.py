@@ -124,16 +124,16 @@ class Reader:
     def _task(self, slot: Slot) -> Any:
         name = slot.value.get("type")
         if isinstance(name, str) and (cls := task_type(name)):
-            return self._spec(cls, slot)
+            # One that stands alone under a key may take that as its name.
+            return self._spec(cls, slot, **({"name": slot.key} if isinstance(slot.key, str) else {}))
         if name is None:
             fix = f"add `type:` with one of {', '.join(sorted(task_types()))}"
             return self._refuse("missing-key", "this task has no `type`", fix, self._at(slot))
         fix, at = nearest(str(name), task_types()), self._yaml.at(slot.value, "type")
         return self._refuse("unknown-task-type", f"{str(name)[:60]!r} is not a task type", fix, at)
 
-    def _spec(self, cls: Any, slot: Slot) -> Any:
+    def _spec(self, cls: Any, slot: Slot, **values: Any) -> Any:
         mapping, keys, at = slot.value, keys_of(cls), self._at(slot)
-        values: dict[str, Any] = {}
         given: dict[str, str] = {}
         for key, value in mapping.items():
             field = keys.get(key.replace("-", "_"))

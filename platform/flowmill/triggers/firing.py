@@ -42,9 +42,12 @@ class Firing:
     async def is_wanted(self) -> bool:
         return await all_hold(self._trigger.conditions, self.context)
 
+    @property
+    def inherited(self) -> Values:
+        return {TRIGGER: {"id": self._trigger.id, "type": self._trigger.type, "variables": self._variables}}
+
     async def start(self, engine: Engine, origin: Origin, run_id: str | None = None) -> ActiveRun:
         trigger = self._trigger
         inputs = Triggered(await self.context.value(trigger.inputs) or {})
         labels = label_map(await self.context.render(trigger.labels), trigger.at)
-        inherited = {TRIGGER: {"id": trigger.id, "type": trigger.type, "variables": self._variables}}
-        return await engine.start("flow", self._flow.name, inputs, origin, run_id, inherited, labels=labels)
+        return await engine.start("flow", self._flow.name, inputs, origin, run_id, self.inherited, labels=labels)

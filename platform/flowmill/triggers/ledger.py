@@ -68,6 +68,13 @@ class Mark:
         return cls(timetable, cursor, owed, fired, gaps, run, problem and Problem.from_plain(problem))
 
 
+class Fired(NamedTuple):
+    """An event trigger's last run."""
+
+    time: int
+    run: str
+
+
 class Switch(NamedTuple):
     """A user's word on one job, or on all of a definition's. It is kept apart from them, and so outlasts installs."""
 
@@ -95,6 +102,8 @@ class Ledger:
         self._switches = store.shelf("schedule switches")
         self._backfills = store.shelf("schedule backfills")
         self._news = store.shelf("schedule news")
+        self._firings = store.shelf("trigger firings")
+        self._faults = store.shelf("trigger faults")
 
     async def version(self) -> bytes | None:
         """Changes with every switch and backfill, by any process."""
@@ -109,6 +118,21 @@ class Ledger:
     async def backfills(self) -> dict[str, list[int]]:
         """Slots that were asked for, rising. Some may have their runs already."""
         return {key: decode(data) for key, data in (await self._backfills.items()).items()}
+
+    async def fired(self, key: str) -> Fired | None:
+        return Fired(*decode(data)) if (data := await self._firings.get(key)) else None
+
+    async def note_fired(self, key: str, run_id: str) -> None:
+        await self._firings.put(key, encode([Clock().now(), run_id]))
+
+    async def fault(self, key: str) -> Problem | None:
+        """What keeps an event trigger from working."""
+        return Problem.from_plain(decode(data)) if (data := await self._faults.get(key)) else None
+
+    async def note_fault(self, key: str, problem: Problem | None) -> None:
+        faults = self._faults
+        write: Write[Any] = faults.putting(key, encode(problem.plain())) if problem else faults.deleting(key)
+        await self._store.commit(write)
 
     async def save(self, marks: Mapping[str, Mark], backfilled: Mapping[str, set[int]]) -> None:
         writes: list[Write[Any]] = [self._marks.putting(key, mark.encoded()) for key, mark in marks.items()]

@@ -12,11 +12,13 @@ from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
 from flowmill.core.problem import Problem
 from flowmill.formats.cron import Cron
+from flowmill.formats.workflow.jobs import Job, Source
 from flowmill.triggers.clock import from_moment, to_moment
 
 if TYPE_CHECKING:
     from flowmill.formats.flow.specs import Flow
-    from flowmill.formats.flow.triggers import ScheduleTrigger
+    from flowmill.formats.flow.triggers import Trigger
+    from flowmill.formats.workflow.specs import Runnable
 
 Off = Literal["disabled", "inactive"]
 Missed = Literal["none", "last", "all"]
@@ -70,6 +72,8 @@ class Timetable:
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
+    """A job, or a flow's trigger. Unless its `source` is `schedule`, its timetable has a span and no slots."""
+
     kind: Kind
     owner: str
     """With `kind`, the definition that declares it."""
@@ -90,7 +94,10 @@ class Schedule:
     """Whether a slot waits for the last run's end, where it would be skipped."""
     longest_delay: int | None = None
     """A slot that would start later than this is missed."""
-    trigger: "tuple[Flow, ScheduleTrigger] | None" = None
+    trigger: "tuple[Flow, Trigger] | None" = None
+    written: "tuple[Runnable, Job] | None" = field(default=None, compare=False)
+    """As `trigger`, for a job."""
+    source: Source = "schedule"
 
     @property
     def name(self) -> str:

@@ -127,7 +127,7 @@ class Scheduler:
 
     async def _reload(self, now: int) -> None:
         starter, tracks = self._starter, self._tracks
-        schedules = {schedule.key: schedule for schedule in await self._sources.schedules()}
+        schedules = {each.key: each for each in await self._sources.schedules() if each.source == "schedule"}
         switches, backfills = await self._ledger.switches(), await self._ledger.backfills()
         marks = await self._ledger.marks() if schedules.keys() - tracks.keys() else {}
         for key in tracks.keys() - schedules.keys():

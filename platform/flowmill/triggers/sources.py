@@ -1,6 +1,7 @@
-"""Finds the schedules in stored definitions."""
+"""Finds the jobs and triggers in stored definitions."""
 
 import asyncio
+import re
 
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.ids import derived_id
@@ -8,7 +9,7 @@ from flowmill.core.problem import FlowmillError
 from flowmill.formats.cron import parse_cron
 from flowmill.formats.times import parse_moment, parse_zone
 from flowmill.formats.workflow import spec_of
-from flowmill.formats.workflow.jobs import FREQUENCY, Job
+from flowmill.formats.workflow.jobs import FREQUENCY, POLL_SECONDS, Job
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.stores.definitions import DefinitionStore
 from flowmill.triggers.clock import from_moment
@@ -66,18 +67,34 @@ def _from_job(job: Job, runnable: Runnable, definition: Definition) -> Schedule:
         target_kind=job.type or (kind if target == name else None),
         target=target,
         timetable=_timetable(job, runnable),
-        when=job.cron or f"every {job.interval:.10g} s",
+        when=_when(job),
         inputs=job.context,
-        overlap=job.overlap,
+        overlap=job.source not in ("schedule", "poll") if job.overlap is None else job.overlap,
         missed=job.missed,
         off=tuple(reason for reason, holds in off.items() if holds),
+        written=(runnable, job),
+        source=job.source,
     )
+
+
+def _when(job: Job) -> str:
+    """It holds no key and no password."""
+    if job.after:
+        after = job.upstream()
+        return (" and " if after.window else " or ").join(after.workflows)
+    if job.poll:
+        return f"{job.poll.type} every {job.interval or POLL_SECONDS:.10g} s"
+    if job.listen:
+        return re.sub(r"(?<=://).*@|\?.*", "", job.listen)
+    return job.cron or (f"every {job.interval:.10g} s" if job.interval else "")
 
 
 def _timetable(job: Job, runnable: Runnable) -> Timetable:
     zone = parse_zone(job.timezone or runnable.timezone)
     start = from_moment(parse_moment(job.start, zone)) if job.start else 0
     end = from_moment(parse_moment(job.end, zone, is_end=True)) if job.end else FOR_EVER
+    if job.source != "schedule":
+        return Timetable(None, zone, start, end)
     if job.interval is None:
         return Timetable(parse_cron(job.cron or "", job.dialect), zone, start, end)
     # Each has a phase of its own, or all jobs with one interval would start in the same instant.

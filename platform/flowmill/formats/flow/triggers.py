@@ -18,16 +18,22 @@ from flowmill.formats.flow.triggers_upstream import (
     Window,
 )
 from flowmill.formats.times import parse_zone
+from flowmill.formats.workflow.jobs import Source
 
 
 @spec
 class Trigger(FlowTrigger):
     inert: ClassVar[tuple[str, ...]] = ("workerGroup", "logLevel", "logToFile", "version")
+    source: ClassVar[Source]
 
     conditions: list[Condition] = field(default_factory=list)
     labels: Dynamic | None = None
     stop_after: list[StateName] = field(default_factory=list)
     inputs: Dynamic | None = None
+
+    def summary(self) -> str:
+        """For listings, so it holds no credential."""
+        return self.type.partition(".plugin.")[2] or self.type
 
     def problems(self) -> Iterable[Problem]:
         if self.inputs and not isinstance(self.inputs.written, dict):
@@ -45,6 +51,7 @@ class Trigger(FlowTrigger):
 class ScheduleTrigger(Trigger):
     aliases: ClassVar = {"scheduleConditions": "conditions"}
     inert: ClassVar[tuple[str, ...]] = (*Trigger.inert, "backfill")
+    source: ClassVar[Source] = "schedule"
 
     cron: str
     with_seconds: bool = False
@@ -71,12 +78,16 @@ class ScheduleTrigger(Trigger):
 @flow_type("core.trigger.Webhook")
 @spec
 class Webhook(Trigger):
+    source: ClassVar[Source] = "webhook"
+
     key: Text
 
 
 @flow_type("core.trigger.Flow")
 @spec
 class FlowListener(Trigger):
+    source: ClassVar[Source] = "after"
+
     states: list[StateName] = field(default_factory=lambda: list(TERMINAL))
     preconditions: Preconditions | None = None
 

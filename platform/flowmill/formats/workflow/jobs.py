@@ -1,23 +1,45 @@
-"""The keys that put a definition on a schedule: `jobs`, and an agent's `config-frequency`."""
+"""The keys that make a definition start by itself: `jobs`, and an agent's `config-frequency`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import field
+from dataclasses import field, replace
 from datetime import UTC
 from typing import ClassVar, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.formats.times import Dialect, parse_moment, parse_zone
-from flowmill.tasks.spec import Locate, Spec, refusal, spec
+from flowmill.tasks.base import Task
+from flowmill.tasks.spec import Condition, Duration, Expressions, Locate, Spec, refusal, spec
 
 FREQUENCY = "config-frequency"
 SHORTEST, LONGEST = 0.1, 10 * 366 * 86400
 """Of an interval, in seconds."""
+POLL_SECONDS = 60.0
+
+Source = Literal["schedule", "webhook", "after", "poll", "listen"]
+"""What sets off a job, or a flow's trigger."""
+EVENTS: tuple[Source, ...] = ("webhook", "after", "poll", "listen")
+Ending = Literal["success", "warning", "failed", "cancelled", "skipped", "retried"]
+
+
+@spec
+class After(Spec):
+    """The runs that a job follows."""
+
+    closed: ClassVar[bool] = True
+
+    workflows: list[str]
+    """Names of workflows, agents or flows."""
+    states: list[Ending] = field(default_factory=lambda: ["success", "warning"])
+    labels: dict[str, str] = field(default_factory=dict)
+    outputs: Values = field(default_factory=dict)
+    window: Duration | None = None
+    """With it, each of `workflows` must have ended within this long. Without it, any one will do."""
 
 
 @spec
 class Job(Spec):
-    """Starts a run on a timetable."""
+    """Starts a run on a timetable, or for each event."""
 
     closed: ClassVar[bool] = True  # a mistyped `enabled` or `end` would cost money
     inert: ClassVar = ("title", "description")
@@ -35,8 +57,31 @@ class Job(Spec):
     target: str = ""
     """By default, the definition that has the job."""
     context: Values = field(default_factory=dict)
-    overlap: bool = False
+    overlap: bool | None = None
+    """By default, false with `cron`, `interval` and `poll`."""
     missed: Literal["none", "last", "all"] = "last"
+    webhook: str | None = None
+    """The key, or `$NAME` for a secret."""
+    after: After | list[str] | str | None = None
+    states: list[Ending] | None = None
+    window: Duration | None = None
+    """With `states`, for an `after` that gives only names."""
+    poll: Task | None = None
+    listen: str | None = None
+    """A broker's URL."""
+    condition: Condition | None = None
+    inputs: Expressions = field(default_factory=dict)
+    """In these and in `condition`, `$` is the event."""
+
+    @property
+    def source(self) -> Source:
+        return next((key for key in EVENTS if getattr(self, key) is not None), "schedule")
+
+    def upstream(self) -> After:
+        """`after`, however it is written."""
+        given = self.after or []
+        after = given if isinstance(given, After) else After(workflows=[given] if isinstance(given, str) else given)
+        return replace(after, states=self.states or after.states, window=self.window or after.window)
 
     def mistakes(self, at: Locate, timezone: str) -> Iterator[Problem]:
         """`timezone` is that of the definition that has the job."""
@@ -44,18 +89,40 @@ class Job(Spec):
         if not (0 < len(self.name) <= 100 and self.name.isprintable()) or "/" in self.name:
             fix = "use 1 to 100 characters on one line, and no `/`"
             yield Problem("bad-name", f"{self.name[:60]!r} cannot name a job", fix, at(written, "name"))
-        if (self.cron is None) == (self.interval is None):
-            cause = f"the job {self.name[:60]!r} must have either `cron` or `interval`"
+        keys = ("cron", *EVENTS) if self.poll else ("cron", "interval", *EVENTS)
+        if sum(getattr(self, key) is not None for key in keys) != 1:
+            choices = "`cron`, `interval`, `webhook`, `after`, `poll` and `listen`"
+            cause = f"the job {self.name[:60]!r} must have just one of {choices}"
             yield Problem("bad-job", cause, 'write one, such as `interval: 60` or `cron: "0 9 * * *"`', self.at)
         elif self.cron is not None:
             from flowmill.formats.cron import parse_cron
 
             yield from refusal(at(written, "cron"), parse_cron, self.cron, self.dialect)
-        elif not SHORTEST <= (self.interval or 0) <= LONGEST:
+        elif self.interval is not None and not SHORTEST <= self.interval <= LONGEST:
             cause = f"`interval` must be from {SHORTEST} seconds to ten years"
             yield Problem("bad-value", cause, "write seconds, or `enabled: false` for never", at(written, "interval"))
         yield from refusal(at(written, "timezone"), parse_zone, self.timezone)
         yield from self._span_mistakes(at, self.timezone or timezone)
+        for key, cause, fix in self._event_mistakes():
+            yield Problem("bad-job", cause, fix, at(written, key))
+
+    def _event_mistakes(self) -> Iterator[tuple[str, str, str]]:
+        for key in ("condition", "inputs") if self.source == "schedule" else ():
+            if getattr(self, key):
+                yield key, f"`{key}` reads an event, and a timetable has none", "use `context`, or move it to a task"
+        for key in ("states", "window") if self.after is None else ():
+            if getattr(self, key) is not None:
+                yield key, f"`{key}` means nothing without `after`", "remove it"
+        for key in sorted(self.inputs.keys() & self.context.keys()):
+            yield "inputs", f"`{key}` is in both `inputs` and `context`", "remove one"
+        if self.webhook is not None and (not self.webhook.strip() or "/" in self.webhook):
+            yield "webhook", "a webhook's key cannot be empty or have a `/`", "write a long random word, or `$SECRET`"
+        if self.after is not None and not self.upstream().workflows:
+            yield "after", "`after` names no workflow", "write it like `after: [load-orders]`"
+        if self.listen is not None and "://" not in self.listen:
+            yield "listen", "`listen` is not a broker's URL", "write it like nats://host/subject"
+        if self.poll and self.poll.type in ("workflow", "wait", "batch"):
+            yield "poll", f"a `{self.poll.type}` task needs a run, and a poll has none", "poll `http`, `sql` or `file`"
 
     def _span_mistakes(self, at: Locate, timezone: str) -> Iterator[Problem]:
         given = {key: text for key, text in (("start", self.start), ("end", self.end)) if text}

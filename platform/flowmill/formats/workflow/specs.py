@@ -86,7 +86,7 @@ class Runnable(Named):
 
     def references(self) -> list[Reference]:
         found: list[Reference] = []
-        for task in self.steps():
+        for task in [*self.steps(), *with_nested(job.poll for job in self.jobs if job.poll)]:
             found += task.references()
             if task.connector and task.connector.name:
                 found.append(Reference("connector", task.connector.name, task.connector.at, task.connector.command))

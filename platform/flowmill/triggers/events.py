@@ -1,0 +1,208 @@
+"""Event triggers of both formats: which are on, what is wrong with one, and the run for one event."""
+
+import logging
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from flowmill.core.codec import Values
+from flowmill.core.ids import derived_id, new_id
+from flowmill.core.plan import Plan
+from flowmill.core.problem import Conflict, FlowmillError, Problem, Unavailable
+from flowmill.core.run import ROOT, Origin, Record, Run, State
+from flowmill.engine.active import ActiveRun
+from flowmill.engine.engine import Engine, Plans
+from flowmill.engine.history import INHERITED
+from flowmill.engine.records import Encoder
+from flowmill.formats.workflow.jobs import Source
+from flowmill.formats.workflow.scope import WorkflowScope
+from flowmill.triggers.clock import Clock
+from flowmill.triggers.job_firing import JobFiring
+from flowmill.triggers.ledger import Ledger, switch_of
+from flowmill.triggers.schedule import Schedule
+from flowmill.triggers.sources import Sources
+
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    from flowmill.formats.flow.base import Context
+    from flowmill.formats.flow.services import FlowServices
+    from flowmill.triggers.firing import Firing
+
+    class EventServices(FlowServices, Protocol):
+        @property
+        def catalog(self) -> Plans: ...
+
+        @property
+        def teams(self) -> Any: ...
+
+
+ORIGINS = {"webhook": "webhook", "after": "flow trigger", "poll": "poll", "listen": "listener"}
+
+log = logging.getLogger("flowmill")
+
+
+class Started(NamedTuple):
+    run: str
+    is_new: bool = True
+    """False if the event had its run already."""
+    refusal: Problem | None = None
+    """Why the run failed before its first task."""
+
+
+class Held(Unavailable):
+    """The trigger cannot start any run until its definition is put right. The event is not at fault."""
+
+
+class Events:
+    """A trigger is a `Schedule`: a job has `written`, a flow's has `trigger`. It is one object until it is edited."""
+
+    def __init__(self, services: "EventServices", engine: Engine) -> None:
+        self.services, self.engine, self.ledger = services, engine, Ledger(services.store)
+        self._store = services.store
+        self._sources = Sources(self._store.definitions)
+        self._versions: tuple[int, bytes | None] | None = None
+        self._on: list[Schedule] = []
+
+    async def current(self, source: Source, moment: int | None = None) -> list[Schedule]:
+        """Those that are on, and within their `start` and `end` at `moment` or now. Cheap unless they have changed."""
+        versions = await self._store.definitions.version(), await self.ledger.version()
+        if versions != self._versions:
+            found, switches = await self._sources.schedules(), await self.ledger.switches()
+            found = [each for each in found if not (each.trigger and each.trigger[0].disabled)]
+            self._on = [
+                one for one in found if one.source != "schedule" and not switch_of(one, switches).holds_back(one)
+            ]
+            self._versions = versions
+        now = moment or Clock().now()
+        return [
+            each for each in self._on if each.source == source and each.timetable.start <= now <= each.timetable.end
+        ]
+
+    def has_room(self) -> bool:
+        """Half of the queue is left to callers, who would be turned away. An event can wait at its source."""
+        gate = self.engine.gate
+        return not (gate.draining or gate.is_full(self.services.settings.max_queued // 2))
+
+    async def note(self, trigger: Schedule, problem: Problem | None) -> None:
+        """Show this as the trigger's error, or with None that it works. Only news is logged and stored."""
+        if problem:
+            mask = self.services.secrets.redactor.mask
+            problem = Problem(problem.code, mask(problem.cause), mask(problem.fix), problem.at)
+        if problem != await self.ledger.fault(trigger.key):
+            if problem:
+                log.error("The trigger %s is held up: %s", trigger.name, problem)
+            await self.ledger.note_fault(trigger.key, problem)
+
+    async def variables(self, trigger: Schedule, name: str) -> Values:
+        """A job's `context-variables` entry of this name, such as `redis://host`, with secrets resolved."""
+        plan = await self.services.catalog.plan(trigger.kind, trigger.owner)
+        scope = plan.open(await self.draft(trigger, plan, ""), {}, {})
+        assert isinstance(scope, WorkflowScope)
+        return scope.variables(name)
+
+    def context(self, trigger: Schedule) -> "Context":
+        """For the templates among the properties of a flow's trigger."""
+        return self._flow_firing(trigger, {}, None).context
+
+    def run_id(self, trigger: Schedule, event_id: str) -> str:
+        return derived_id("event", trigger.key, event_id)
+
+    def firing(self, trigger: Schedule, event: Values, more: Values | None = None) -> "Firing | JobFiring":
+        """`more` is further names for a flow's templates, or further things that a job's run inherits."""
+        return self._flow_firing(trigger, event, more) if trigger.trigger else JobFiring(trigger, event, more or {})
+
+    async def fire(
+        self,
+        trigger: Schedule,
+        event: Values,
+        event_id: str | None = None,
+        *,
+        refusal: Problem | None = None,
+        more: Values | None = None,
+        checked: bool = False,
+    ) -> Started | None:
+        """Returns once the event's run is committed, or with None if a condition turns the event away.
+
+        `event` is plain values: a job's `$.run['event']`, a flow's `trigger`. One `event_id` has one run. An event
+        that cannot be run, or that comes with a `refusal`, leaves one failed run. With `checked`, conditions are
+        known to hold. Raises only `Unavailable`, and then the event is to be offered again. Calls may overlap, and
+        then share commits.
+        """
+        run_id = new_id() if event_id is None else self.run_id(trigger, event_id)
+        if event_id is not None and await self._exists(run_id):
+            return Started(run_id, is_new=False)
+        plan, origin = await self._way_in(trigger)
+        firing = self.firing(trigger, event, more)
+        try:
+            if refusal:
+                raise FlowmillError(refusal.code, refusal.cause, refusal.fix)
+            if not (checked or await firing.is_wanted()):
+                return None
+            active = await firing.start(self.engine, origin, run_id)
+            if not trigger.overlap and trigger.source != "poll":
+                self._queue(trigger, active)
+            await active.saved()
+        except Unavailable:
+            raise
+        except FlowmillError as error:
+            if error.code == "run-exists" and await self._exists(run_id):
+                return Started(run_id, is_new=False)
+            refusal = error.problem
+            await self._refuse(await self.draft(trigger, plan, run_id), trigger.inputs, firing.inherited, refusal)
+        await self.ledger.note_fired(trigger.key, run_id)
+        return Started(run_id, refusal=refusal)
+
+    async def draft(self, trigger: Schedule, plan: Plan, run_id: str) -> Run:
+        """A run as this trigger would start it, which is not stored."""
+        run = Run(run_id, plan.kind, plan.name, plan.revision, plan.version, time.time())
+        run.origin, run.labels = await self._origin(trigger), dict(plan.labels)
+        return run
+
+    async def _origin(self, trigger: Schedule) -> Origin:
+        return Origin(ORIGINS[trigger.source])
+
+    async def _way_in(self, trigger: Schedule) -> tuple[Plan, Origin]:
+        try:
+            plan = await self.services.catalog.plan(trigger.target_kind, trigger.target)
+            return plan, await self._origin(trigger)
+        except Unavailable:
+            raise
+        except FlowmillError as error:
+            await self.note(trigger, problem := error.problem)
+            raise Held(problem.code, problem.cause, problem.fix, problem.at) from None
+
+    async def _exists(self, run_id: str) -> bool:
+        if active := self.engine.active.get(run_id):
+            with suppress(Conflict):  # another process has it
+                await active.saved()
+        return await self._store.runs.get(run_id) is not None
+
+    def _queue(self, trigger: Schedule, active: ActiveRun) -> None:
+        """Put a run that has not yet begun in the trigger's lane, unless its definition has given it one."""
+        run, gate = active.run, self.engine.gate
+        if run.lane is None:
+            gate.leave(run, active.size)
+            run.lane = derived_id("trigger", trigger.key)
+            gate.join(run, active.size)
+
+    async def _refuse(self, run: Run, inputs: Values, inherited: Values, problem: Problem) -> None:
+        store, redactor = self._store, self.services.secrets.redactor
+        encoder = Encoder(redactor, self.services.settings.max_result_mb)
+        first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details={INHERITED: inherited})
+        try:
+            entry = encoder.entry(first)
+        except FlowmillError:  # the event is what cannot be stored
+            entry = encoder.entry(replace(first, details=None))
+        run.state, run.finished = State.FAILED, run.created
+        run.error = replace(problem, cause=redactor.mask(problem.cause))
+        with suppress(Conflict):
+            writes = [store.runs.creating(run, [entry], ()), *filter(None, [self.engine.witness(run)])]
+            await store.commit(store.together(*writes))
+
+    def _flow_firing(self, trigger: Schedule, event: Values, more: Values | None) -> "Firing":
+        from flowmill.triggers.firing import Firing
+
+        assert trigger.trigger
+        return Firing(*trigger.trigger, self.services, event, more)
