@@ -69,11 +69,11 @@ async def test_a_choice_is_rendered_for_each_item(mill):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("tasks: [{id: a, type: core.debug.Return, timeout: '{{ 1 }}'}]", "`timeout` is read when the flow is saved"),
+        ("tasks: [{id: a, type: core.debug.Return, allowFailure: '{{ 1 }}'}]", "is read when the flow is saved"),
         ("tasks: [{id: a, type: core.debug.Return, disabled: '{{ true }}'}]", "cannot be a template"),
         ("tasks: [{id: get, type: core.http.Request, url: x}]", "the task 'get' has no `uri`"),
         ("tasks: [{id: a, type: core.log.Log, text: x}]", "write 'message'"),
-        (SHOW + "finally: []", "Flowmill does not have `finally`"),
+        (SHOW + "listeners: [{tasks: []}]", "this listener has no tasks"),
         (SHOW + "inputs: [{id: x, type: STRING, validator: '('}]", "bad limit or `validator`"),
     ],
 )

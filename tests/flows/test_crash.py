@@ -174,6 +174,25 @@ CONTAINERS = {
     "wide-for-each": lambda m: m.each("flow.ForEach", values=["p", "q", "r"], concurrencyLimit=2),
     "allow-failure": lambda m: m.own("flow.AllowFailure", tasks=[*m.inside(), m.call("a", "bad"), m.call("b")]),
     "errors": lambda m: m.group(m.call("x", "bad"), errors=[*m.handlers(), *m.inside()], allowFailure=True),
+    # Its `finally` changes what its condition read.
+    "finally": lambda m: m.own(
+        "flow.WaitFor",
+        tasks=[m.call("a"), *m.inside()],
+        condition=f"{{{{ {m.counter()[1]} == 0 }}}}",
+        **{"finally": [m.counter()[0], m.call("b", m.read("a"))]},
+    ),
+    "failing-finally": lambda m: m.group(
+        m.call("x", "bad"),
+        errors=m.handlers(),
+        allowFailure=True,
+        **{"finally": [m.call("a", m.read("e")), *m.inside(), m.call("b", "bad")]},
+    ),
+    "templated": lambda m: m.own(
+        "flow.Parallel",
+        tasks=[m.counter()[0], m.call("a", "flaky", retry=AGAIN | {"maxAttempt": "{{ 2 }}"}), *m.inside()],
+        concurrent=f"{{{{ {m.counter()[1]} + 1 }}}}",
+        timeout="PT{{ 1 }}H",
+    ),
     "answer": lambda m: m.own(
         "flow.Pause", onResume=[{"id": "word", "type": "STRING"}], tasks=[m.call("a", m.read("", "onResume.word"))]
     ),
@@ -197,6 +216,14 @@ FAILS = LAST.call(text="bad")
 ENDINGS = {
     "plain": ([LAST.call()], {}),
     "errors": ([FAILS], {"errors": [*LAST.handlers(), LAST.counter()[0]]}),
+    "closing": (
+        [LAST.call()],
+        {
+            "finally": [LAST.counter()[0], LAST.call("f")],
+            "listeners": [{"tasks": [LAST.call("l", "bad")]}],
+            "afterExecution": [LAST.call("a", "{{ execution.state }}{{ execution.outputs.last }}")],
+        },
+    ),
     "retry": ([LAST.call(text="flaky")], {"retry": AGAIN}),
     "new-run": ([FAILS | {"retry": AGAIN | {"behavior": "CREATE_NEW_EXECUTION"}}], {"errors": [LAST.counter()[0]]}),
 }

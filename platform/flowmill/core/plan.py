@@ -8,7 +8,7 @@ from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.problem import Position, Problem
 from flowmill.core.retry import Retry
-from flowmill.core.run import Record, Run
+from flowmill.core.run import Record, Run, State
 
 Work = Callable[[Any, Any], Awaitable[Any]]
 """Takes the engine's `Attempt` and the scope, and returns a plain value."""
@@ -38,6 +38,15 @@ class Node:
     """For each try. It counts time spent waiting, and then also time that the process was down."""
     errors: tuple["Node", ...] = ()
     """Run in order once the last try has failed. The failure stands."""
+    cleanup: tuple["Node", ...] = ()
+    """Run in order after the work and `errors`, however those ended, unless the node was stopped from outside.
+
+    The node ends no better than they do.
+    """
+    afterwards: tuple["Node", ...] = ()
+    """Run in order after `cleanup`. They have no say in how the node ends."""
+    late: Callable[[Any, str], Awaitable["Node"]] | None = None
+    """From the scope and the path, the node to visit in this one's place. It differs only in limits and times."""
     next: Callable[[Any, Values | None], str | None] | None = None
     """From the scope and the outputs not yet published: the sibling to go to, `END`, or None for the one after."""
 
@@ -130,6 +139,9 @@ class Scope(Protocol):
 
     def handling(self, node: Node, problem: Problem) -> "Scope":
         """The scope for the node's `errors`."""
+
+    def closing(self, node: Node, state: State, outputs: Values | None) -> "Scope":
+        """The scope for the node's `cleanup` or `afterwards`, given how it stands to end."""
 
     def fork(self, loop: Loop, index: int, item: Any) -> "Scope":
         """A scope for one item. It is called on the scope `inside` the loop."""

@@ -1,7 +1,7 @@
 """How each kind of container visits its children.
 
 A child's path is its container's, then `/name`. After a name, `@2` marks a second visit by go-to, `[7]` an item, `{3}`
-a round, `~2` a second try, and `!1` the error handlers of an attempt.
+a round, `~2` a second try, `!1` the error handlers of an attempt, and `!!1` its cleanup.
 """
 
 import time
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from flowmill.core.caller import Progress
 from flowmill.core.codec import Values
 from flowmill.core.plan import END, Branch, Graph, Loop, Node, Repeat, Scope, Sequence
-from flowmill.core.problem import FlowmillError, nearest
+from flowmill.core.problem import FlowmillError, Problem, nearest
 from flowmill.core.run import State
 from flowmill.engine.attempt import Attempt
 from flowmill.engine.history import ROUNDS
@@ -67,6 +67,15 @@ def _place_of(target: str, nodes: tuple[Node, ...], source: Node) -> int:
         cause = f"`next` of {source.name!r} gave {target[:60]!r}, which is not a task beside it"
         raise FlowmillError("unknown-next", cause, nearest(target, [*names, "end"]), source.at)
     return names.index(target)
+
+
+async def cleanup(walk: "Walk", node: Node, scope: Scope, path: str, line: Line, closing: list[Any]) -> Outcome:
+    """Runs what follows a node's work, whose end is recorded in `closing`. Gives how the node is to end."""
+    number, state, problem, outputs = closing
+    outcome, path = Outcome(State(state), problem and Problem.from_plain(problem)), f"{path}!!{number}"
+    outcome = outcome.worse(await sequence(walk, node.cleanup, scope.closing(node, outcome.state, outputs), path, line))
+    await sequence(walk, node.afterwards, scope.closing(node, outcome.state, outputs), path, line)
+    return outcome
 
 
 async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) -> Outcome:

@@ -32,13 +32,14 @@ WAKE = "wake"
 QUESTION = "question"
 DEADLINE = "deadline"
 HANDLING = "handling"
+CLOSING = "closing"
 TRIES = "tries"
 SCHEDULE = "schedule"
 INHERITED = "inherited"
 FRESH = "fresh"
 SIGNATURE = "signature"
 RENEWED = "renewed"
-PRIVATE = frozenset({SIGNATURE, RENEWED, HANDLING, TRIES, ROUNDS})
+PRIVATE = frozenset({SIGNATURE, RENEWED, HANDLING, CLOSING, TRIES, ROUNDS})
 """Those that say nothing to a person."""
 
 

@@ -11,6 +11,7 @@ from flowmill.core.retry import Retry
 from flowmill.core.run import Record, Run, State
 from flowmill.core.usage import Usage, by_model, total
 from flowmill.engine.history import (
+    CLOSING,
     DEADLINE,
     DECISION,
     HANDLING,
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
     from flowmill.engine.walk import Walk
 
 
-CARRIED = (ITEMS, DECISION, ROUNDS, WAKE, QUESTION, DEADLINE, HANDLING)
-LAPSING = (WAKE, QUESTION, DEADLINE, HANDLING)
+CARRIED = (ITEMS, DECISION, ROUNDS, WAKE, QUESTION, DEADLINE, HANDLING, CLOSING)
+LAPSING = (WAKE, QUESTION, DEADLINE, HANDLING, CLOSING)
 """Decisions that a restart does not carry over."""
 
 

@@ -21,7 +21,7 @@ from flowmill.core.usage import Usage
 from flowmill.engine import containers
 from flowmill.engine.attempt import Attempt, ChildCall, sleep_until
 from flowmill.engine.gate import Gate
-from flowmill.engine.history import DECISION, HANDLING, ITEMS, NEXT, SIGNATURE, WAKE, History, Past, inner_path
+from flowmill.engine.history import CLOSING, DECISION, HANDLING, ITEMS, NEXT, SIGNATURE, WAKE, History, Past, inner_path
 from flowmill.engine.inbox import Inbox
 from flowmill.engine.journal import Journaling
 from flowmill.engine.lines import Lines
@@ -92,10 +92,18 @@ class Walk:
         if node.task is None:
             assert isinstance(node, Sequence)
             return containers.children(self, node, scope, path, line)
+        if node.late:
+            return self._visit_late(node.late, scope, path, line)
         past = self.history.tasks.get(path)
         if past is None and node.retry is None and not line.replaying:
             return self._attempt(node, scope, path, line, None)
         return self._revisit(node, scope, path, line, past)
+
+    async def _visit_late(
+        self, late: Callable[[Scope, str], Awaitable[Node]], scope: Scope, path: str, line: Line
+    ) -> Outcome:
+        await self.journal.writes_committed()  # it may read the store
+        return await self.visit(await late(scope, path), scope, path, line)
 
     async def _revisit(self, node: Node, scope: Scope, path: str, line: Line, past: Past | None) -> Outcome:
         floor, history = line.floor, self.history
@@ -129,13 +137,19 @@ class Walk:
         record, details = past.record, past.record.details or {}
         scope.reenter(node, record.path, record.attempt, record.inputs or {})
         if past.began:
-            await self._replay_children(node, scope, record.path, line, details)
-            if HANDLING in details:
-                await self._handle(node, scope, record.path, replace(line, replaying=True), details[HANDLING])
+            await self._replay_work(node, scope, record.path, line, details)
+            if CLOSING in details:
+                replaying = replace(line, replaying=True)
+                await containers.cleanup(self, node, scope, record.path, replaying, details[CLOSING])
         if not record.state.finished:
             record = replace(record, state=State.CANCELLED)
         scope.publish(node, record)
         return Outcome(record.state, record.error, details.get(NEXT))
+
+    async def _replay_work(self, node: Node, scope: Scope, path: str, line: Line, details: Values) -> None:
+        await self._replay_children(node, scope, path, line, details)
+        if HANDLING in details:
+            await self._handle(node, scope, path, replace(line, replaying=True), details[HANDLING])
 
     async def _replay_children(self, node: Node, scope: Scope, path: str, line: Line, details: Values) -> None:
         path, line = inner_path(path, details), replace(line, replaying=True)
@@ -169,6 +183,9 @@ class Walk:
                 return self._end(node, scope, attempt, SKIPPED, None)
             if self.family.listeners:
                 self.emit("start", path)
+            if earlier and CLOSING in attempt.decided:
+                await self._replay_work(node, scope, path, line, attempt.decided)
+                return await self._close(node, scope, attempt, line, attempt.decided[CLOSING])
             if earlier and HANDLING in attempt.decided:
                 await self._replay_children(node, scope, path, line, attempt.decided)
                 outcome, result = Outcome(State.FAILED, Problem.from_plain(attempt.decided[HANDLING][1])), None
@@ -179,6 +196,8 @@ class Walk:
             if outcome.state.ok:
                 # A loop's items hold its outputs, so that no record grows with the loop.
                 outputs = {} if isinstance(node, Loop) else scope.outputs_of(node, result)
+                if node.cleanup or node.afterwards:
+                    return await self._close(node, scope, attempt, line, _closing(attempt, outcome, outputs))
                 return self._succeed(node, scope, attempt, outcome, outputs)
         except Skip:
             return self._end(node, scope, attempt, SKIPPED, None)
@@ -258,15 +277,36 @@ class Walk:
 
     async def _fail(self, node: Node, scope: Scope, attempt: Attempt, line: Line, outcome: Outcome) -> Outcome:
         problem = outcome.problem
+        if problem and outcome.state is not State.CANCELLED:
+            if node.retry and not (outcome.halts or HANDLING in attempt.decided) and attempt.plan_retry(node.retry):
+                return self._end_anyhow(node, scope, attempt, Outcome(State.RETRYING, problem), None)
+            if node.errors:
+                handling = attempt.decided.get(HANDLING) or [attempt.number, problem.plain()]
+                attempt.note(HANDLING, handling)
+                attempt.announce()
+                await self._handle(node, scope, attempt.path, line, handling)
+        if node.cleanup or node.afterwards:
+            return await self._close(node, scope, attempt, line, _closing(attempt, outcome, None))
+        return self._give_up(node, scope, attempt, line, outcome)
+
+    async def _close(self, node: Node, scope: Scope, attempt: Attempt, line: Line, closing: list[Any]) -> Outcome:
+        """The work's end is recorded first: a resumed run must not decide it again, on what the cleanup has changed."""
+        attempt.note(SIGNATURE, _signature(node, scope))
+        attempt.note(CLOSING, closing)
+        try:
+            attempt.announce()
+        except FlowmillError:
+            attempt.forget_values()
+            raise
+        outcome = await containers.cleanup(self, node, scope, attempt.path, line, closing)
+        if outcome.state.ok:
+            return self._succeed(node, scope, attempt, outcome, closing[-1])
+        return self._give_up(node, scope, attempt, line, outcome)
+
+    def _give_up(self, node: Node, scope: Scope, attempt: Attempt, line: Line, outcome: Outcome) -> Outcome:
+        problem = outcome.problem
         if problem is None or outcome.state is State.CANCELLED:
             return self._end_anyhow(node, scope, attempt, outcome, None)
-        if node.retry and not (outcome.halts or HANDLING in attempt.decided) and attempt.plan_retry(node.retry):
-            return self._end_anyhow(node, scope, attempt, Outcome(State.RETRYING, problem), None)
-        if node.errors:
-            handling = attempt.decided.get(HANDLING) or [attempt.number, problem.plain()]
-            attempt.note(HANDLING, handling)
-            attempt.announce()
-            await self._handle(node, scope, attempt.path, line, handling)
         if node.on_failure == "warn" and not (outcome.halts and (line.is_item or isinstance(node, Loop))):
             state = State.SUCCESS if node.on_warning == "clear" else State.WARNING
             outcome = Outcome(state, problem, self._next_after_failure(node, scope, attempt, problem))
@@ -320,6 +360,10 @@ class Walk:
         cause = mask(f"{who} failed: {problem.cause}")
         self.log("warning" if node.on_failure == "warn" else "error", path, cause)
         return replace(problem, cause=cause, fix=mask(problem.fix), at=problem.at or node.at)
+
+
+def _closing(attempt: Attempt, outcome: Outcome, outputs: Values | None) -> list[Any]:
+    return [attempt.number, outcome.state.value, outcome.problem and outcome.problem.plain(), outputs]
 
 
 def _signature(node: Node, scope: Scope) -> str:

@@ -14,6 +14,7 @@ which is picked by its `type`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import field
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
@@ -100,9 +101,18 @@ class FlowTask(Typed):
         return ()
 
     def subtasks(self) -> Iterator["FlowTask"]:
-        """The tasks directly inside it."""
+        """The tasks directly inside it, apart from `errors` and `finally`."""
         yield from getattr(self, "tasks", ())
-        yield from getattr(self, "errors", ())
+
+
+@spec
+class FlowContainer(FlowTask):
+    """A task that runs others."""
+
+    is_container: ClassVar[bool] = True
+
+    errors: list[FlowTask] = field(default_factory=list)
+    finally_: list[FlowTask] = field(default_factory=list)
 
 
 @spec

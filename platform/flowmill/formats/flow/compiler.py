@@ -2,20 +2,23 @@
 
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from flowmill.core.codec import Values
 from flowmill.core.ids import derived_id
 from flowmill.core.plan import Lane, Loop, Node, Plan, Repeat, Sequence, Step, Work
-from flowmill.core.problem import Conflict, FlowmillError
+from flowmill.core.problem import Conflict, FlowmillError, refuse_errors
 from flowmill.core.run import Run
 from flowmill.engine.attempt import Attempt
 from flowmill.engine.outcome import Skip
 from flowmill.formats.flow.base import FlowTask
 from flowmill.formats.flow.inputs import admit, typed
+from flowmill.formats.flow.late import has_late, settled, unsettled
+from flowmill.formats.flow.listeners import afterwards
 from flowmill.formats.flow.names import flow_names
 from flowmill.formats.flow.retry import FlowRetry
-from flowmill.formats.flow.scope import TRIGGER, FlowScope, Shared
+from flowmill.formats.flow.scope import TRIGGER, FlowScope, Shared, has_successor
 from flowmill.formats.flow.services import FlowServices
 from flowmill.formats.flow.specs import Flow
 from flowmill.formats.flow.uploads import check_files, with_files_stored
@@ -28,6 +31,8 @@ class Builder:
     flow: Flow
     retry: FlowRetry | None
     """That of the task, else of its nearest ancestor that has one, else of the flow."""
+    is_closing: bool = False
+    """Whether the task follows the flow's own, so that no SLA holds it back."""
     is_last_resort: bool = False
     """Whether the task is among the flow's `errors`, which wait for the last of its runs to fail."""
 
@@ -42,6 +47,7 @@ class Builder:
             "retry": self.retry.policy() if self.retry and not task.is_container else None,
             "timeout": task.timeout,
             "errors": self.nodes(getattr(task, "errors", ())),
+            "cleanup": replace(self, is_closing=True).nodes(getattr(task, "finally_", ())),
         }
 
     def children(self, task: Any) -> tuple[Node, ...]:
@@ -51,17 +57,33 @@ class Builder:
         return tuple(self.node(task) for task in tasks if not task.disabled)
 
     def node(self, task: FlowTask) -> Node:
-        node = task.node(replace(self, retry=task.retry or self.retry))
+        retry = task.retry or self.retry
+        if not (has_late(retry) or has_late(task if task.is_container else task.timeout)):
+            return self._made(task, retry)
+        return replace(self._made(unsettled(task), None), late=partial(self._settled, task))
+
+    async def _settled(self, task: FlowTask, scope: FlowScope, path: str) -> Node:
+        """The task's node, once the templates among its limits and times have been rendered."""
+        retry, context = task.retry or self.retry, scope.at(task, path)
+        try:
+            retry = retry and await settled(retry, context)
+            refuse_errors(list(retry.problems()) if retry else [])
+            return self._made(await settled(task, context, None if task.is_container else ["timeout"]), retry)
+        except FlowmillError as error:
+            return self._made(unsettled(task), None, partial(_raise, error))
+
+    def _made(self, task: FlowTask, retry: FlowRetry | None, instead: Work | None = None) -> Node:
+        """`instead` takes the place of its first work."""
+        node = task.node(replace(self, retry=retry))
         if isinstance(node, Step):
-            return self.leaf(node)
+            return self.leaf(replace(node, work=instead or node.work))
         if isinstance(node, Loop):
-            return replace(node, items=self._first(task, node.items))
+            return replace(node, items=self._first(task, instead or node.items))
         assert isinstance(node, Sequence)
         if isinstance(node, Repeat):
             node = replace(node, until=_last(node.until))
-        before = (
-            self._first(task, node.before or _nothing) if node.before or task.run_if or self.is_last_resort else None
-        )
+        first = instead or node.before
+        before = self._first(task, first or _nothing) if first or task.run_if or self.is_last_resort else None
         return replace(node, before=before, after=node.after and _last(node.after))
 
     def leaf(self, step: Step) -> Step:
@@ -69,7 +91,7 @@ class Builder:
 
     def _first(self, task: FlowTask, work: Work) -> Work:
         """A node's first work, with what comes before it."""
-        assertions = [each for each in self.flow.sla if each.assert_ and not self.is_last_resort]
+        assertions = [each for each in self.flow.sla if each.assert_ and not self.is_closing]
 
         def plain(attempt: Attempt, scope: FlowScope) -> Awaitable[Any]:
             scope.attempt = attempt
@@ -77,7 +99,7 @@ class Builder:
 
         async def guarded(attempt: Attempt, scope: FlowScope) -> Any:
             scope.attempt = attempt
-            if self.is_last_resort and _has_successor(attempt):
+            if self.is_last_resort and has_successor(attempt):
                 raise Skip
             for agreement in assertions:
                 await agreement.check(attempt, scope)
@@ -94,12 +116,15 @@ def compile_flow(flow: Flow, services: FlowServices, version: int) -> Plan:
     build, names, guard = Builder(flow, flow.retry), flow_names(flow, services), services.secrets.redactor.guard
     has_files = any(each.type == "FILE" for each in flow.inputs)
     limits = [each.duration for each in flow.sla if each.duration is not None and each.behavior != "NONE"]
+    closing = replace(build, is_closing=True)
     root = Sequence(
         name=flow.id,
         task=flow,
         at=flow.at,
         children=build.nodes(flow.tasks),
-        errors=replace(build, is_last_resort=True).nodes(flow.errors),
+        errors=replace(closing, is_last_resort=True).nodes(flow.errors),
+        cleanup=closing.nodes(flow.finally_),
+        afterwards=afterwards(flow, replace(closing, retry=None)),
         before=_begin if has_files or flow.sla else None,
         after=_last(_finish) if flow.outputs or flow.sla else None,
         timeout=min(limits, default=None),
@@ -124,17 +149,16 @@ def compile_flow(flow: Flow, services: FlowServices, version: int) -> Plan:
     return Plan("flow", flow.name, revision, version, root, open_scope, lambda _: lane, flow.labels, admit_run)
 
 
-def _has_successor(attempt: Attempt) -> bool:
-    walk = attempt.walk
-    return walk.reschedule is not None and not walk.run.parent and walk.history.generation < walk.reschedule.max_runs
-
-
 def _last(work: Work) -> Work:
     return lambda attempt, scope: work(attempt, scope.of_container(attempt))
 
 
 async def _nothing(attempt: Attempt, scope: FlowScope) -> None:
     pass
+
+
+async def _raise(error: FlowmillError, attempt: Attempt, scope: FlowScope) -> None:
+    raise error
 
 
 async def _begin(attempt: Attempt, scope: FlowScope) -> Values | None:

@@ -17,7 +17,7 @@ from flowmill.formats.flow.specs import Flow
 __all__ = ["TRIGGER", "execution_of", "state_of", "task_id_of", "task_run_id"]
 
 MARKS = re.compile(r"[\[{~!].*")
-ROUND_OR_HANDLING = re.compile(r"\{(\d+)\}|!(\d+)")
+ROUND_OR_HANDLING = re.compile(r"(\{|!!?)(\d+)")
 NOTICEABLE_WAIT = 0.25
 """Seconds in a lane from which a run's history says that it was queued."""
 
@@ -85,11 +85,8 @@ def _attempts(records: Iterable[Record]) -> dict[str, list[Record]]:
 
 
 def _standing(tasks: dict[str, list[Record]], run: Run) -> list[str]:
-    """In the order they started, less earlier rounds of a WaitFor and the error tasks from before a restart."""
-    marks = {
-        path: [((path[: m.start()], m[0][0]), int(m[1] or m[2])) for m in ROUND_OR_HANDLING.finditer(path)]
-        for path in tasks
-    }
+    """In the order they started, less earlier rounds of a WaitFor and the closing tasks from before a restart."""
+    marks = {path: [((path[: m.start()], m[1]), int(m[2])) for m in ROUND_OR_HANDLING.finditer(path)] for path in tasks}
     latest: dict[tuple[str, str], int] = {}
     for key, number in (mark for each in marks.values() for mark in each):
         latest[key] = max(latest.get(key, 0), number)
@@ -104,6 +101,7 @@ def _standing(tasks: dict[str, list[Record]], run: Run) -> list[str]:
 def _task_run(run: Run, attempts: list[Record], task: Any) -> Values:
     last, namespace_and_id = attempts[-1], run.name.partition("/")
     above = MARKS.sub("", (parts := last.path.rpartition("/")[0].rpartition("/"))[2])
+    above = "" if above.startswith(HIDDEN) else above
     outputs = last.outputs
     if not outputs and task and DECISION in (last.details or {}) and not last.state.finished:
         outputs = task.outputs_while_running((last.details or {})[DECISION])

@@ -9,15 +9,15 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Problem, nearest
 from flowmill.expressions.pebble import to_text
 from flowmill.formats.flow.base import FlowTask, Typed
-from flowmill.formats.flow.dynamic import Dynamic, Seconds, seconds_of
+from flowmill.formats.flow.dynamic import Dynamic, seconds_of
 from flowmill.formats.flow.late import Late, plain_kind
+from flowmill.formats.flow.specs import Flow
 from flowmill.formats.flow.types import find_type, short_name
 from flowmill.formats.reader import BAD, Reader, Slot, is_required
 from flowmill.formats.yaml import Yaml
 from flowmill.tasks.spec import Spec
 
-AFTERWARDS = "put such tasks at the end of `tasks` and, under other ids, in `errors`; or use a Flow trigger"
-UNSUPPORTED = dict.fromkeys(("finally", "afterExecution", "listeners"), AFTERWARDS)
+NEVER_LATE = ("disabled", "allowFailure", "allowWarning", "logLevel")
 
 
 class Layered(Yaml):
@@ -53,7 +53,7 @@ class Layered(Yaml):
 class FlowReader(Reader):
     _yaml: Layered
     _may_be_late = False
-    """Whether it is within a property that only its task's `run` reads."""
+    """Whether it is within a property that is not needed until a task starts."""
 
     def __init__(self, yaml: Yaml, defaults: Iterable[Any] = ()) -> None:
         """`defaults` are plugin defaults as they are written, the weakest first."""
@@ -65,12 +65,14 @@ class FlowReader(Reader):
         ]
 
     def read(self, hint: Any, slot: Slot) -> Any:
-        if _is_template(slot.value) and (hint == Seconds or plain_kind(hint)):
+        if _is_template(slot.value) and plain_kind(hint):
             return self._late(hint, slot)
         if hint is Dynamic or get_origin(hint) is Annotated:
             return self._dynamic(slot, get_args(hint)[-1] if get_args(hint) else "")
         if isinstance(hint, type) and issubclass(hint, Spec) and isinstance(slot.value, dict):
             return self._typed(hint, slot) if issubclass(hint, Typed) else self._fill(hint, slot.value, slot)
+        if get_origin(hint) in (list, dict):
+            self._may_be_late = False  # `settled` does not look inside these
         return super().read(hint, slot)
 
     def read_root(self, cls: type[Spec], label: str) -> Any:
@@ -87,7 +89,7 @@ class FlowReader(Reader):
         return super()._union(tuple(shaped) or options, slot)
 
     def _late(self, hint: Any, slot: Slot) -> Any:
-        if hint == Seconds or not self._may_be_late:
+        if not self._may_be_late:
             cause = f"{slot.label} is read when the flow is saved, so it cannot be a template"
             return self._refuse("template-not-allowed", cause, "write the value itself", self._at(slot))
         template = self._dynamic(slot, "text")
@@ -143,13 +145,10 @@ class FlowReader(Reader):
         around = self._may_be_late
         for key, value in mapping.items():
             if field := keys.get(key):
-                if issubclass(cls, FlowTask):
-                    self._may_be_late = not cls.is_container and key not in _keys(FlowTask)
+                self._may_be_late = key not in NEVER_LATE if issubclass(cls, FlowTask) else around
+                self._may_be_late |= cls is Flow and key == "retry"
                 if value is not None:
                     values[field.name] = self.read(hints[field.name], Slot(mapping, key, f"`{key}`"))
-            elif key in UNSUPPORTED:
-                cause = f"Flowmill does not have `{key}`"
-                self._refuse("unsupported-key", cause, UNSUPPORTED[key], self._yaml.key_at(mapping, key))
             elif key not in cls.inert:
                 cause, fix = f"`{key[:60]}` is not a property here", nearest(key, keys, _other_key(keys, mapping))
                 self._refuse("unknown-key", cause, fix, self._yaml.key_at(mapping, key))

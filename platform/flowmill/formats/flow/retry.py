@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from flowmill.core.problem import Problem
 from flowmill.core.retry import Retry
 from flowmill.formats.flow.dynamic import Seconds
+from flowmill.formats.flow.late import has_late
 from flowmill.tasks.spec import Spec, spec
 
 NEEDS = {
@@ -30,10 +31,13 @@ class FlowRetry(Spec):
     warning_on_retry: bool = False
 
     def problems(self) -> Iterable[Problem]:
+        if has_late(self):
+            return  # it is asked again once its templates are rendered
         for key in NEEDS[self.type]:
             if self.written.get(key) is None:
                 yield Problem("missing-key", f"a {self.type} retry needs `{key}`", f"add `{key}: PT1S`", self.at)
-        if self.max_attempt is not None and self.max_attempt < 1:
+        is_given = any(self.written.get(key) is not None for key in ("maxAttempt", "maxAttempts"))
+        if is_given and (self.max_attempt or 0) < 1:
             yield Problem("bad-value", "`maxAttempt` must be at least 1", "it counts the first attempt", self.at)
 
     def policy(self) -> Retry:

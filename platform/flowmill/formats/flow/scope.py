@@ -42,6 +42,8 @@ class Shared:
     names: Values
     outputs: Values = field(default_factory=dict)
     states: Values = field(default_factory=dict)
+    ending: tuple[State, Values | None] | None = None
+    """The run's state and outputs, for the tasks that follow its own."""
     batches: dict[tuple[str, ...], list[Values | None]] = field(default_factory=dict)
 
 
@@ -171,6 +173,25 @@ class FlowScope(Context):
     def handling(self, node: Node, problem: Problem) -> "FlowScope":
         return self._below(None, self._kept)
 
+    def closing(self, node: Node, state: State, outputs: Values | None) -> "FlowScope":
+        if self.path == ROOT:
+            self.shared.ending = state, outputs
+        return self._below(None, self._kept)
+
+    def at(self, task: Any, path: str) -> "FlowScope":
+        """What a task will see, before it is entered."""
+        scope = self._copy()
+        scope.task, scope.path, scope.number, scope.attempt = task, path, 1, None
+        return scope
+
+    @property
+    def state(self) -> State:
+        """The run's, as it stands to end."""
+        if not self.shared.ending:
+            return State.RUNNING
+        state = self.shared.ending[0]
+        return State.RETRIED if state is State.FAILED and self.attempt and has_successor(self.attempt) else state
+
     def fork(self, loop: Loop, index: int, item: Any) -> "FlowScope":
         scope = self._copy()
         if loop.name.startswith(HIDDEN):
@@ -220,6 +241,12 @@ class FlowScope(Context):
         return scope
 
 
+def has_successor(attempt: Attempt) -> bool:
+    """Whether another run will take the place of this one, which has failed."""
+    walk = attempt.walk
+    return walk.reschedule is not None and not walk.run.parent and walk.history.generation < walk.reschedule.max_runs
+
+
 @template_function("currentEachOutput")
 def current_each_output(context: Context, outputs: Any) -> Any:
     return context.of_this_item(outputs) if isinstance(context, FlowScope) else outputs
@@ -242,8 +269,9 @@ def _parents(scope: FlowScope) -> list[Values]:
 
 
 def _execution(scope: FlowScope) -> Values:
-    run = scope.run
-    return {"id": run.id, "startDate": instant(run.created), "originalId": original_id(run)}
+    run, ending = scope.run, scope.shared.ending
+    own = {"id": run.id, "startDate": instant(run.created), "originalId": original_id(run)}
+    return own | {"state": STATES[scope.state]} | ({"outputs": ending[1] or {}} if ending else {})
 
 
 def original_id(run: Run) -> str:

@@ -8,9 +8,10 @@ from typing import Any, ClassVar, Literal
 from flowmill.core.codec import Values
 from flowmill.core.definition import Definition
 from flowmill.core.problem import FlowmillError, Position, Problem
-from flowmill.formats.flow.base import Dynamic, FlowTask, FlowTrigger
+from flowmill.formats.flow.base import Dynamic, FlowContainer, FlowTask, FlowTrigger
 from flowmill.formats.flow.inputs import DOTTED_ID, Input, ValueType
 from flowmill.formats.flow.labels import label_map
+from flowmill.formats.flow.listeners import Listener
 from flowmill.formats.flow.retry import FlowRetry
 from flowmill.formats.flow.sla import Agreement
 from flowmill.tasks.spec import Reference, Spec, spec
@@ -63,6 +64,9 @@ class Flow(Spec):
     inputs: list[Input] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     errors: list[FlowTask] = field(default_factory=list)
+    finally_: list[FlowTask] = field(default_factory=list)
+    after_execution: list[FlowTask] = field(default_factory=list)
+    listeners: list[Listener] = field(default_factory=list)
     triggers: list[FlowTrigger] = field(default_factory=list)
     plugin_defaults: list[PluginDefault] = field(default_factory=list)
     concurrency: Concurrency | None = None
@@ -77,10 +81,12 @@ class Flow(Spec):
 
     def all_tasks(self) -> Iterator[FlowTask]:
         """At any depth, each before those inside it."""
-        waiting = [*self.tasks, *self.errors][::-1]
+        listening = (task for listener in self.listeners for task in listener.tasks)
+        waiting = [*self.tasks, *self.errors, *self.finally_, *listening, *self.after_execution][::-1]
         while waiting:
             yield (task := waiting.pop())
-            waiting += list(task.subtasks())[::-1]
+            closing = [*task.errors, *task.finally_] if isinstance(task, FlowContainer) else []
+            waiting += [*task.subtasks(), *closing][::-1]
 
     def references(self) -> list[Reference]:
         return [reference for task in self.all_tasks() if not task.disabled for reference in task.references()]

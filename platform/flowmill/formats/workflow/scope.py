@@ -194,6 +194,9 @@ class WorkflowScope:
         self._trail = self._trail.handling(node, problem.cause)
         return self
 
+    def closing(self, node: Node, state: State, outputs: Values | None) -> Self:
+        return self
+
     def split(self, needed: list[Self]) -> Self:
         forked = type(self)(self._setting, self.state, self._trail)
         forked.merge(needed)

@@ -23,7 +23,7 @@ class If(Container):
     else_: list[FlowTask] = field(default_factory=list)
 
     def subtasks(self) -> Iterator[FlowTask]:
-        yield from (*self.then, *self.else_, *self.errors)
+        yield from (*self.then, *self.else_)
 
     def node(self, build: "Builder") -> Node:
         cases = {True: build.nodes(self.then)}
@@ -44,7 +44,7 @@ class Switch(Container):
     defaults: list[FlowTask] = field(default_factory=list)
 
     def subtasks(self) -> Iterator[FlowTask]:
-        for tasks in (*self.cases.values(), self.defaults, self.errors):
+        for tasks in (*self.cases.values(), self.defaults):
             yield from tasks
 
     def problems(self) -> Iterable[Problem]:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import field
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from flowmill.core.plan import Graph, Node, Sequence
 from flowmill.core.problem import Problem, nearest
-from flowmill.formats.flow.base import FlowTask, Spec, flow_task, spec
+from flowmill.formats.flow.base import FlowContainer, FlowTask, Spec, flow_task, spec
 
 if TYPE_CHECKING:
     from flowmill.formats.flow.compiler import Builder
@@ -21,11 +21,7 @@ def at_once(limit: int) -> int:
 
 
 @spec
-class Container(FlowTask):
-    is_container: ClassVar[bool] = True
-
-    errors: list[FlowTask] = field(default_factory=list)
-
+class Container(FlowContainer):
     def problems(self) -> Iterable[Problem]:
         for key in ("tasks", "then"):
             if self.written.get(key) == []:
@@ -71,7 +67,6 @@ class Dag(Container):
 
     def subtasks(self) -> Iterator[FlowTask]:
         yield from (vertex.task for vertex in self.tasks)
-        yield from self.errors
 
     def problems(self) -> Iterable[Problem]:
         yield from super().problems()

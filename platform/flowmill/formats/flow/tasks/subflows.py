@@ -12,7 +12,7 @@ from flowmill.core.run import Run, State
 from flowmill.engine import records
 from flowmill.engine.attempt import Attempt
 from flowmill.engine.outcome import Killed
-from flowmill.formats.flow.base import Context, Dynamic, FlowScope, FlowTask, Spec, Text, flow_task, spec
+from flowmill.formats.flow.base import Context, Dynamic, FlowContainer, FlowScope, FlowTask, Spec, Text, flow_task, spec
 from flowmill.formats.flow.execution import execution_of, state_of
 from flowmill.formats.flow.labels import label_map
 from flowmill.formats.flow.names import CORRELATION, execution_names, labels_of
@@ -152,13 +152,11 @@ class Batches(Part):
 
 @flow_task("core.flow.ForEachItem")
 @spec
-class ForEachItem(Call):
-    is_container: ClassVar[bool] = True
+class ForEachItem(Call, FlowContainer):
     lends_item: ClassVar[bool] = True
 
     items: Text
     batch: Batch = field(default_factory=Batch)
-    errors: list[FlowTask] = field(default_factory=list)
 
     def node(self, build: "Builder") -> Node:
         def part(name: str) -> Values:

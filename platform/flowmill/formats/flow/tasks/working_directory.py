@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import field
 from typing import TYPE_CHECKING, ClassVar
 
 from flowmill.connectors.scripts.folder import Folder
@@ -11,7 +10,7 @@ from flowmill.core.ids import derived_id
 from flowmill.core.plan import Node, Sequence
 from flowmill.core.problem import Problem
 from flowmill.engine.attempt import Attempt
-from flowmill.formats.flow.base import Duration, FlowScope, FlowTask, Spec, flow_task, spec
+from flowmill.formats.flow.base import Duration, FlowContainer, FlowScope, FlowTask, Spec, flow_task, spec
 from flowmill.formats.flow.tasks.scripts_files import (
     NamespaceFiles,
     TextMap,
@@ -35,14 +34,12 @@ class Cache(Spec):
 
 @flow_task("core.flow.WorkingDirectory")
 @spec
-class WorkingDirectory(FlowTask):
+class WorkingDirectory(FlowContainer):
     """Runs its tasks in order. After a failure the folder stays, for the error handlers and for a restart."""
 
-    is_container: ClassVar[bool] = True
     lends_item: ClassVar[bool] = True
 
     tasks: list[FlowTask]
-    errors: list[FlowTask] = field(default_factory=list)
     input_files: TextMap | None = None
     output_files: Texts | None = None
     namespace_files: NamespaceFiles | None = None
