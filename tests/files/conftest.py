@@ -21,12 +21,12 @@ class InRun(Caller):
 class User:
     """`Files`, as one run of a definition sees it."""
 
-    def __init__(self, root, environ=None, variables=None, granted=(), **settings):
+    def __init__(self, root, environ=None, variables=None, granted=(), store=None, **settings):
         self.project = root / "project"
         self.project.mkdir(exist_ok=True)
         self.settings = Settings(self.project / "state", self.project, environ or {}, **settings)
         self.network, self.masked = Network(self.settings), set()
-        self.files = Files(self.settings, self.network, self.masked.add)
+        self.files = Files(self.settings, self.network, self.masked.add, store)
         caller = InRun(run_folder(self.settings.home, "run-1"))
         self.access = Access(lambda _: variables or {}, caller, tuple(map(str, granted)))
 
@@ -37,9 +37,9 @@ class User:
         [source] = await self.list(pattern)
         return await self.files.read(source, self.access)
 
-    async def write(self, url, content):
+    async def write(self, url, content, **options):
         fill = content if callable(content) else lambda stream: stream.write(content)
-        await self.files.write(str(url), self.access, fill)
+        await self.files.write(str(url), self.access, fill, **options)
 
     async def check_writable(self, url):
         return await self.files.check_writable(str(url), self.access)

@@ -2,18 +2,27 @@
 
 import asyncio
 import io
+import os
 import random
 import threading
+from contextlib import ExitStack
+from itertools import count
 
 import pytest
 
-from flowmill.core.problem import FlowmillError, NotFound, Unavailable
+from flowmill.core.problem import Conflict, FlowmillError, NotFound, Unavailable
+from tests.support.file_servers import ftp_server, openssh
 
 BIG = random.Random(1).randbytes(2**20 + 7) * 17
+SERVERS = {
+    "sftp": lambda _: openssh(),
+    "ftps": lambda folder: ftp_server(folder, tls=True),
+    "ftp without MLSD": lambda folder: ftp_server(folder, without=("MLSD", "MLST")),
+}
 
 
-@pytest.fixture(params=["disk", "s3"])
-def place(request, user_with):
+@pytest.fixture(params=["disk", "s3", *SERVERS])
+def place(request, user_with, mill, tmp_path):
     """A user, with `root`, and with `put`, `get` and `leftovers` that do not go through `Files`."""
     if request.param == "s3":
         s3 = request.getfixturevalue("s3")
@@ -21,15 +30,25 @@ def place(request, user_with):
         user.root, user.put, user.get = s3.url(), s3.put, s3.get
         user.leftovers = lambda: s3.list() + s3.unfinished_uploads()
         return user
-    user = user_with()
-    folder = user.project / "data"
-    folder.mkdir()
+    if request.param == "disk":
+        user = user_with()
+        folder = user.project / "data"
+        folder.mkdir()
+        user.root = f"{folder}/"
+    else:
+        request.addfinalizer((stack := ExitStack()).close)
+        server = stack.enter_context(SERVERS[request.param](tmp_path / "served"))
+        user = user_with(variables=server.variables, store=mill.store)
+        user.root, folder = server.root, server.folder
+    seconds = count(1_800_000_000)
 
     def put(name, data):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
+        if request.param != "disk":  # a server tells a file's time to the second
+            os.utime(folder / name, (0, next(seconds)))
 
-    user.root, user.put, user.get = f"{folder}/", put, lambda name: (folder / name).read_bytes()
+    user.put, user.get = put, lambda name: (folder / name).read_bytes()
     user.leftovers = lambda: [path.name for path in folder.rglob("*")]
     return user
 
@@ -127,10 +146,9 @@ async def test_a_failed_write_leaves_the_older_file_and_nothing_else(place, size
 
 
 async def test_a_cancelled_write_never_appears(place):
-    written, go_on, threads = threading.Event(), threading.Event(), []
+    written, go_on = threading.Event(), threading.Event()
 
     def fill(stream):
-        threads.append(threading.current_thread())
         stream.write(BIG[: 9 * 2**20])
         written.set()
         go_on.wait(20)
@@ -144,9 +162,37 @@ async def test_a_cancelled_write_never_appears(place):
     with pytest.raises(asyncio.CancelledError):
         await writing
     go_on.set()
-    await asyncio.to_thread(threads[0].join)
+    async with asyncio.timeout(20):
+        while place.leftovers():
+            await asyncio.sleep(0.02)
+    await place.write(place.root + "next", b"")
 
-    assert place.leftovers() == []
+    assert place.leftovers() == ["next"]
+
+
+@pytest.mark.parametrize("size", [10, 9 * 2**20])
+async def test_create_never_replaces_even_a_file_that_came_meanwhile(place, size):
+    def fill(stream):
+        stream.write(BIG[:size])
+        place.put("raced", b"theirs")
+
+    await place.write(place.root + "out", b"first", create=True)
+    for name, content in (("out", b"second"), ("raced", fill)):
+        with pytest.raises(Conflict, match="file-exists"):
+            await place.write(place.root + name, content, create=True)
+
+    assert {name: place.get(name) for name in place.leftovers()} == {"out": b"first", "raced": b"theirs"}
+
+
+async def test_a_file_is_deleted_and_may_be_gone_already(place):
+    place.put("a", b"x")
+    place.put("b", b"x")
+    [source] = await place.list(place.root + "a")
+
+    await place.files.delete(source, place.access)
+    await place.files.delete(source, place.access)
+
+    assert place.leftovers() == ["b"]
 
 
 async def test_checking_a_destination_leaves_no_trace(place):
@@ -160,7 +206,9 @@ async def test_checking_a_destination_leaves_no_trace(place):
         await place.check_writable(place.root)
 
 
-@pytest.mark.parametrize("url", ["", "a\0b", "ftp://host/a", "gcs://bucket/a", "s3://", "s3://id:hush@bucket/a"])
+@pytest.mark.parametrize(
+    "url", ["", "a\0b", "smb://host/a", "gcs://bucket/a", "s3://", "s3://id:hush@bucket/a", "sftp://me:hush@host/a"]
+)
 async def test_what_is_no_url_is_refused(user_with, url):
     with pytest.raises(FlowmillError, match="bad-url") as refusal:
         await user_with().list(url)

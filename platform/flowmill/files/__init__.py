@@ -1,4 +1,4 @@
-"""Files that runs read and write: on disk, S3, Google Cloud Storage and Azure."""
+"""Files that runs read and write: on disk, in buckets, and on SFTP and FTP servers."""
 
 from flowmill.files.service import Files
 from flowmill.files.source import Access, Source

@@ -11,12 +11,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from flowmill.core.ids import new_id
 from flowmill.core.problem import FlowmillError, NotFound, Unavailable, nearest
 from flowmill.core.settings import Settings
 from flowmill.files.bounds import Bounds
 from flowmill.files.patterns import Pattern, is_clutter, is_glob
-from flowmill.files.source import Access, Fill, Source, changed
+from flowmill.files.source import Access, Fill, Source, already_there, changed, draft_name, not_a_file
 from flowmill.files.threads import on_own_thread
 
 BUFFER = 2**20
@@ -49,19 +48,23 @@ class Disk:
     async def check_writable(self, name: str) -> str:
         with _explained("written", name):
             target = self._target(name)
-            draft = _draft_in(next(folder for folder in target.parents if folder.exists()))
+            draft = next(folder for folder in target.parents if folder.exists()) / draft_name()
             draft.touch(exist_ok=False)
             draft.unlink()
         return str(target)
 
-    async def write(self, name: str, fill: Fill) -> None:
+    async def write(self, name: str, fill: Fill, *, create: bool) -> None:
         abandoned = threading.Event()
         try:
             with _explained("written", name):
                 target = self._target(name)
-                await on_own_thread(lambda: _replace(target, fill, abandoned))
+                await on_own_thread(lambda: _replace(target, fill, create, abandoned))
         finally:
             abandoned.set()
+
+    async def delete(self, name: str) -> None:
+        with _explained("deleted", name):
+            await asyncio.to_thread(self._target(name).unlink, missing_ok=True)
 
     def _target(self, name: str) -> Path:
         target = next(iter(self._bounds.places(name)), None)
@@ -69,8 +72,7 @@ class Disk:
             fix = "write in the project or the run's folder, to a name that is not a dot-file, YAML or Python"
             raise FlowmillError("file-not-writable", f"a definition may not write to {name[:200]!r}", fix)
         if name.endswith("/") or (target.exists() and not target.is_file()):
-            fix = f"give a file's name, such as {os.path.join(name, 'results.jsonl')}"
-            raise FlowmillError("file-not-writable", f"{name} is not a file", fix)
+            raise not_a_file(name)
         if target.exists() and not os.access(target, os.W_OK):
             raise PermissionError(errno.EACCES, "it is read-only")
         return target
@@ -169,14 +171,10 @@ class _Unchanged(io.FileIO):
             raise changed(self._source)
 
 
-def _draft_in(folder: Path) -> Path:
-    return folder / f".flowmill-{new_id()}.tmp"
-
-
-def _replace(target: Path, fill: Fill, abandoned: threading.Event) -> None:
+def _replace(target: Path, fill: Fill, create: bool, abandoned: threading.Event) -> None:
     new_folders = [folder for folder in target.parents if not folder.exists()]
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = _draft_in(target.parent)
+    draft = target.parent / draft_name()
     try:
         with draft.open("xb", buffering=0) as file:
             with suppress(FileNotFoundError):
@@ -187,7 +185,10 @@ def _replace(target: Path, fill: Fill, abandoned: threading.Event) -> None:
             os.fsync(file.fileno())
         if abandoned.is_set():
             return
-        draft.replace(target)
+        if create:
+            _create(draft, target)
+        else:
+            draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
     for entry in (target, *new_folders):
@@ -196,6 +197,15 @@ def _replace(target: Path, fill: Fill, abandoned: threading.Event) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _create(draft: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(draft)  # unlike a rename, it fails if the name is taken
+    except OSError:
+        if target.exists():
+            raise already_there(str(target)) from None
+        draft.replace(target)  # this file system has no hard links
 
 
 @contextmanager

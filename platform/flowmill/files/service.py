@@ -8,28 +8,34 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from flowmill.core.problem import FlowmillError, nearest
 from flowmill.core.settings import Settings
-from flowmill.files.source import Access, Fill, Source
+from flowmill.files.source import Access, Fill, Source, already_there
 
 if TYPE_CHECKING:
     from flowmill.files.disk import Disk
     from flowmill.files.remote.bucket import Bucket
     from flowmill.files.remote.buckets import Buckets
-    from flowmill.files.remote.host import Network
+    from flowmill.files.remote.host import Host, Network
+    from flowmill.files.remote.server import Server
+    from flowmill.files.remote.servers import Servers
+    from flowmill.stores.store import Store
 
-SCHEMES = ("s3", "gs", "az")
+BUCKETS = ("s3", "gs", "az")
+SERVERS = ("sftp", "ftp", "ftps")
+SCHEMES = (*BUCKETS, *SERVERS)
 _URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/]*)/?(.*)", re.DOTALL)
 
 
 class Files:
-    """A URL is `s3://`, `gs://` or `az://`, then a bucket and a key, taken as typed; anything else is a path.
+    """A URL is one of `SCHEMES`, then a bucket and a key or a host and a path, as typed; anything else is a path.
 
     Faults of the storage that may pass are `Unavailable`.
     """
 
-    def __init__(self, settings: Settings, network: Network, guard: Callable[[str], None]) -> None:
-        """`guard` is given each credential of the operator's that is used, to mask it."""
-        self._settings, self._network, self._guard = settings, network, guard
+    def __init__(self, settings: Settings, network: Network, guard: Callable[[str], None], store: Store) -> None:
+        """`guard` is given each credential of the operator's that is used, to mask it. `store` keeps host keys."""
+        self._settings, self._network, self._guard, self._store = settings, network, guard, store
         self._buckets: Buckets | None = None
+        self._servers: Servers | None = None
 
     async def list(self, pattern: str, access: Access) -> list[Source]:
         """A file, all that is under a folder, or what a glob matches, in name order and without clutter.
@@ -59,15 +65,27 @@ class Files:
         place, name = await self._find(url, access)
         return await place.check_writable(name)
 
-    async def write(self, url: str, access: Access, fill: Fill) -> None:
-        """Run `fill` on a thread. The file appears whole when it returns; if it raises, an older file stays."""
+    async def write(self, url: str, access: Access, fill: Fill, *, create: bool = False) -> None:
+        """Run `fill` on a thread. The file appears whole when it returns; if it raises, an older file stays.
+
+        With `create`, an older file always stays, and is a `Conflict`.
+        """
         place, name = await self._find(url, access)
-        await place.write(name, fill)
+        if create and await place.exists(name):
+            raise already_there(url)
+        await place.write(name, fill, create=create)
+
+    async def delete(self, source: Source, access: Access) -> None:
+        """Delete a file that `list` gave. It may be gone already."""
+        place, name = await self._find(source.url, access)
+        await place.delete(name)
 
     async def close(self) -> None:
-        self._buckets = None
+        if self._servers:
+            self._servers.close()
+        self._buckets = self._servers = None
 
-    async def _find(self, url: str, access: Access) -> tuple[Disk | Bucket, str]:
+    async def _find(self, url: str, access: Access) -> tuple[Disk | Bucket | Server, str]:
         if not url or re.search("[\0\ud800-\udc7f\udd00-\udfff]", url):
             raise FlowmillError("bad-url", f"{url[:200]!r} is not a file's name", "give a path, or s3://bucket/key")
         parts = _URL.fullmatch(url)
@@ -77,11 +95,20 @@ class Files:
             return Disk(self._settings, access), url.removeprefix("file://")
         scheme = parts[1].lower()
         if scheme not in SCHEMES:
-            fix = nearest(f"{scheme}://", [f"{each}://" for each in SCHEMES], "use s3://, gs://, az:// or a path")
+            fix = nearest(f"{scheme}://", [f"{each}://" for each in SCHEMES], "use s3://, sftp:// or a path")
             raise FlowmillError("bad-url", f"files cannot be reached over {scheme}://", fix)
+        if scheme in SERVERS:
+            from flowmill.files.remote.servers import Servers
+
+            self._servers = self._servers or Servers(self._host())
+            return await self._servers.get(scheme, parts[2], access), parts[3]
         if self._buckets is None:
             from flowmill.files.remote.buckets import Buckets
-            from flowmill.files.remote.host import Host
 
-            self._buckets = Buckets(Host(self._settings, self._network, self._guard))
+            self._buckets = Buckets(self._host())
         return await self._buckets.get(scheme, parts[2], access), parts[3]
+
+    def _host(self) -> Host:
+        from flowmill.files.remote.host import Host
+
+        return Host(self._settings, self._network, self._guard, self._store)

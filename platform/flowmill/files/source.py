@@ -6,7 +6,8 @@ from typing import BinaryIO, NamedTuple
 
 from flowmill.core.caller import Caller
 from flowmill.core.codec import Values
-from flowmill.core.problem import Unavailable
+from flowmill.core.ids import new_id
+from flowmill.core.problem import Conflict, FlowmillError, Unavailable
 
 Fill = Callable[[BinaryIO], None]
 
@@ -33,6 +34,20 @@ class Access:
     caller: Caller
     granted: tuple[str, ...] = ()
     """Absolute paths, folders and globs that the person at this machine named on the command line."""
+
+
+def draft_name() -> str:
+    """For a file that is being written. No listing takes it."""
+    return f".flowmill-{new_id()}.tmp"
+
+
+def already_there(url: str) -> Conflict:
+    return Conflict("file-exists", f"there is a file {url} already", "choose another name, or replace it")
+
+
+def not_a_file(url: str) -> FlowmillError:
+    fix = f"give a file's name, such as {url.rstrip('/')}/results.jsonl"
+    return FlowmillError("file-not-writable", f"{url} is not a file", fix)
 
 
 def changed(source: Source) -> Unavailable:

@@ -1,1 +1,1 @@
-"""Object storage, on obstore. Imported only once a URL names a bucket."""
+"""Buckets, on obstore, and SFTP and FTP servers. Imported only once a URL names one."""

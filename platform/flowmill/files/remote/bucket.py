@@ -6,7 +6,7 @@ import asyncio
 import io
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, BinaryIO
 
 from flowmill.core.problem import Denied, FlowmillError, NotFound, Unavailable
@@ -14,7 +14,7 @@ from flowmill.files.patterns import Pattern, is_glob
 from flowmill.files.remote.errors import FAILURES, bad_key, explain
 from flowmill.files.remote.host import Connection
 from flowmill.files.remote.streams import Abort, Download, Upload
-from flowmill.files.source import Fill, Source, Sources, changed
+from flowmill.files.source import Fill, Source, Sources, already_there, changed, not_a_file
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -103,16 +103,33 @@ class Bucket:
                     raise
         return f"{self._root}/{key}"
 
-    async def write(self, key: str, fill: Fill) -> None:
+    async def write(self, key: str, fill: Fill, *, create: bool) -> None:
         async def put(content: bytes | AsyncIterator[bytes]) -> None:
             with self._explained("write", key):
                 in_parts = not isinstance(content, bytes)
                 await self._store.put_async(
-                    key, content, use_multipart=in_parts, chunk_size=Upload.PART, max_concurrency=PARTS_AT_ONCE
+                    key,
+                    content,
+                    mode="create" if create and not in_parts else None,
+                    use_multipart=in_parts,
+                    chunk_size=Upload.PART,
+                    max_concurrency=PARTS_AT_ONCE,
                 )
 
+        def fill_if_free(stream: BinaryIO) -> None:
+            """An upload in parts takes no condition, so this looks as late as it can."""
+            fill(stream)
+            if asyncio.run_coroutine_threadsafe(self.exists(key), loop).result():
+                raise already_there(f"{self._root}/{key}")
+
         self._require_file(key)
-        await Upload(put).run(fill)
+        loop = asyncio.get_running_loop()
+        await Upload(put).run(fill_if_free if create else fill)
+
+    async def delete(self, key: str) -> None:
+        self._require_file(key)
+        with suppress(NotFound), self._explained("delete", key):
+            await self._store.delete_async(key)
 
     async def _head(self, key: str) -> Source:
         with self._explained("read", key):
@@ -154,8 +171,7 @@ class Bucket:
 
     def _require_file(self, key: str) -> None:
         if not key or key.endswith("/"):
-            url = f"{self._root}/{key}"
-            raise FlowmillError("file-not-writable", f"{url} is not a file", f"give a name, such as {url}results.jsonl")
+            raise not_a_file(f"{self._root}/{key}")
 
     @contextmanager
     def _reading(self, key: str, source: Source) -> Iterator[None]:

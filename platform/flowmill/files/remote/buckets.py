@@ -7,9 +7,9 @@ from importlib import import_module
 
 from obstore.exceptions import BaseError
 
-from flowmill.core.problem import FlowmillError, nearest
+from flowmill.core.problem import FlowmillError
 from flowmill.files.remote.bucket import Bucket
-from flowmill.files.remote.host import Given, Host
+from flowmill.files.remote.host import Given, Host, refuse_unknown
 from flowmill.files.source import Access
 
 MOST_KEPT = 256
@@ -40,10 +40,7 @@ class Buckets:
 
     async def _connect(self, scheme: str, name: str, given: Given) -> Bucket:
         cloud, root = import_module(f"{__package__}.{scheme}"), f"{scheme}://{name}"
-        for key in sorted(given.keys() - set(cloud.VARIABLES)):
-            # Passing over a mistyped `endpoint` would send the keys to another service.
-            cause = f"{key!r} in the context-variables of {root} has no meaning"
-            raise FlowmillError("unknown-variable", cause, nearest(key, cloud.VARIABLES))
+        refuse_unknown(root, given, cloud.VARIABLES)
         try:
             return Bucket(root, await cloud.connect(name, {k: v for k, v in given.items() if v}, self._host))
         except (BaseError, ValueError, OSError) as error:

@@ -6,6 +6,7 @@ from obstore import exceptions
 
 from flowmill.core.problem import Denied, FlowmillError, NotFound, Unavailable
 from flowmill.files.remote.host import Connection, unreachable
+from flowmill.files.source import already_there
 
 FAILURES = (exceptions.BaseError, OSError, ValueError)
 _STATUS = {
@@ -26,12 +27,14 @@ _WRONG_REGION = ("AuthorizationHeaderMalformed", "PermanentRedirect", "IllegalLo
 
 
 def explain(error: Exception, verb: str, root: str, key: str, connection: Connection) -> FlowmillError:
-    """`verb` is what was tried: list, read or write."""
+    """`verb` is what was tried: list, read, write or delete."""
     text, url, endpoint = str(error), f"{root}/{key}", connection.endpoint
     code = _first(r"<Code>(\w+)</Code>", text)
     status = _STATUS.get(type(error)) or int(_first(r"status code: (\d{3})", text) or 0)
     if code in ("NoSuchBucket", "ContainerNotFound", "InvalidBucketName") or (status == 404 and verb == "list"):
         return NotFound("bucket-not-found", f"there is no {root} at {endpoint}", "check its name and the endpoint")
+    if isinstance(error, exceptions.AlreadyExistsError):
+        return already_there(url)
     if code in _WRONG_REGION or "redirect without LOCATION" in text:
         region = _first(r"<Region>([\w-]+)</Region>", text) or "the bucket's region"
         fix = f"set `region` to {region} in the context-variables of {root}"

@@ -1,4 +1,4 @@
-"""What this process offers a bucket's client: the operator's credentials, and a guarded way out."""
+"""What this process offers a storage's client: the operator's credentials, and a guarded way out."""
 
 from __future__ import annotations
 
@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
-from flowmill.core.problem import FlowmillError, Unavailable
+from flowmill.core.problem import FlowmillError, Unavailable, nearest
 from flowmill.core.settings import Settings
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
+
+    from flowmill.stores.store import Store
 
 CONNECT_SECONDS = 5
 RETRIES = {
@@ -29,7 +31,7 @@ _DEAD_END = "http://127.0.0.1:0"
 _READ_BY_OBSTORE = re.compile(r"(AWS|GOOGLE|AZURE)_.*|SERVICE_ACCOUNT|IDENTITY_ENDPOINT|(?i:(https?|all|no)_proxy)")
 
 Given = dict[str, str]
-"""A definition's variables for one bucket."""
+"""A definition's variables for one bucket or server."""
 
 
 class Network(Protocol):
@@ -54,6 +56,7 @@ class Host:
     settings: Settings
     network: Network
     guard: Callable[[str], None]
+    store: Store
 
     def variable(self, *names: str) -> str:
         """The first of these that the operator has set."""
@@ -70,6 +73,9 @@ class Host:
             return Path(named)
         home = self.variable("HOME")
         return Path(home, in_home) if home and os.path.isfile(Path(home, in_home)) else None
+
+    def check_host(self, name: str) -> None:
+        self.network.check(f"http://[{name.partition('%')[0]}]" if ":" in name else f"http://{name}")
 
     def checked(self, endpoint: str) -> str:
         try:
@@ -111,8 +117,8 @@ class Host:
         except (OSError, UnicodeError):
             raise unreachable(endpoint, "its name is not known") from None
         addresses = {str(ip): f"[{ip}]" if ":" in str(ip) else str(ip) for *_, (ip, *_) in found}
-        for written in addresses.values():
-            self.network.check(f"http://{written}")
+        for ip in addresses:
+            self.check_host(ip)
         for ip, written in addresses.items():
             try:
                 _, writer = await asyncio.wait_for(asyncio.open_connection(ip, port), CONNECT_SECONDS)
@@ -124,8 +130,15 @@ class Host:
 
 
 def unreachable(endpoint: str, reason: str) -> Unavailable:
-    fix = "check the endpoint's address, port and http or https, and that the service is up"
+    fix = "check the address, its port and its scheme, and that the service is up"
     return Unavailable("storage-unavailable", f"the storage at {endpoint} cannot be reached: {reason}", fix)
+
+
+def refuse_unknown(root: str, given: Given, known: tuple[str, ...]) -> None:
+    """Passing over a mistyped `endpoint` or `host_key` could send the credentials to another service."""
+    for key in sorted(given.keys() - set(known)):
+        cause = f"{key!r} in the context-variables of {root} has no meaning"
+        raise FlowmillError("unknown-variable", cause, nearest(key, known))
 
 
 def host_label(value: str, what: str) -> str:

@@ -1,7 +1,8 @@
-"""A bucket's file as a stream that a thread reads or writes, holding only a few blocks in memory."""
+"""A remote file as a stream that a thread reads or writes, holding only a few blocks in memory."""
 
 import asyncio
 import io
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, BinaryIO, cast
@@ -50,6 +51,30 @@ class Download(io.RawIOBase):
         piece = self._block[offset : offset + len(buffer)]
         buffer[: len(piece)] = piece
         self._position += len(piece)
+        return len(piece)
+
+
+class Sink(io.RawIOBase):
+    """Passes on what is written, until the write is given up."""
+
+    MOST = 2 * 2**20
+
+    def __init__(self, send: Callable[[bytes], object], abandoned: threading.Event) -> None:
+        self._send, self._abandoned = send, abandoned
+        self._written = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._written
+
+    def write(self, data: Any, /) -> int:
+        if self._abandoned.is_set():
+            raise Abort
+        piece = bytes(memoryview(data)[: self.MOST])
+        self._send(piece)
+        self._written += len(piece)
         return len(piece)
 
 
