@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
@@ -18,9 +19,13 @@ if TYPE_CHECKING:
     from flowmill.files.remote.host import Host
 
 WINDOW = 500
-"""The most messages that a broker is asked to send ahead of their acknowledgement."""
+"""The most messages in one call, and by default the most that a reader holds unacknowledged."""
+MOST_HELD = 100_000
+"""Only a sender that waits for no acknowledgement can pass this."""
 TLS_VARIABLES = ("ca_cert", "client_cert", "client_key")
 T = TypeVar("T")
+
+log = logging.getLogger("flowmill")
 
 
 @dataclass
@@ -42,6 +47,8 @@ class Broker:
     host: Host
     group: str
     """The name under which the broker remembers what this reader has had. Empty for a publisher."""
+    window: int
+    """The most that a broker which pushes may send ahead of acknowledgements."""
     closing: AsyncExitStack = field(default_factory=AsyncExitStack)
 
     async def connect(self, server: Server, tls: SSLContext | None) -> None:
@@ -75,12 +82,16 @@ class Arrivals(Generic[T]):
     """Holds what a driver pushes until it is asked for."""
 
     def __init__(self) -> None:
+        self._dropped = 0
         self._items: list[T] = []
         self._fault: BaseException | None = None
         self._changed = asyncio.Event()
 
     def put(self, item: T) -> None:
-        self._items.append(item)
+        if len(self._items) < MOST_HELD:
+            self._items.append(item)
+        else:
+            self._dropped += 1
         self._changed.set()
 
     def fail(self, fault: BaseException) -> None:
@@ -95,5 +106,8 @@ class Arrivals(Generic[T]):
                     await self._changed.wait()
         if self._fault:
             raise self._fault  # what is held can no longer be acknowledged, and will come again
+        if self._dropped:
+            log.warning("Messages came faster than they could be run, and %d were dropped", self._dropped)
+            self._dropped = 0
         taken, self._items = self._items[:most], self._items[most:]
         return taken

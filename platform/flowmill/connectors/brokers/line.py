@@ -32,13 +32,15 @@ class Line:
         self._broker = broker
 
     @classmethod
-    async def open(cls, address: Address, credentials: Mapping[str, Any], host: Host, group: str) -> Line:
+    async def open(
+        cls, address: Address, credentials: Mapping[str, Any], host: Host, group: str = "", window: int = WINDOW
+    ) -> Line:
         """To the first of its servers that answers."""
         given = {key: str(value) for key, value in credentials.items() if value not in (None, "")}
         kind = _checked_kind(address, given)
         tls, fault = _tls(address, given), _unavailable(address, "its name is not known")
         for server in await _servers(address, kind, host):
-            line = cls(kind(address, given, host, group))
+            line = cls(kind(address, given, host, group, window))
             try:
                 async with line._calling(CONNECT_SECONDS):
                     await line._broker.connect(server, tls)

@@ -18,8 +18,6 @@ from flowmill.core.settings import Settings
 if TYPE_CHECKING:
     from flowmill.files.remote.host import Network
 
-__all__ = ["Brokers", "Line"]
-
 MOST_IDLE = 32
 
 
@@ -44,10 +42,12 @@ class Brokers:
         return count
 
     @asynccontextmanager
-    async def reading(self, url: str | Address, credentials: Mapping[str, Any], group: str) -> AsyncIterator[Line]:
+    async def reading(
+        self, url: str | Address, credentials: Mapping[str, Any], group: str, window: int = WINDOW
+    ) -> AsyncIterator[Line]:
         """The broker remembers what `group` has acknowledged, unless the URL names a group of its own."""
         address = _address(url)
-        line = await Line.open(address, credentials, self._host, address.options.get("group") or group)
+        line = await Line.open(address, credentials, self._host, address.options.get("group") or group, window)
         try:
             await line.subscribe()
             yield line
@@ -63,7 +63,7 @@ class Brokers:
         kept = next((each for each in reversed(self._idle) if each[0] == key), None)
         if kept:
             self._idle.remove(kept)
-        line = kept[1] if kept else await Line.open(address, credentials, self._host, "")
+        line = kept[1] if kept else await Line.open(address, credentials, self._host)
         try:
             await line.publish(messages)
         except BaseException as error:
