@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
+from flowmill.access.teams import Teams
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.problem import Problem
@@ -17,6 +18,7 @@ from flowmill.tasks.policy import RetrySpec
 from flowmill.tasks.spec import Condition, Duration, Expressions, Locate, Reference, Spec, spec
 
 if TYPE_CHECKING:
+    from flowmill.access.network import Network
     from flowmill.connectors import Connectors
     from flowmill.connectors.brokers import Brokers
     from flowmill.connectors.sql import Sql
@@ -32,6 +34,10 @@ class Services(Protocol):
 
     settings: Settings
     store: Store
+    teams: Teams
+
+    @property
+    def network(self) -> "Network": ...
 
     @property
     def files(self) -> "Files": ...
@@ -130,16 +136,17 @@ class Policy(Spec):
     retry: RetrySpec | None = None
     timeout: Duration | None = None
     errors: list["Task"] = field(default_factory=list)
+    finally_: list["Task"] = field(default_factory=list)
     enabled: bool = True
     labels: dict[str, str] = field(default_factory=dict)
 
     def policy_problems(self, at: Locate) -> Iterable[Problem]:
         if self.timeout == 0:
             yield Problem("bad-duration", "`timeout` leaves no time", "remove it for none", at(self.written, "timeout"))
-        if self.errors:
+        for tasks in filter(None, (self.errors, self.finally_)):
             from flowmill.tasks.siblings import sibling_problems
 
-            yield from sibling_problems(self.errors, at)
+            yield from sibling_problems(tasks, at)
 
 
 @spec
@@ -183,10 +190,10 @@ class Task(Policy):
 
 
 def with_nested(tasks: Iterable[Task]) -> Iterator[Task]:
-    """These tasks, and all within them: the tasks of groups, and error handlers."""
+    """These tasks, and all within them: the tasks of groups, of `errors` and of `finally`."""
     for each in tasks:
         yield each
-        yield from with_nested([*each.children(), *each.errors])
+        yield from with_nested([*each.children(), *each.errors, *each.finally_])
 
 
 def falling_back(result: Values, scope: TaskScope) -> Getter:
