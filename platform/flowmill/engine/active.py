@@ -10,6 +10,7 @@ from flowmill.core.problem import Problem, Unavailable
 from flowmill.core.run import Run, State
 from flowmill.core.usage import by_model
 from flowmill.engine.attempt import Attempt, sleep_until
+from flowmill.engine.deadlocks import Deadlock
 from flowmill.engine.journal import Journal
 from flowmill.engine.walk import Listener, Walk
 
@@ -95,8 +96,13 @@ class ActiveRun:
         if run.lane:
             lane = (walk.plan.lane(run.inputs) or Lane(run.lane))._replace(key=run.lane)
             waits = lane.excess == "queue" or run.started is not None
-            async with walk.lines.resting() if run.parent else nullcontext():
-                has_turn = await gate.take_turn(run, lane, self._journal, wait=waits)
+            watching = gate.deadlocks.watching(run) if walk.lines.is_within_turn else nullcontext()
+            try:
+                async with walk.lines.resting() if run.parent else nullcontext(), watching:
+                    has_turn = await gate.take_turn(run, lane, self._journal, wait=waits)
+            except Deadlock as error:
+                run.state, run.error = State.FAILED, error.problem
+                return False
             if not has_turn:
                 run.state = State.FAILED if lane.excess == "fail" else State.CANCELLED
                 cause = f"{run.name!r} allows {lane.limit} at once, and that many were under way"

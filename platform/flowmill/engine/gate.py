@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from flowmill.core.plan import Lane
 from flowmill.core.run import Run
+from flowmill.engine.deadlocks import Deadlocks
 from flowmill.engine.journal import Journal
 from flowmill.stores.runs import RunStore
 
@@ -34,10 +35,11 @@ class Gate:
         self.draining = False
         self.holding = False
         """No new call may leave the process."""
+        self.deadlocks = Deadlocks(store)
         self._paused: set[str] = set()
         self._store = store
         self._most = max(most, 1)
-        self._places = asyncio.Semaphore(self._most)
+        self._places = {is_short: asyncio.Semaphore(self._most) for is_short in (False, True)}
         self._joined = self._held = 0
         self._inside: set[str] = set()
         self._queues: dict[str, Queue] = {}
@@ -77,7 +79,7 @@ class Gate:
         return True
 
     async def occupy(self, run: Run) -> None:
-        await self._places.acquire()
+        await self._places[run.is_short].acquire()
         if self.draining:
             await asyncio.Future()  # it stays as it is for the next start
         self._inside.add(run.id)
@@ -104,7 +106,7 @@ class Gate:
     def _vacate(self, run: Run) -> None:
         if run.id in self._inside:
             self._inside.remove(run.id)
-            self._places.release()
+            self._places[run.is_short].release()
 
     async def drain(self, seconds: float, *, finish: float = 0.5) -> None:
         """Start no more runs. For the share `finish` of the time let runs end; then only the calls in flight."""

@@ -23,6 +23,11 @@ class Lines:
         self._resting = False
         self._waking: asyncio.Lock | None = None
 
+    @property
+    def is_within_turn(self) -> bool:
+        """Whether a run that waits for this one holds a turn in a lane."""
+        return self._parent is not None and (self._parent._run.lane is not None or self._parent.is_within_turn)
+
     async def branch_out(self, begin: Callable[[Spawn], None]) -> None:
         """Wait for all that `begin` spawns, and all that those spawn. The first exception stops them all."""
         live = 0

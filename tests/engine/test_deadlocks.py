@@ -1,0 +1,43 @@
+"""Limited runs that wait for each other."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from flowmill import Flowmill
+from flowmill.engine import deadlocks
+from tests.support.flows import flow_text, save
+
+CALLER = """
+    concurrency: {limit: 1}
+    inputs: [{id: calls, type: STRING, defaults: ""}]
+    tasks:
+      - {id: nap, type: core.flow.Sleep, duration: PT0.2S}
+      - {id: call, type: core.flow.Subflow, namespace: acme, flowId: "{{ inputs.calls }}", runIf: "{{ inputs.calls }}"}
+"""
+
+
+@pytest.mark.parametrize(
+    ("calls", "processes", "codes"),
+    [
+        ({"a": "b", "b": "a"}, 1, [None, "subflow-failed"]),
+        ({"a": "b", "b": "c", "c": "a", "d": "a"}, 2, [None, None, "subflow-failed", None]),
+        ({"a": "a"}, 1, ["subflow-failed"]),
+        ({"a": "b", "b": "c", "c": ""}, 1, [None, None, None]),
+    ],
+)
+async def test_the_youngest_of_a_ring_fails_and_all_others_finish(tmp_path, monkeypatch, calls, processes, codes):
+    monkeypatch.setattr(deadlocks, "LOOK_EVERY", 0.15)
+    async with AsyncExitStack() as stack:
+        mills = [await stack.enter_async_context(Flowmill(tmp_path, environ={})) for _ in range(processes)]
+        for name in calls:
+            await save(mills[0], flow_text(CALLER, name))
+        started = [
+            await mills[number % processes].start(f"acme/{name}", {"calls": other})
+            for number, (name, other) in enumerate(calls.items())
+        ]
+        runs = await asyncio.gather(*(each.result() for each in started))
+
+    assert [run.error and run.error.code for run in runs] == codes
+    assert all("could never get its turn" in run.error.cause for run in runs if run.error)
