@@ -225,3 +225,16 @@ async def test_opendatadsl_a_phase_is_retried_and_then_the_process_is_reschedule
     assert (second.state, second.inputs, second.labels) == ("success", first.inputs, {"system.retryOf": first.id})
     assert second.started >= first.finished + 0.05
     assert outside.calls == {"download": 3, "parse": 3, "alert": 1, "store": 1}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_finally_runs_once_after_the_last_try_and_sees_how_it_went(mill, fails):
+    work = fail("work") if fails else compute("work", {"made": "1"})
+    tidy = compute("tidy", ONE_MORE | {"seen": "[$.context.get('made'), bool($.run['error'])]"})
+    run = await ran(mill, work | {"retry": AT_ONCE, "finally": [tidy], "continue_on_error": True})
+    assert (run.outputs["state"]["n"], run.outputs["state"]["seen"]) == (1, [None, True] if fails else [1, False])
+
+
+async def test_a_failure_in_finally_fails_what_went_well(mill):
+    run = await ran(mill, compute("work", {"made": "1"}, **{"finally": [fail("tidy")]}))
+    assert "task 'work!!1/tidy' failed" in run.error.cause

@@ -22,12 +22,12 @@ from tests.support.probe import Outside, probe
 
 KINDS = ["compute", "call", "save", "count", "skip", "tolerated", "fail", "loop", "wide", "child", "children"]
 STEERING = ["group", "graph", "group-loop", "leave-loop", "go-to", "until", "retry", "group-retry", "timeout"]
-STEERING += ["graph-timeout", "errors", "sleep", "answer", "detached"]
+STEERING += ["graph-timeout", "errors", "finally", "sleep", "answer", "detached"]
 AT_ONCE = {"attempts": 2, "delay": 0}
 ROOTS = {
     "plain": {},
     "keep": {"keep": {"trail": []}},
-    "retry": {"retry": AT_ONCE, "errors": [probe("sorry")], "timeout": "1h"},
+    "retry": {"retry": AT_ONCE, "errors": [probe("sorry")], "timeout": "1h", "finally": [probe("tidy")]},
     "reschedule": {"retry": {"reschedule": 0, "max-runs": 2}, "keep": {"trail": []}},
 }
 ITEMS = "[f'{$.(who)}-NAME-{n}' for n in range(4)]"
@@ -109,6 +109,9 @@ def steered(kind, name, key, trail, loop):
             return group(name, *sides, config={"concurrency": 2}, timeout=0.02, continue_on_error=True)
         case "errors":
             return call(name, "bad-", errors=[call("a"), compute("seen", errors)], continue_on_error=True)
+        case "finally":
+            tidy = {"finally": [call("a"), compute("seen", errors | count)], "continue_on_error": True}
+            return group(name, call("good", **tidy), call("x", "bad-", retry=AT_ONCE, **tidy), **tidy)
         case "sleep":
             return wait(name, {"for": 0.06})
         case "answer":

@@ -70,6 +70,7 @@ def _is_steered(task: Task) -> bool:
         task.next
         or task.until
         or task.errors
+        or task.finally_
         or task.children()
         or (isinstance(task, WorkflowTask) and task.config.written)
     )

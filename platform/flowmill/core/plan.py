@@ -140,7 +140,7 @@ class Scope(Protocol):
     def handling(self, node: Node, problem: Problem) -> "Scope":
         """The scope for the node's `errors`."""
 
-    def closing(self, node: Node, state: State, outputs: Values | None) -> "Scope":
+    def closing(self, node: Node, state: State, problem: Problem | None, outputs: Values | None) -> "Scope":
         """The scope for the node's `cleanup` or `afterwards`, given how it stands to end."""
 
     def fork(self, loop: Loop, index: int, item: Any) -> "Scope":
@@ -172,6 +172,17 @@ class Lane(NamedTuple):
     """Whether a run that another run waits for takes a turn too."""
 
 
+class Standing(NamedTuple):
+    """On what terms a plan is let run. All but `inherits` are fields of the `Run`."""
+
+    account: str
+    project: str = ""
+    audience: str = ""
+    guard: str = ""
+    inherits: bool = True
+    """Whether the caller may hand down settings, which could send the plan's secrets elsewhere."""
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     kind: Kind
@@ -184,5 +195,12 @@ class Plan:
     lane: Callable[[Values], Lane | None]
     """From the caller's inputs, the lane in which the run must wait its turn, if any."""
     labels: Mapping[str, str] = field(default_factory=dict)
+    namespace: str = ""
+    parts: tuple[tuple[Kind, str, str], ...] = ()
+    """The kind, name and namespace of each definition that was compiled into it."""
+    is_fixed: bool = False
+    """Whether it is built in or a project's file, which no user can change."""
+    is_short: bool = False
+    """Short runs have places of their own, so that they never queue behind long ones."""
     admit: Callable[[Values], Values] | None = None
     """Checks the caller's inputs before a run exists, and gives them as the run is to have them."""

@@ -5,6 +5,7 @@ a round, `~2` a second try, `!1` the error handlers of an attempt, and `!!1` its
 """
 
 import time
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from flowmill.core.caller import Progress
@@ -73,8 +74,18 @@ async def cleanup(walk: "Walk", node: Node, scope: Scope, path: str, line: Line,
     """Runs what follows a node's work, whose end is recorded in `closing`. Gives how the node is to end."""
     number, state, problem, outputs = closing
     outcome, path = Outcome(State(state), problem and Problem.from_plain(problem)), f"{path}!!{number}"
-    outcome = outcome.worse(await sequence(walk, node.cleanup, scope.closing(node, outcome.state, outputs), path, line))
-    await sequence(walk, node.afterwards, scope.closing(node, outcome.state, outputs), path, line)
+
+    def visit(nodes: tuple[Node, ...]) -> Awaitable[Outcome]:
+        return sequence(walk, nodes, scope.closing(node, outcome.state, outcome.problem, outputs), path, line)
+
+    try:
+        outcome = outcome.worse(await visit(node.cleanup))
+    except FlowmillError as error:  # from a go-to
+        if walk.journal.failure is not None:
+            raise
+        outcome = outcome.worse(Outcome(State.FAILED, error.problem))
+    if node.afterwards:
+        await visit(node.afterwards)
     return outcome
 
 

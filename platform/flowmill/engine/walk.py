@@ -27,6 +27,7 @@ from flowmill.engine.journal import Journaling
 from flowmill.engine.lines import Lines
 from flowmill.engine.outcome import SKIPPED, SUCCESS, WARNING, Killed, Line, Outcome, Skip
 from flowmill.engine.records import Sealer
+from flowmill.engine.warden import Warden
 
 Listener = Callable[[Event], None]
 
@@ -39,6 +40,7 @@ class Ports:
     gate: Gate
     inbox: Inbox
     sealer: Sealer
+    warden: Warden
     plan: Callable[[Kind | None, str, int | None], Awaitable[Plan]]
     run_child: Callable[["Walk", ChildCall], Awaitable[Run]]
     start_apart: Callable[["Walk", ChildCall], Awaitable[None]]
@@ -300,7 +302,10 @@ class Walk:
             raise
         outcome = await containers.cleanup(self, node, scope, attempt.path, line, closing)
         if outcome.state.ok:
-            return self._succeed(node, scope, attempt, outcome, closing[-1])
+            try:
+                return self._succeed(node, scope, attempt, outcome, closing[-1])
+            except FlowmillError as error:  # too late for another try, or for `errors`
+                outcome = Outcome(State.FAILED, self._blame(node, attempt.path, error))
         return self._give_up(node, scope, attempt, line, outcome)
 
     def _give_up(self, node: Node, scope: Scope, attempt: Attempt, line: Line, outcome: Outcome) -> Outcome:

@@ -208,4 +208,5 @@ def spelling(name: str) -> str:
 @cache
 def keys_of(cls: Any) -> dict[str, Field[Any]]:
     own = {field.name: field for field in fields(cls) if field.init and field.name not in ("at", "written")}
-    return own | {alias.replace("-", "_"): own[name] for alias, name in cls.aliases.items()}
+    keys = {name.removesuffix("_"): field for name, field in own.items()}  # `finally_` is the key `finally`
+    return keys | {alias.replace("-", "_"): own[name] for alias, name in cls.aliases.items()}

@@ -1,4 +1,4 @@
-"""Numbers, durations, booleans and choices that are written as templates, and so are known only when their task runs."""
+"""Numbers, durations, booleans and choices that are written as templates, and so known only when their task starts."""
 
 from collections.abc import Container
 from copy import copy

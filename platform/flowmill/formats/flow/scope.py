@@ -173,7 +173,7 @@ class FlowScope(Context):
     def handling(self, node: Node, problem: Problem) -> "FlowScope":
         return self._below(None, self._kept)
 
-    def closing(self, node: Node, state: State, outputs: Values | None) -> "FlowScope":
+    def closing(self, node: Node, state: State, problem: Problem | None, outputs: Values | None) -> "FlowScope":
         if self.path == ROOT:
             self.shared.ending = state, outputs
         return self._below(None, self._kept)

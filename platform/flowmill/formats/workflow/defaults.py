@@ -8,6 +8,7 @@ from flowmill.formats.reader import Slot
 from flowmill.formats.yaml import Yaml, load_yaml
 
 SETTINGS_FILE = "flowmill.yml"
+TASK_LISTS = ("tasks", "errors", "finally")
 
 
 class Defaulted(Yaml):
@@ -51,9 +52,9 @@ class Defaulted(Yaml):
 
     def _with_tasks(self, owner: Values, defaults: Values, *, in_handler: bool) -> Values:
         lists = {}
-        for key in ("tasks", "errors"):
+        for key in TASK_LISTS:
             if isinstance(tasks := owner.get(key), list):
-                filled = [self._task(task, defaults, in_handler or key == "errors") for task in tasks]
+                filled = [self._task(task, defaults, in_handler or key != "tasks") for task in tasks]
                 lists[key] = self._new(filled, tasks)
         return self._new(owner | lists, owner)  # type: ignore[no-any-return]
 
@@ -62,7 +63,7 @@ class Defaulted(Yaml):
             return task
         if isinstance(given := defaults.get(str(task.get("type"))), dict):
             # A default that brought tasks to the tasks that it brings would have no end.
-            left_out = ("tasks", "errors") if in_handler else ("tasks",)
+            left_out = TASK_LISTS if in_handler else ("tasks",)
             task = self._over(task, self._new({key: given[key] for key in given if key not in left_out}, given))
         return self._with_tasks(task, defaults, in_handler=in_handler)
 

@@ -41,7 +41,8 @@ class Builder:
 
     def policy(self, owner: Policy) -> Values:
         retry = owner.retry.policy() if owner.retry else None
-        return {"retry": retry, "timeout": owner.timeout, "errors": self.nodes(owner.errors)}
+        closing = {"errors": self.nodes(owner.errors), "cleanup": self.nodes(owner.finally_)}
+        return {"retry": retry, "timeout": owner.timeout, **closing}
 
     def _node(self, task: Task, name: str, siblings: Mapping[str, str], on_failure: str) -> Node:
         common: Values = {"name": name, "task": task, "at": task.at}

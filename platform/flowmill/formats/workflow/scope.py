@@ -194,8 +194,10 @@ class WorkflowScope:
         self._trail = self._trail.handling(node, problem.cause)
         return self
 
-    def closing(self, node: Node, state: State, outputs: Values | None) -> Self:
-        return self
+    def closing(self, node: Node, state: State, problem: Problem | None, outputs: Values | None) -> Self:
+        if isinstance(node.task, Task):
+            self._merge(outputs or NOTHING)
+        return self.handling(node, problem) if problem and not state.ok else self
 
     def split(self, needed: list[Self]) -> Self:
         forked = type(self)(self._setting, self.state, self._trail)

@@ -46,8 +46,12 @@ Inputs = dict[str, Parameter | Expression]
 
 @spec
 class Runnable(Named):
+    aliases: ClassVar = {"class": "process_class"}
+
     context_variables: Values | list[Any] = field(default_factory=dict)
     """Settings by connector name. A value `$NAME` is the secret of that name. The list form has no effect."""
+    namespace: str = ""
+    process_class: Literal["short", "long"] = "long"
     jobs: list[Job] = field(default_factory=list)
     timezone: str = ""
     """For its jobs, and the times in `$.run`."""
@@ -132,7 +136,6 @@ class Workflow(Runnable, Policy):
     inputs: Inputs = field(default_factory=dict)
     outputs: Expressions = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
-    namespace: str = ""
     context: Values = field(default_factory=dict)
     schema: Schemas = field(default_factory=Schemas)
     keep: Values = field(default_factory=dict)
@@ -143,7 +146,7 @@ class Workflow(Runnable, Policy):
         return self.tasks
 
     def steps(self) -> Sequence[Task]:
-        return list(with_nested([*self.tasks, *self.errors]))
+        return list(with_nested([*self.tasks, *self.errors, *self.finally_]))
 
     def first_state(self) -> Values:
         return defaults_of(self.schema.inputs) | self.context if self.schema.inputs else self.context
