@@ -180,3 +180,13 @@ async def test_the_daily_budget_stops_a_provider_batch(project):
     run = await jobs.run(job(max_tokens=10))
 
     assert (answered(jobs), "daily budget" in run.error.cause) == (4, True)
+
+
+@pytest.mark.parametrize("mode", ["direct", "provider"])
+async def test_a_row_dearer_than_the_whole_budget_holds_up_no_other(project, mode):
+    jobs = await project(prices="{openai/gpt-4o-mini: {input: 1000, output: 0}}")
+    jobs.put("a.jsonl", ["dear " * 5000, "cheap 1", "dear " * 6000, "cheap 2"])
+
+    run = await jobs.run(job(mode=mode, budget=1, max_tokens=10))
+
+    assert (run.error.code, [line["error"] for line in jobs.lines()]) == ("over-budget", ["budget", None] * 2)

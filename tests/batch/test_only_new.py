@@ -1,7 +1,12 @@
 import asyncio
 
+import pytest
+
 from flowmill import State
+from flowmill.app.operations import Operations
 from flowmill.batch.claims import Leftover
+from flowmill.batch.destination import Writer
+from flowmill.core.problem import FlowmillError
 from tests.batch.test_direct import refusing
 from tests.support.batches import batch, text_of, texts
 from tests.support.definitions import ask, install, workflow
@@ -158,3 +163,51 @@ async def test_a_row_that_failed_half_way_keeps_its_paid_steps_for_the_next_run(
 
     assert (await batches.run()).state is State.SUCCESS
     assert [text_of(request) for request in batches.provider.chats] == ["a one", "a two", "a two"]
+
+
+async def test_rows_that_were_given_up_can_be_retried_alone(batches):
+    batches.put("a.jsonl", texts(3))
+    batches.provider.reply = refusing("row 1")
+    for _ in range(3):
+        await batches.run(batch(only_new=True))
+    batches.provider.reply, operations = refusing(), Operations(batches.mill).batches
+    batches.asked()
+
+    assert [await operations.retry_given_up("w/rows") for _ in range(2)] == [1, 0]
+    await batches.run()
+
+    assert batches.asked() == ["row 1"]
+    (record,) = await operations.records()
+    assert (record["done"], record["given_up"], record["open_files"]) == (3, 0, 0)
+
+
+@pytest.mark.parametrize("lands", [True, False])
+@pytest.mark.parametrize("order", [("next", "resume"), ("resume", "next")])
+async def test_a_result_is_written_once_though_its_run_failed_before_noting_it(batches, monkeypatch, lands, order):
+    batches.put("a.jsonl", texts(2, "a"))
+    write = Writer.write
+
+    async def unanswered(*arguments):
+        if lands:
+            await write(*arguments)
+        raise FlowmillError("lost", "the reply was lost")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Writer, "write", unanswered)
+        failed = await batches.run(batch(only_new=True))
+    batches.put("b.jsonl", texts(1, "b"))
+
+    for step in order:
+        run = await (batches.run() if step == "next" else batches.mill.runs.resume(failed.id))
+        assert run.state is State.SUCCESS
+
+    assert (outputs(batches), batches.asked()) == (["A 0", "A 1", "B 0"], ["a 0", "a 1", "b 0"])
+
+
+async def test_an_error_of_the_built_in_agent_points_at_its_own_step(batches):
+    batches.put("a.jsonl", texts(1))
+
+    run = await batches.mill.run("s3-batch-inference", {"from": "in/", "mode": "slow"})
+
+    assert run.error.at.file.endswith("s3-batch-inference.yml")
+    assert "`mode`" in run.error.cause and "task 'batch'" not in run.error.cause

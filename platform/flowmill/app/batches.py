@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from flowmill.access.rights import BATCH_WORKFLOW
 from flowmill.app.batch_views import BatchOptions
 from flowmill.app.views import Json
 from flowmill.batch.options import read_options
@@ -12,6 +11,7 @@ from flowmill.core.codec import encode
 from flowmill.core.ids import derived_id, digest
 from flowmill.core.problem import FlowmillError, nearest
 from flowmill.core.run import Run
+from flowmill.tasks.workflow import error_for_caller
 
 IDENTITY = ("from", "to", "prompt", "workflow", "embed", "columns", "model", "only_new")
 """The options that make it another job. The rest may change between one try and the next."""
@@ -50,8 +50,4 @@ def local_paths(options: Json) -> list[str]:
 
 
 def plain_error(run: Run) -> Run:
-    """Nobody wrote the built-in workflow's file and task, so an error does not point there."""
-    if run.name != BATCH_WORKFLOW or not (error := run.error):
-        return run
-    at = None if error.at and error.at.file.endswith(f"{BATCH_WORKFLOW}.yml") else error.at
-    return replace(run, error=replace(error, cause=error.cause.removeprefix("task 'batch' failed: "), at=at))
+    return replace(run, error=error_for_caller(run))

@@ -39,6 +39,8 @@ class JobState:
     failed: int = 0
     expected: int | None = None
     destination: str = ""
+    landing: Values | None = None
+    """Under `only-new`, while the pass's file is being written: its `result`, and what is `left` of the record."""
     result: Values | None = None
     """Set once the pass's file is written."""
     round: int = 0
@@ -71,12 +73,17 @@ class Checkpoint:
         self._store = store
         self._batches = store.batches
         self._sealer = attempt.walk.ports.sealer
-        self.state = JobState(**decode(self._sealer.unseal(stored))) if stored else JobState(attempt.path)
+        self.state = self._decoded(stored) if stored else JobState(attempt.path)
         self._round = attempt.round
         self._rows: list[StoredRow] = []
         self._used: list[Spare] = []
         self._waiters: list[asyncio.Future[None]] = []
         self._sending: set[asyncio.Task[None]] = set()
+
+    async def state_of(self, job: str) -> JobState:
+        """That of another job. It is blank if its run has expired."""
+        stored = await self._batches.state(job)
+        return self._decoded(stored) if stored else JobState()
 
     def spend(self, usage: Usage) -> None:
         """Stored with the next row."""
@@ -158,6 +165,9 @@ class Checkpoint:
 
     def lines(self, rows: Sequence[StoredRow]) -> list[bytes]:
         return [line_of(row, self._sealer.unseal) for row in rows]
+
+    def _decoded(self, stored: bytes) -> JobState:
+        return JobState(**decode(self._sealer.unseal(stored)))
 
     def _take_spares(self, todo: list[Item], spares: list[Spare]) -> list[Item]:
         by_digest: dict[str, list[Spare]] = {}

@@ -43,6 +43,10 @@ class Leftover:
         tries = {position: count for position, count in self.tries.items() if position >= cut}
         return Leftover(untried, tries, dict(self.given_up), self.done + taken)
 
+    def reopened(self) -> "Leftover":
+        """With a full count of tries for the rows that were given up."""
+        return Leftover(self.untried, self.tries | dict.fromkeys(self.given_up, 0), {}, self.done)
+
     def failed(self, position: int, tries: int, error: str) -> None:
         self.done -= 1
         if tries < MOST_TRIES:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from flowmill.batch.checkpoint import Checkpoint
+from flowmill.batch.checkpoint import Checkpoint, JobState
 from flowmill.batch.options import Options
-from flowmill.core.problem import FlowmillError
+from flowmill.core.codec import Values
+from flowmill.core.problem import FlowmillError, Unavailable
 from flowmill.engine.attempt import Attempt
 from flowmill.files import Access, Files
 from flowmill.files.rows import check_writable_format, write_rows
@@ -41,6 +42,17 @@ async def unused(url: str, record: str, checkpoint: Checkpoint, store: Store, fi
     beside = ENDING.sub(lambda ending: f"-{holder}{ending[0]}", url, count=1)
     await checkpoint.commit(store.batches.reserving(beside, holder, record))
     return beside
+
+
+async def landed(state: JobState, files: Files, access: Access) -> Values | None:
+    """The job's `landing`, if its file is seen. A row that is written twice does less harm than one never written."""
+    try:
+        found = await files.list(state.destination, access) if state.landing else []
+    except Unavailable:
+        raise
+    except FlowmillError:
+        return None
+    return state.landing if any(source.url == state.destination for source in found) else None
 
 
 class Writer:

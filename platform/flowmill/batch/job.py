@@ -66,6 +66,8 @@ class Job:
 
     async def run(self) -> Values:
         state = self._state
+        if self._record:
+            await self._note_landings(self._record)
         if state.result and state.round == self._attempt.round:
             return self._outcome()  # it was only the task's record that a crash lost
         sources = await self._list()
@@ -90,6 +92,17 @@ class Job:
             sources = await self._record.peek(sources)
         by_provider = self._provider_work() is not None
         return await estimate(self._input(sources), self._work, self._services.models, by_provider=by_provider)
+
+    async def _note_landings(self, record: Record) -> None:
+        """A result that has appeared counts, even if its run stopped before it could note that."""
+        state, checkpoint = self._state, self._checkpoint
+        landing, state.landing = await destination.landed(state, self._files, self._access), None
+        if landing:
+            state.result, state.round = landing["result"], self._attempt.round
+            await checkpoint.commit(*record.releasing(checkpoint.job, landing["left"]))
+        for job in await record.holders():
+            if landing := await destination.landed(await checkpoint.state_of(job), self._files, self._access):
+                await checkpoint.commit(*record.releasing(job, landing["left"]))
 
     async def _list(self) -> list[Source]:
         source = self._options.source
@@ -200,22 +213,25 @@ class Job:
     async def _finish(self, rows: Input, url: str) -> None:
         state, checkpoint, record = self._state, self._checkpoint, self._record
         await self._count_failures(rows)
-        writes, has_news = await record.releasing(rows) if record else ([], rows.count > 0)
+        left, has_news = await record.left_after(rows) if record else ({}, rows.count > 0)
         if has_news and not (record and state.destination):
             store, name = self._services.store, record.name if record else ""
             url = await destination.unused(url, name, checkpoint, store, self._files, self._access) if record else url
             state.destination = url
             await checkpoint.commit(self._batches.reserving(url, checkpoint.job, name))
+        result = self._result(state.destination if has_news else None, rows)
+        if record and has_news:
+            state.landing = {"result": result, "left": left}
+            await checkpoint.commit()
         writer = destination.Writer(checkpoint, rows.count)
 
         async def write_and_note() -> None:
             if has_news:
                 await writer.write(state.destination, self._files, self._access)
-            state.result = self._result(state.destination if has_news else None, rows)
-            state.round = self._attempt.round
-            await checkpoint.commit(*writes)
+            state.result, state.round, state.landing = result, self._attempt.round, None
+            await checkpoint.commit(*record.releasing(checkpoint.job, left) if record else ())
 
-        # A file that has appeared must be noted, or another run would write its rows again.
+        # The writer's thread cannot be cancelled, and the run must not end while its file may yet appear.
         writing = asyncio.create_task(write_and_note())
         try:
             await asyncio.shield(writing)

@@ -122,6 +122,7 @@ class ByProvider:
     async def _fill(self, spool: Spool, pages: AsyncIterator[list[Item]], api: BatchApi) -> None:
         """Submits each part that fills up. Returns early once the wave can take no more."""
         room, refusal = await self._room()
+        whole = room
         async for page in pages:
             for item in page:
                 try:
@@ -131,12 +132,12 @@ class ByProvider:
                     self._checkpoint.put(item, Status.FAILED, self._checkpoint.complaint(describe(error.problem)))
                     continue
                 need = self._need(chat, api)
-                if self._rows and (need.cautious > room or self._rows >= self._most_rows):
-                    return  # those that are sent may cost less than is set aside, and so leave room
-                if self.over_budget or need.likely > room:
+                if need.likely > whole:  # it would not fit even alone, and must not hold up cheaper rows
                     self.over_budget = self.over_budget or refusal(need.likely).problem
                     self._checkpoint.put(item, Status.FAILED, OVER_BUDGET.encode())
                     continue
+                if self._rows and (need.cautious > room or self._rows >= self._most_rows):
+                    return  # those that are sent may cost less than is set aside, and so leave room
                 if spool.rows == api.most_requests or spool.size + len(request) > api.most_bytes:
                     if not await self._submit(spool, api):
                         return

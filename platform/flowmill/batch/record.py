@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from flowmill.batch.checkpoint import NOT_SENT, OUTAGE, OVER_BUDGET, Checkpoint
 from flowmill.batch.claims import Leftover
 from flowmill.batch.inputs import Input
+from flowmill.core.codec import Values
 from flowmill.engine.attempt import Attempt
 from flowmill.files import Source
 from flowmill.stores.batches import BatchStore, Claim
@@ -32,8 +33,8 @@ class Record:
         claims = [known.get((s.url, s.version), Claim(s.url, s.version, None, True, None)) for s in sources]
         return self._taken(sources, [claim for claim in claims if claim.is_open])
 
-    async def releasing(self, rows: Input) -> tuple[list[Write[None]], bool]:
-        """The writes that end the pass, and whether any row was tried in a way that counts."""
+    async def left_after(self, rows: Input) -> tuple[Values, bool]:
+        """What the pass leaves to do, as a plain value, and whether any row was tried in a way that counts."""
         ends, last = [*rows.firsts[1:], rows.count], len(rows.firsts) - 1
         left = [
             old.next(end - first, rows.cut_at if number == last else None)
@@ -49,11 +50,19 @@ class Record:
                     untried += 1
                 else:
                     left[row.source].failed(row.position, tries + 1, error)
-        files = {(s.url, s.version): (new.is_open, new.encoded()) for s, new in zip(rows.sources, left, strict=False)}
+        files = [[s.url, s.version, new.is_open, new.encoded()] for s, new in zip(rows.sources, left, strict=False)]
         is_open = rows.cut_at is not None or any(new.is_open for new in left)
-        job = self._checkpoint.job
-        writes = [self._batches.releasing(self.name, job, files), self._batches.shrinking(job, keep_spares=is_open)]
-        return writes, untried < rows.count
+        return {"files": files, "is_open": is_open}, untried < rows.count
+
+    def releasing(self, job: str, left: Values) -> list[Write[None]]:
+        """The writes that end a job's pass, from what `left_after` gave it."""
+        files = {(url, version): (is_open, body) for url, version, is_open, body in left["files"]}
+        batches = self._batches
+        return [batches.releasing(self.name, job, files), batches.shrinking(job, keep_spares=left["is_open"])]
+
+    async def holders(self) -> set[str]:
+        """The other jobs that have taken files and not handed them back."""
+        return {claim.job for claim in await self._batches.claims(self.name) if claim.job} - {self._checkpoint.job}
 
     def _taken(self, sources: list[Source], claims: Sequence[Claim]) -> list[Source]:
         bodies = {(claim.url, claim.version): claim.body for claim in claims}

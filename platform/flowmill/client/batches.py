@@ -65,6 +65,11 @@ class Batches(Subject[Flavour]):
         return answer(get(path("batch-records", "files"), {"name": name}))
 
     @endpoint
+    def retry_given_up(self, name: str, *, file: str | None = None) -> Calls[int]:
+        """Make the rows that a record has given up new again, or one file's, for the next run. Gives how many."""
+        return answer(post(path("batch-records", "retry"), body={"name": name, "file": file}), "rows")
+
+    @endpoint
     def reset(self, name: str, *, file: str | None = None) -> Calls[int]:
         """Make a record's rows new again, or one file's. Gives how many files."""
         return answer(post(path("batch-records", "reset"), body={"name": name, "file": file}), "deleted")

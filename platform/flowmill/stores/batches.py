@@ -125,6 +125,9 @@ class BatchStore(Protocol):
     def releasing(self, record: str, job: str, left: Mapping[tuple[str, str], tuple[bool, bytes]]) -> Write[None]:
         """Gives up all the job's claims, and stores `is_open` and `body` for those in `left`."""
 
+    def reopening(self, record: str, read: Sequence[Claim], bodies: Sequence[bytes]) -> Write[list[Claim]]:
+        """Opens each claim with its new body, unless it has changed or an unfinished run holds it. Gives those."""
+
     def forgetting(self, record: str, url: str | None = None) -> Write[int]:
         """Makes all rows new again, or those of one file, unless an unfinished run holds it. Gives how many files."""
 

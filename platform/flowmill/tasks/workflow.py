@@ -1,11 +1,12 @@
 """The `workflow` task: another workflow as a child run."""
 
 from collections.abc import Iterable
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, Literal
 
-from flowmill.core.problem import FlowmillError, NotFound
-from flowmill.core.run import State
+from flowmill.access.rights import BATCH_WORKFLOW
+from flowmill.core.problem import FlowmillError, NotFound, Problem
+from flowmill.core.run import Run, State
 from flowmill.engine.attempt import Attempt
 from flowmill.tasks.base import Task, TaskScope, task
 from flowmill.tasks.spec import Reference, Spec, Text, spec
@@ -58,10 +59,11 @@ class WorkflowTask(Task):
         if not config.wait:
             return {"run-id": await attempt.start_run(kind, name, inputs, inherited, labels=labels, version=version)}
         child = await attempt.run_child(kind, name, inputs, inherited, labels=labels, version=version)
+        error = error_for_caller(child)
         if child.state is State.WARNING:
-            attempt.warn(child.error)
-        elif child.error:
-            raise FlowmillError(child.error.code, child.error.cause, child.error.fix, child.error.at)
+            attempt.warn(error)
+        elif error:
+            raise FlowmillError(error.code, error.cause, error.fix, error.at)
         if not child.state.ok:
             raise FlowmillError("child-cancelled", f"its run {child.id} was cancelled")
         return child.outputs
@@ -79,6 +81,14 @@ class WorkflowTask(Task):
             return version
         cause = f"{name!r} has no revision {revision!r:.40}"
         raise NotFound("unknown-revision", cause, "`flowmill definitions` lists revisions", self.config.revision.at)
+
+
+def error_for_caller(run: Run) -> Problem | None:
+    """Nobody wrote the file and task of the built-in batch workflow, so an error does not point there."""
+    if run.name != BATCH_WORKFLOW or not (error := run.error):
+        return run.error
+    at = None if error.at and error.at.file.endswith(f"{BATCH_WORKFLOW}.yml") else error.at
+    return replace(error, cause=error.cause.removeprefix("task 'batch' failed: "), at=at)
 
 
 def _handed_down(labels: dict[str, str]) -> dict[str, str]:

@@ -51,6 +51,7 @@ NEEDS = {
     **{f"GET /api/batches/{{run_id}}{part}": ("own",) for part in ("", "/failures")},
     "POST /api/batches/{run_id}/retry": ("steer",),
     **dict.fromkeys(["GET /api/batch-records", "GET /api/batch-records/files"], ("viewer",)),
+    "POST /api/batch-records/retry": ("editor", {"name": "none"}),
     "POST /api/batch-records/reset": ("editor", {"name": "none"}),
     **dict.fromkeys(["GET /api/schedules", "GET /api/schedules/{name}"], ("viewer",)),
     **{f"POST /api/schedules/{{name}}/{verb}": ("editor",) for verb in ("pause", "resume")},

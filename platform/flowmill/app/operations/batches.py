@@ -114,10 +114,17 @@ class BatchOperations(Subject):
     async def reset(self, name: str, *, file: str | None = None) -> int:
         """Make a record's rows new again, or one file's, unless a run is at work on them. Gives how many files."""
         self._actor.require("editor")
-        urls = {claim.url for claim in await self._claims(name)}
-        if file is not None and file not in urls:
-            raise NotFound("unknown-file", f"the record has no file {file[:200]!r}", nearest(file, urls))
+        await self._claims_of(name, file)
         return await self._mill.store.commit(self._mill.store.batches.forgetting(name, file))
+
+    async def retry_given_up(self, name: str, *, file: str | None = None) -> int:
+        """Make a record's given-up rows new again, or one file's, unless a run is at work on it. Gives how many."""
+        self._actor.require("editor")
+        store, left = self._mill.store, {c: Leftover.decoded(c.body) for c in await self._claims_of(name, file)}
+        claims = [claim for claim in left if left[claim].given_up]
+        bodies = [left[claim].reopened().encoded() for claim in claims]
+        reopened = await store.commit(store.batches.reopening(name, claims, bodies))
+        return sum(len(left[claim].given_up) for claim in reopened)
 
     @property
     def _runs(self) -> RunOperations:
@@ -177,6 +184,12 @@ class BatchOperations(Subject):
             run_ids += [child.id for child in reversed(await store.runs.find(RunFilter(parent=each), limit=2**31))]
         shown: list[JobView] = redactor.masked(jobs)
         return shown
+
+    async def _claims_of(self, name: str, file: str | None) -> list[Claim]:
+        claims = await self._claims(name)
+        if file is not None and file not in (urls := {claim.url for claim in claims}):
+            raise NotFound("unknown-file", f"the record has no file {file[:200]!r}", nearest(file, urls))
+        return [claim for claim in claims if file in (None, claim.url)]
 
     async def _claims(self, name: str) -> list[Claim]:
         batches = self._mill.store.batches

@@ -25,9 +25,11 @@ def define(parser: ArgumentParser) -> None:
     listing = actions.add("records", records, "Show what `only-new` remembers", lists=True)
     listing.add_argument("name", metavar="NAME", nargs="?", help="this record's files, and the rows given up")
 
+    retrying = actions.add("retry", retry, "Make the rows that a record has given up new again")
     resetting = actions.add("reset", reset, "Make a record's rows new again, to be paid for again")
-    resetting.add_argument("name", metavar="NAME", help="as `flowmill batches records` lists it")
-    resetting.add_argument("--file", metavar="URL", help="only this file's")
+    for action in (retrying, resetting):
+        action.add_argument("name", metavar="NAME", help="as `flowmill batches records` lists it")
+        action.add_argument("--file", metavar="URL", help="only this file's")
 
 
 async def list_(args: Namespace) -> int:
@@ -76,6 +78,13 @@ async def records(args: Namespace) -> int:
         rows = ((r["name"], r["files"], r["open_files"], r["done"], r["given_up"]) for r in found)
         heads = ("record", "files", "with new rows", "rows done", "given up")
         show_table(heads, rows, "No batch has run with `only-new`.")
+    return OK
+
+
+async def retry(args: Namespace) -> int:
+    async with connected(args) as ops:
+        rows = await ops.batches.retry_given_up(args.name, file=args.file)
+    note(f"The next run tries {counted(rows, 'row')} again. Any file that a run is at work on is left.")
     return OK
 
 

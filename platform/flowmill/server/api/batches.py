@@ -1,6 +1,6 @@
 """Routes for batches, and for the records of `only-new`."""
 
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, TypedDict, cast
 
 from fastapi import Header, Query
 from pydantic import Field
@@ -49,10 +49,14 @@ class BatchStart(BatchEstimate, Waiting):
     """Pay for a new run of a job that was sent before."""
 
 
-class RecordReset(Fields):
+class RecordPart(Fields):
     name: str
     file: str | None = None
     """Only the file with this URL."""
+
+
+class Reopened(TypedDict):
+    rows: int
 
 
 @router.post("/batches")
@@ -106,7 +110,13 @@ async def list_recorded_files(ops: Ops, name: str) -> list[RecordedFileView]:
     return await ops.batches.record(name)
 
 
+@router.post("/batch-records/retry")
+async def retry_given_up(ops: Ops, body: RecordPart) -> Reopened:
+    """Make the rows that were given up new again, for the next run. Files that a run is at work on are left."""
+    return Reopened(rows=await ops.batches.retry_given_up(body.name, file=body.file))
+
+
 @router.post("/batch-records/reset")
-async def reset_record(ops: Ops, body: RecordReset) -> Deleted:
+async def reset_record(ops: Ops, body: RecordPart) -> Deleted:
     """Make rows new again. Files that a run is at work on are left as they are."""
     return Deleted(deleted=await ops.batches.reset(body.name, file=body.file))

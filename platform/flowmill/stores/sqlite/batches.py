@@ -182,6 +182,16 @@ class SqliteBatches:
 
         return Write(apply, slow=len(left) > 100)
 
+    def reopening(self, record: str, read: Sequence[Claim], bodies: Sequence[bytes]) -> Write[list[Claim]]:
+        query = f"""UPDATE batch_claims SET is_open = 1, body = ?
+            WHERE record = ? AND url = ? AND version = ? AND body = ? AND {HOLDER} IS NULL"""
+
+        def apply(db: Connection) -> list[Claim]:
+            pairs = zip(read, bodies, strict=True)
+            return [c for c, body in pairs if db.execute(query, (body, record, c.url, c.version, c.body)).rowcount]
+
+        return Write(apply, slow=len(read) > 100)
+
     def forgetting(self, record: str, url: str | None = None) -> Write[int]:
         query = f"DELETE FROM batch_claims WHERE record = ? AND url = coalesce(?, url) AND {HOLDER} IS NULL"
         return Write(lambda db: db.execute(query, (record, url)).rowcount, slow=True)
