@@ -1,11 +1,14 @@
 """Finds definitions by name, and turns those that can be run into plans."""
 
+from collections import ChainMap, defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from flowmill.access.secrets import Secrets
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.jsontext import to_json
+from flowmill.core.namespaces import lineage
 from flowmill.core.plan import Plan
 from flowmill.core.problem import FlowmillError, NotFound, Problem, nearest, refuse_errors
 from flowmill.core.settings import Settings
@@ -35,7 +38,8 @@ class Catalog:
         self._services = services
         self._secrets = secrets
         self._settings = settings
-        self._secret_values: dict[str, str | None] = {}
+        self._secret_values: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
+        """By namespace."""
         self._plans: dict[tuple[Kind | None, str, int, int], Compiled] = {}
 
     async def find(self, kind: Kind, name: str, version: int | None = None) -> Definition | None:
@@ -59,11 +63,18 @@ class Catalog:
         if version is None and self.problems_of:
             refuse_errors(list(dict.fromkeys(p for use in compiled.uses for p in self.problems_of(*use))))
         if compiled.secrets:
-            self._secret_values.update(await self._secrets.values(compiled.secrets))
+            namespace = compiled.plan.namespace
+            self._secret_values[namespace].update(await self._secrets.values(compiled.secrets, namespace))
         return compiled.plan
 
     async def _compile(self, kind: Kind | None, name: str, version: int) -> Compiled:
         definition = await self.require((kind,) if kind else RUNNABLE, name, version)
+        compiled = await self._compile_found(definition, version)
+        is_fixed = bool(definition.project_file) or not definition.revision
+        return compiled._replace(plan=replace(compiled.plan, namespace=definition.namespace, is_fixed=is_fixed))
+
+    async def _compile_found(self, definition: Definition, version: int) -> Compiled:
+        name = definition.name
         if definition.kind == "flow":
             return Compiled(self._compile_flow(definition, version), [("flow", name)], set())
         defaults = self._settings.defaults
@@ -78,14 +89,17 @@ class Catalog:
         linked = {(each.kind, each.name): spec_of(each) for each in found if each}
         secrets = {secret for each in (definition, *found) if each for secret in secret_names(each.body)}
         secrets.update(secret_names(defaults))
-        plan = compile_plan(runnable, version, linked, self._services, self._secret_values, self._secrets.redactor)
-        return Compiled(plan, [(definition.kind, name), *used], secrets)
+        # An agent hands down secrets by name, to workflows that may lie in another namespace.
+        values = ChainMap(*(self._secret_values[each] for each in (*lineage(definition.namespace), "")))
+        plan = compile_plan(runnable, version, linked, self._services, values, self._secrets.redactor)
+        parts = tuple((each.kind, each.name, each.namespace) for each in found if each)
+        return Compiled(replace(plan, parts=parts), [(definition.kind, name), *used], secrets)
 
     def _compile_flow(self, definition: Definition, version: int) -> Plan:
         from flowmill.formats.flow.compiler import compile_flow
         from flowmill.formats.flow.files import flow_of
 
-        return compile_flow(flow_of(definition, self._settings.plugin_defaults), self._services, version)
+        return compile_flow(flow_of(definition, self._settings), self._services, version)
 
     async def require(self, kinds: tuple[Kind, ...], name: str, version: int | None = None) -> Definition:
         """`find`, for the first of these kinds that has the name."""
@@ -94,8 +108,12 @@ class Catalog:
                 return found
         if self.problems_of:
             refuse_errors([problem for each in kinds for problem in self.problems_of(each, name)])
-        names = [found.name for each in kinds for found in await self._definitions.current(each)]
+        key = (await self._services.teams.roster()).key
+        known = [found for each in kinds for found in await self._definitions.current(each)]
+        names = [found.name for found in known if not key(found.kind, found.name, found.namespace)]
         fix = nearest(name, names, "" if 0 < len(names) <= 20 else "`flowmill install` the template that defines it")
-        if "flow" in kinds and "/" in name:
-            kinds = ("flow",)
-        raise NotFound(f"unknown-{kinds[0]}", f"there is no {' or '.join(kinds[:2])} {name[:200]!r}", fix)
+        raise unknown_definition(("flow",) if "flow" in kinds and "/" in name else kinds, name, fix)
+
+
+def unknown_definition(kinds: tuple[Kind, ...], name: str, fix: str) -> NotFound:
+    return NotFound(f"unknown-{kinds[0]}", f"there is no {' or '.join(kinds[:2])} {name[:200]!r}", fix)

@@ -8,10 +8,11 @@ from flowmill.connectors import check_connector
 from flowmill.core.definition import Definition
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import Problem, nearest, refuse_errors
+from flowmill.core.settings import Settings
 from flowmill.formats.workflow import read_definitions
 from flowmill.formats.yaml_writer import dump_yaml
 from flowmill.gallery.bundle import Bundle
-from flowmill.gallery.checks import Lookup, reference_problems
+from flowmill.gallery.checks import Lookup, flow_problems, reference_problems
 from flowmill.gallery.contents import MAX_ATTACHMENT_MEGABYTES
 from flowmill.models import is_model_connector
 
@@ -20,7 +21,7 @@ FILE = "source"
 
 
 async def read_draft(
-    source: str, attachment: str | None, only: str | None, stored: Lookup
+    source: str, attachment: str | None, only: str | None, stored: Lookup, settings: Settings
 ) -> tuple[list[Definition], list[Problem]]:
     """Strictly. A connector that names a file and is given no `attachment` keeps the stored one."""
     found, problems = await asyncio.to_thread(read_definitions, _clean(source), FILE, strict=True)
@@ -40,6 +41,7 @@ async def read_draft(
             cause = "the files under `references` do not come with this text, so they are not stored"
             problems.append(Problem("references-left-out", cause, "install it as a template", each.at, "warning"))
         definitions.append(each)
+    problems += await asyncio.to_thread(flow_problems, definitions, settings)
     return definitions, problems + await reference_problems(Bundle("", definitions=definitions), stored)
 
 

@@ -15,7 +15,7 @@ from flowmill.core.settings import Settings
 from flowmill.formats.workflow import secret_names
 from flowmill.gallery.bundle import Bundle, Reader
 from flowmill.gallery.changes import Changes, Removal
-from flowmill.gallery.checks import if_empty, is_host_code, models_of, reference_problems, references_in
+from flowmill.gallery.checks import flow_problems, if_empty, is_host_code, models_of, reference_problems, references_in
 from flowmill.gallery.data import DataChanges
 from flowmill.gallery.library import builtin
 from flowmill.gallery.names import Name
@@ -84,6 +84,7 @@ class Install(NamedTuple):
         others = [record for record in self.records if record.name != before.name]
         brought = await self._bring_along(bundle, folder, before, others) if offer else []
         found = [*bundle.problems, *await reference_problems(bundle, self._stored)]
+        found += flow_problems(bundle.definitions, self.settings)
         refuse_errors(found)
 
         definitions = [replace(definition, template=before.name) for definition in bundle.definitions]

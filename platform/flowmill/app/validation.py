@@ -8,7 +8,7 @@ from flowmill.core.definition import Definition, Kind
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.settings import Settings
 from flowmill.gallery.bundle import Bundle, Reader, locate
-from flowmill.gallery.checks import if_empty, reference_problems
+from flowmill.gallery.checks import flow_problems, if_empty, reference_problems
 from flowmill.gallery.library import builtin
 from flowmill.gallery.listings import problems_in
 from flowmill.gallery.names import Name
@@ -23,7 +23,7 @@ class Validation:
     def __init__(self, settings: Settings, store: Store | None) -> None:
         self._project = settings.project and real(settings.project)
         self._state = real(settings.home)
-        self._store = store
+        self._settings, self._store = settings, store
 
     async def validate(self, paths: Pathish | Iterable[Pathish], *, strict: bool = False) -> list[Problem]:
         """Every problem in these files, templates and folders. `strict` makes errors of repeated and unknown keys."""
@@ -42,6 +42,7 @@ class Validation:
 
         for bundle in bundles:
             problems += [*bundle.problems, *await reference_problems(bundle, elsewhere)]
+            problems += flow_problems(bundle.definitions, self._settings)
         return list(dict.fromkeys(problems))  # several templates may list one file
 
     async def _stored(self, kind: Kind, name: str) -> Definition | None:

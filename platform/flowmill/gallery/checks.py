@@ -8,7 +8,8 @@ from typing import Any
 
 from flowmill.connectors import check_command
 from flowmill.core.definition import Definition, Kind
-from flowmill.core.problem import Problem, nearest
+from flowmill.core.problem import Invalid, Problem, nearest
+from flowmill.core.settings import Settings
 from flowmill.formats.workflow import references, spec_of
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.gallery.bundle import Bundle
@@ -20,6 +21,19 @@ Lookup = Callable[[Kind, str], Awaitable[Definition | None]]
 _SCRIPT = re.compile(r"^\s*script\s*$", re.IGNORECASE)
 # What a TemplatedTask becomes is known only once it runs.
 SCRIPT_TYPES = {"workflow": _SCRIPT, "agent": _SCRIPT, "flow": re.compile(r"\bscripts\.|TemplatedTask", re.IGNORECASE)}
+
+
+def flow_problems(definitions: Iterable[Definition], settings: Settings) -> list[Problem]:
+    """What is wrong with the flows among these once the settings' plugin defaults are applied."""
+    problems: list[Problem] = []
+    for flow in (each for each in definitions if each.kind == "flow"):
+        from flowmill.formats.flow.files import flow_of
+
+        try:
+            flow_of(flow, settings)
+        except Invalid as error:
+            problems += error.problems
+    return problems
 
 
 async def reference_problems(bundle: Bundle, elsewhere: Lookup) -> list[Problem]:

@@ -156,7 +156,7 @@ class DefinitionOperations(Subject):
     ) -> tuple[builtins.list[Definition], builtins.list[Problem]]:
         from flowmill.app.drafts import read_draft
 
-        return await read_draft(source, attachment, only, self._mill.catalog.find)
+        return await read_draft(source, attachment, only, self._mill.catalog.find, self._mill.settings)
 
     async def _store(
         self, definitions: builtins.list[Definition], base: int | None = None, warnings: Iterable[Problem] = ()

@@ -127,7 +127,7 @@ def compile_flow(flow: Flow, services: FlowServices, version: int) -> Plan:
         afterwards=afterwards(flow, replace(closing, retry=None)),
         before=_begin if has_files or flow.sla else None,
         after=_last(_finish) if flow.outputs or flow.sla else None,
-        timeout=min(limits, default=None),
+        timeout=min(limits if flow.timeout is None else [*limits, flow.timeout], default=None),
     )
     lane = None
     if limit := flow.concurrency:

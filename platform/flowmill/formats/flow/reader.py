@@ -55,9 +55,14 @@ class FlowReader(Reader):
     _may_be_late = False
     """Whether it is within a property that is not needed until a task starts."""
 
-    def __init__(self, yaml: Yaml, defaults: Iterable[Any] = ()) -> None:
-        """`defaults` are plugin defaults as they are written, the weakest first."""
+    def __init__(self, yaml: Yaml, defaults: Iterable[Any] = (), *, is_partial: bool = False) -> None:
+        """`defaults` are plugin defaults as they are written, the weakest first.
+
+        With `is_partial` those of the settings are not among them. A task that runs no others may then lack a required
+        property, which is left as None: it can be looked at, and not run.
+        """
         super().__init__(Layered(yaml))
+        self._is_partial = is_partial
         self._defaults = [
             each
             for each in defaults
@@ -153,13 +158,16 @@ class FlowReader(Reader):
                 cause, fix = f"`{key[:60]}` is not a property here", nearest(key, keys, _other_key(keys, mapping))
                 self._refuse("unknown-key", cause, fix, self._yaml.key_at(mapping, key))
         self._may_be_late = around
+        may_lack = self._is_partial and issubclass(cls, FlowTask) and not cls.is_container and "id" in values
         for key, field in keys.items():
             if is_required(field) and field.name not in values:
-                values[field.name] = self._refuse("missing-key", f"{slot.label} has no `{key}`", f"add `{key}:`", at)
+                cause, fix = f"{slot.label} has no `{key}`", f"add `{key}:`"
+                values[field.name] = None if may_lack else self._refuse("missing-key", cause, fix, at)
         if any(value is BAD for value in values.values()):
             return BAD
         result = cls(at=at, written=mapping, **values)
-        self.problems += result.problems_at(self._yaml.at)
+        if not may_lack:
+            self.problems += result.problems_at(self._yaml.at)
         return result
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from flowmill.core.codec import Values
 from flowmill.core.definition import Definition
 from flowmill.core.problem import FlowmillError, Position, Problem
-from flowmill.formats.flow.base import Dynamic, FlowContainer, FlowTask, FlowTrigger
+from flowmill.formats.flow.base import Dynamic, FlowContainer, FlowTask, FlowTrigger, Seconds
 from flowmill.formats.flow.inputs import DOTTED_ID, Input, ValueType
 from flowmill.formats.flow.labels import label_map
 from flowmill.formats.flow.listeners import Listener
@@ -71,6 +71,7 @@ class Flow(Spec):
     plugin_defaults: list[PluginDefault] = field(default_factory=list)
     concurrency: Concurrency | None = None
     retry: FlowRetry | None = None
+    timeout: Seconds | None = None
     sla: list[Agreement] = field(default_factory=list)
     definition: Definition = field(init=False)
     """The revision that this was read from."""

@@ -94,7 +94,7 @@ def _parse(text: str, file: str, defaults: str) -> Parsed:
     if isinstance(yaml.value, dict) and is_flow(yaml.value):
         from flowmill.formats.flow.files import read_flow
 
-        flows, problems = read_flow(text, file)
+        flows, problems = read_flow(text, file, is_partial=True)
         return Parsed(flows, {}, problems)
     yaml = Defaulted(yaml, defaults)
     reader = Reader(yaml)

@@ -78,7 +78,7 @@ async def _source(request: Request) -> str:
 
 
 async def _name_in(source: str) -> str:
-    definitions, problems = await asyncio.to_thread(read_flow, source, FILE)
+    definitions, problems = await asyncio.to_thread(read_flow, source, FILE, is_partial=True)
     refuse_errors(problems)
     return definitions[0].name
 

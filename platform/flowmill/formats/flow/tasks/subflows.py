@@ -40,11 +40,11 @@ class Call(FlowTask):
     outputs: Dynamic | None = None
 
     def references(self) -> Iterable[Reference]:
-        if self.namespace.is_constant and self.flow_id.is_constant:
+        if all(part and part.is_constant for part in (self.namespace, self.flow_id)):
             yield Reference("flow", f"{self.namespace.tree}/{self.flow_id.tree}", self.flow_id.at or self.at)
 
     def problems_in(self, flow: "Flow") -> Iterable[Problem]:
-        if (self.namespace.written, self.flow_id.written) == (flow.namespace, flow.id):
+        if (self.written.get("namespace"), self.written.get("flowId")) == (flow.namespace, flow.id):
             yield Problem("cycle", f"{self.id!r} calls the flow that it is in", "name another flow", self.at)
         if self.inputs and not isinstance(self.inputs.written, dict):
             yield Problem("wrong-type", "`inputs` must be a map", "write `name: value`", self.inputs.at)
