@@ -7,7 +7,7 @@ from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import TYPE_CHECKING, Any
 
-from flowmill.core.problem import FlowmillError
+from flowmill.core.problem import FlowmillError, Unavailable
 from flowmill.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -58,6 +58,22 @@ class Network:
             # The URL stays out of the message: it may hold a key.
             raise FlowmillError("bad-url", "the address is not an HTTP URL", "write it as https://host/path")
         _check_host(parsed.raw_host)
+
+    async def resolve(self, host: str, port: int) -> list[str]:
+        """The addresses of a host that is not reached over HTTP. Connect to these, and never to its name."""
+        from asyncio import get_running_loop
+
+        _check_host(host)
+        if address := _as_address(host):
+            return [str(address)]
+        try:
+            found = await get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            raise Unavailable("unknown-host", f"the host {host} cannot be found", "check its name") from None
+        addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
+        if any(map(_is_refused, addresses)):
+            raise _refusal(host)
+        return addresses
 
     async def close(self) -> None:
         session, self._session = self._session, None
