@@ -80,6 +80,15 @@ class Files:
         place, name = await self._find(source.url, access)
         await place.delete(name)
 
+    async def create_bucket(self, url: str, access: Access) -> str:
+        """For an `s3://` URL. One that these keys own already is left as it is. Returns the region."""
+        from flowmill.files.remote.bucket import Bucket
+        from flowmill.files.remote.s3 import create
+
+        place, _ = await self._find(url, access)
+        assert isinstance(place, Bucket)
+        return await create(url.split("/")[2], place.connection, self._host())
+
     async def close(self) -> None:
         if self._servers:
             self._servers.close()

@@ -89,23 +89,11 @@ class Sts(NamedTuple):
 
     async def _call(self, host: Host, form: dict[str, str], keys: Keys | None) -> Keys:
         import aiohttp
-        from botocore.auth import SigV4Auth
-        from botocore.awsrequest import AWSRequest
-        from botocore.credentials import Credentials
 
-        url, body = f"{self.endpoint}/", urlencode({**form, "Version": "2011-06-15"}).encode()
-        request = AWSRequest("POST", url, {"Content-Type": "application/x-www-form-urlencoded"}, body)
-        if keys:
-            SigV4Auth(Credentials(*keys[:3]), "sts", self.region).add_auth(request)
+        body = urlencode({**form, "Version": "2011-06-15"}).encode()
         try:
-            async with host.network.session().post(
-                url,
-                data=body,
-                headers=dict(request.headers),
-                allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(STS_SECONDS),
-            ) as answer:
-                tree = ElementTree.fromstring(await answer.read())
+            status, text = await send(host, "POST", f"{self.endpoint}/", body, keys, "sts", self.region)
+            tree = ElementTree.fromstring(text)
         except (aiohttp.ClientError, TimeoutError, ElementTree.ParseError):
             raise unreachable(self.endpoint, "no usable answer came to a request to assume a role") from None
         key, secret, token, end, code = (
@@ -114,10 +102,30 @@ class Sts(NamedTuple):
         )
         if key and secret:
             return Keys(key, secret, token, datetime.fromisoformat(end)).guarded(host)
-        if answer.status >= 500 or code == "Throttling":
-            raise unreachable(self.endpoint, f"it could not give out a role ({code[:80] or answer.status})")
-        cause = f"{self.endpoint} refused the role {form['RoleArn']} ({code[:80] or answer.status})"
+        if status >= 500 or code == "Throttling":
+            raise unreachable(self.endpoint, f"it could not give out a role ({code[:80] or status})")
+        cause = f"{self.endpoint} refused the role {form['RoleArn']} ({code[:80] or status})"
         raise Denied("role-refused", cause, "check role_arn, external_id, the keys, and that the role trusts them")
+
+
+async def send(
+    host: Host, method: str, url: str, body: bytes, keys: Keys | None, service: str, region: str
+) -> tuple[int, bytes]:
+    """One small request to STS or S3, signed if there are keys. Gives the answer's status and body."""
+    import aiohttp
+    from botocore.auth import S3SigV4Auth, SigV4Auth
+    from botocore.awsrequest import AWSRequest
+    from botocore.credentials import Credentials
+
+    signer, kind = (S3SigV4Auth, "xml") if service == "s3" else (SigV4Auth, "x-www-form-urlencoded")
+    request = AWSRequest(method, url, {"Content-Type": f"application/{kind}"}, body)
+    if keys:
+        signer(Credentials(*keys[:3]), service, region).add_auth(request)
+    timeout = aiohttp.ClientTimeout(STS_SECONDS)
+    async with host.network.session().request(
+        method, url, data=body, headers=dict(request.headers), allow_redirects=False, timeout=timeout
+    ) as answer:
+        return answer.status, await answer.read()
 
 
 def profile(host: Host) -> dict[str, str]:

@@ -31,7 +31,7 @@ class Bucket:
     def __init__(self, root: str, connection: Connection) -> None:
         self.is_stale = False
         """Whether to connect afresh: after a failure, the address or the credentials may be other ones."""
-        self._root, self._connection, self._store = root, connection, connection.store
+        self._root, self.connection, self._store = root, connection, connection.store
 
     async def list(self, key: str) -> Sources:
         if not key or key.endswith("/"):
@@ -191,7 +191,7 @@ class Bucket:
         try:
             yield
         except FAILURES as error:
-            failure = explain(error, verb, self._root, key, self._connection)
+            failure = explain(error, verb, self._root, key, self.connection)
             self.is_stale |= not isinstance(failure, NotFound)
             raise failure from None
 

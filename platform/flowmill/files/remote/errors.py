@@ -27,7 +27,7 @@ _WRONG_REGION = ("AuthorizationHeaderMalformed", "PermanentRedirect", "IllegalLo
 
 
 def explain(error: Exception, verb: str, root: str, key: str, connection: Connection) -> FlowmillError:
-    """`verb` is what was tried: list, read, write or delete."""
+    """`verb` is what was tried: list, read, write, delete or create."""
     text, url, endpoint = str(error), f"{root}/{key}", connection.endpoint
     code = _first(r"<Code>(\w+)</Code>", text)
     status = _STATUS.get(type(error)) or int(_first(r"status code: (\d{3})", text) or 0)

@@ -157,7 +157,8 @@ class Sftp:
     def rename(self, old: str, new: str, *, replace: bool) -> None:
         if replace:
             with suppress(_Unsupported):
-                return _wait(lambda: self._client.posix_rename(_full(old), _full(new)))
+                _wait(lambda: self._client.posix_rename(_full(old), _full(new)))
+                return
         _wait(lambda: self._client.rename(_full(old), _full(new)))
 
     def remove(self, path: str) -> None:

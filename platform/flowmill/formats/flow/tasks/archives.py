@@ -1,47 +1,193 @@
-"""Unpacking a zip into internal storage."""
+"""Packing and unpacking files of internal storage."""
 
-import shutil
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, BinaryIO, Literal
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any, BinaryIO, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, TooLarge
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import FlowScope, FlowTask, Text, flow_task, spec
-
-if TYPE_CHECKING:
-    from zipfile import ZipFile, ZipInfo
+from flowmill.formats.flow.tasks.scripts_files import TextMap, text_map
+from flowmill.formats.flow.tasks.transfer import copy_stream
 
 MOST_FILES = 10_000
+Algorithm = Literal["ZIP", "JAR", "TAR"]
+Compression = Literal["GZIP", "BZIP2", "XZ"]
+_MODULES = {"GZIP": "gzip", "BZIP2": "bz2", "XZ": "lzma"}
+_ENDINGS = {"GZIP": ".gz", "BZIP2": ".bz2", "XZ": ".xz", None: ""}
+
+
+@flow_task("compress.FileCompress")
+@spec
+class FileCompress(FlowTask):
+    from_: Text
+    compression: Compression
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        path = scope.storage.path(await scope.text(self.from_))
+
+        def fill(target: BinaryIO) -> None:
+            with path.open("rb") as source, _packing(target, self.compression) as packed:
+                copy_stream(source, packed)
+
+        return {"uri": await scope.storage.write(path.name + _ENDINGS[self.compression], fill)}
+
+
+@flow_task("compress.FileDecompress")
+@spec
+class FileDecompress(FlowTask):
+    from_: Text
+    compression: Compression
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        path = scope.storage.path(await scope.text(self.from_))
+        unpacking = Unpacking(path, self.compression, scope)
+        with unpacking.opened() as source:
+            name = path.name.removesuffix(_ENDINGS[self.compression])
+            return {"uri": await scope.storage.write(name, partial(unpacking.copy, source))}
+
+
+@flow_task("compress.ArchiveCompress")
+@spec
+class ArchiveCompress(FlowTask):
+    from_: TextMap
+    algorithm: Algorithm
+    compression: Compression | None = None
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        paths = {name: scope.storage.path(uri) for name, uri in (await text_map(self.from_, scope)).items()}
+        for name in paths:
+            if {"", ".."} & set(name.replace("\\", "/").split("/")):
+                cause = f"{name[:200]!r} is no name for a file in an archive"
+                raise FlowmillError("bad-value", cause, "write it like reports/june.csv", self.at)
+
+        def fill(target: BinaryIO) -> None:
+            with _packing(target, self.compression) as packed:
+                if self.algorithm == "TAR":
+                    _write_tar(packed, paths)
+                else:
+                    _write_zip(_InOrder(packed) if self.compression else packed, paths)
+
+        name = f"{self.id}.{self.algorithm.lower()}{_ENDINGS[self.compression]}"
+        return {"uri": await scope.storage.write(name, fill)}
 
 
 @flow_task("compress.ArchiveDecompress")
 @spec
 class ArchiveDecompress(FlowTask):
-    """A member's name is only a key of the output `files`, and never a path on disk."""
+    """A member's name is only a key of the output `files`, and never a path on disk. Links are left out."""
 
     from_: Text
-    algorithm: Literal["ZIP"]
+    algorithm: Algorithm
+    compression: Compression | None = None
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
-        import zipfile
-        import zlib
+        unpacking, files = Unpacking(scope.storage.path(await scope.text(self.from_)), self.compression, scope), {}
+        read = unpacking.tar if self.algorithm == "TAR" else unpacking.zip
+        with unpacking.opened() as stream:
+            members = read(stream)
+            while member := await asyncio.to_thread(next, members, None):
+                with closing(member[1]) as source:
+                    files[member[0]] = await scope.storage.write(member[0], partial(unpacking.copy, source))
+        return {"files": files}
 
-        path, most = scope.storage.path(await scope.text(self.from_)), scope.services.settings.max_download_mb
+
+class Unpacking:
+    """Keeps what comes out of one file within the limits."""
+
+    def __init__(self, path: Path, compression: Compression | None, scope: FlowScope) -> None:
+        self._path, self._compression = path, compression
+        self._most_mb, self._written = scope.services.settings.max_download_mb, 0
+
+    @contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        opener = import_module(_MODULES[self._compression]).open if self._compression else open
+        with opener(self._path, "rb") as stream:
+            yield stream
+
+    def zip(self, stream: BinaryIO) -> Iterator[tuple[str, IO[bytes]]]:
+        from zipfile import ZipFile
+
+        with self._explained(), ZipFile(stream) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            self._allow(sum(member.file_size for member in members), len(members))
+            yield from ((member.filename, archive.open(member)) for member in members)
+
+    def tar(self, stream: BinaryIO) -> Iterator[tuple[str, IO[bytes]]]:
+        import tarfile
+
+        with self._explained(), tarfile.open(fileobj=stream, mode="r|*") as archive:
+            for count, member in enumerate(archive, 1):
+                self._allow(member.offset_data + member.size, count)
+                if member.isfile() and (source := archive.extractfile(member)):
+                    yield member.name.removeprefix("./"), source
+
+    def copy(self, source: IO[bytes], target: BinaryIO) -> None:
+        while True:
+            with self._explained():
+                block = source.read(2**20)
+            if not block:
+                return
+            self._written += len(block)
+            self._allow(self._written)
+            target.write(block)
+
+    def _allow(self, size: int, count: int = 1) -> None:
+        if count > MOST_FILES or size > self._most_mb * 2**20:
+            cause = f"{self._path.name} holds over {MOST_FILES:,} files or {self._most_mb} MB"
+            raise TooLarge("result-too-large", cause, "split it, or raise max-download-mb")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from lzma import LZMAError
+        from tarfile import TarError
+        from zipfile import BadZipFile
+        from zlib import error as ZlibError  # noqa: N812
+
         try:
-            with zipfile.ZipFile(path) as archive:
-                members = [member for member in archive.infolist() if not member.is_dir()]
-                # A member never gives more bytes than it declares.
-                if len(members) > MOST_FILES or sum(member.file_size for member in members) > most * 2**20:
-                    cause = f"the archive holds over {MOST_FILES:,} files or {most} MB"
-                    raise TooLarge("result-too-large", cause, "split it, or raise max-download-mb", self.at)
-                write = scope.storage.write
-                return {"files": {m.filename: await write(m.filename, partial(_unpack, archive, m)) for m in members}}
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            cause = f"{path.name} cannot be read as a zip: {error}"
-            raise FlowmillError("damaged-file", cause, "check the file, and that it has no password", self.at) from None
+            yield
+        except (BadZipFile, TarError, LZMAError, ZlibError, EOFError, RuntimeError, OSError) as error:
+            fix = "check the file, its `algorithm` and `compression`, and that it has no password"
+            raise FlowmillError("damaged-file", f"{self._path.name} cannot be unpacked: {error}", fix) from None
 
 
-def _unpack(archive: "ZipFile", member: "ZipInfo", target: BinaryIO) -> None:
-    with archive.open(member) as source:
-        shutil.copyfileobj(source, target, 2**20)
+class _InOrder:
+    """Hides `seek` from zipfile, since a compressed stream cannot go back."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self.write, self.flush = stream.write, stream.flush
+
+
+@contextmanager
+def _packing(target: BinaryIO, compression: Compression | None) -> Iterator[BinaryIO]:
+    if compression is None:
+        yield target
+        return
+    module = import_module(_MODULES[compression])
+    # Left to itself, gzip would record the draft's name.
+    with module.GzipFile("", "wb", 6, target, 0) if compression == "GZIP" else module.open(target, "wb") as packed:
+        yield packed
+
+
+def _write_zip(stream: Any, paths: dict[str, Path]) -> None:
+    from zipfile import ZIP_DEFLATED, ZipFile
+
+    with ZipFile(stream, "w", ZIP_DEFLATED) as archive:
+        for name, path in paths.items():
+            archive.write(path, name)
+
+
+def _write_tar(stream: BinaryIO, paths: dict[str, Path]) -> None:
+    import tarfile
+
+    with tarfile.open(fileobj=stream, mode="w|") as archive:
+        for name, path in paths.items():
+            member, status = tarfile.TarInfo(name), path.stat()
+            member.size, member.mtime = status.st_size, int(status.st_mtime)
+            with path.open("rb") as source:
+                archive.addfile(member, source)

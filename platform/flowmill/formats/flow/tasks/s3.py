@@ -1,25 +1,24 @@
-"""Moving files between internal storage and S3."""
+"""The types for S3."""
 
-import shutil
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from flowmill.core.codec import Values
-from flowmill.core.problem import NotFound
+from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
-from flowmill.formats.flow.base import FlowScope, FlowTask, Text, flow_task, spec
+from flowmill.formats.flow.base import FlowScope, FlowTask, Spec, Text, flow_task, spec
+from flowmill.formats.flow.tasks.scripts_files import Texts, texts
+from flowmill.formats.flow.tasks.transfer import Action, Remote, Transfer, as_folder, named, path_of
 
 if TYPE_CHECKING:
-    from flowmill.files import Access
+    from flowmill.files import Source
 
 
 @spec
-class S3Task(FlowTask):
+class S3Task(Transfer):
     """With no keys and no endpoint of its own, it uses the operator's."""
 
-    inert = (*FlowTask.inert, "forcePathStyle", "compatibilityMode")
+    inert = (*FlowTask.inert, "forcePathStyle", "compatibilityMode", "encodingType", "concurrent")
 
-    bucket: Text
-    key: Text
     region: Text | None = None
     access_key_id: Text | None = None
     secret_key_id: Text | None = None
@@ -30,10 +29,8 @@ class S3Task(FlowTask):
     sts_role_session_name: Text | None = None
     sts_endpoint_override: Text | None = None
 
-    async def access(self, attempt: Attempt, scope: FlowScope) -> "Access":
-        from flowmill.files import Access
-
-        properties = {
+    def credentials(self) -> dict[str, Text | None]:
+        return {
             "region": self.region,
             "access_key_id": self.access_key_id,
             "secret_access_key": self.secret_key_id,
@@ -44,44 +41,140 @@ class S3Task(FlowTask):
             "role_session_name": self.sts_role_session_name,
             "sts_endpoint": self.sts_endpoint_override,
         }
-        variables = {name: await scope.text(value) for name, value in properties.items() if value}
-        return Access(lambda _: variables, attempt)
+
+
+@spec
+class Place(Spec):
+    bucket: Text | None = None
+    key: Text
+
+
+@spec
+class InBucket(S3Task):
+    bucket: Text
+
+    async def url(self, key: Text | None, scope: FlowScope) -> str:
+        return await _url(self.bucket, key, scope)
 
 
 @flow_task("aws.s3.Upload")
 @spec
-class Upload(S3Task):
-    from_: Text
+class Upload(InBucket):
+    """With several files, `key` is their folder."""
+
+    key: Text
+    from_: Texts
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
-        bucket, key, uri = [await scope.text(value) for value in (self.bucket, self.key, self.from_)]
-        access = await self.access(attempt, scope)
-
-        async def call() -> Values:
-            with scope.storage.path(uri).open("rb") as source:
-                await scope.services.files.write(f"s3://{bucket}/{key}", access, lambda target: _copy(source, target))
-            return {"bucket": bucket, "key": key}
-
-        return await attempt.once([bucket, key, uri], call)
+        url, uris = await self.url(self.key, scope), await texts(self.from_, scope)
+        is_one = len(uris) == 1 and not url.endswith("/")
+        await (await self.remote(attempt, scope)).upload({url: uris[0]} if is_one else named(url, uris))
+        return _place(url)
 
 
 @flow_task("aws.s3.Download")
 @spec
-class Download(S3Task):
+class Download(InBucket):
+    key: Text
+
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
-        url = f"s3://{await scope.text(self.bucket)}/{await scope.text(self.key)}"
-        files, access = scope.services.files, await self.access(attempt, scope)
-
-        async def call() -> Values:
-            found = next((source for source in await files.list(url, access) if source.url == url), None)
-            if found is None:
-                raise NotFound("file-not-found", f"there is no file {url}", "give one object's whole key", self.at)
-            with await files.open(found, access) as source:
-                uri = await scope.storage.write(url, lambda target: _copy(source, target))
-            return {"uri": uri, "contentLength": found.size}
-
-        return await attempt.once(url, call)
+        remote = await self.remote(attempt, scope)
+        source = await remote.file(await self.url(self.key, scope))
+        return {"uri": (await remote.download([source]))[0], "contentLength": source.size}
 
 
-def _copy(source: BinaryIO, target: BinaryIO) -> None:
-    shutil.copyfileobj(source, target, 2**20)
+@flow_task("aws.s3.Delete")
+@spec
+class Delete(InBucket):
+    key: Text
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        remote = await self.remote(attempt, scope)
+        return await remote.delete_one(await self.url(self.key, scope), error_on_missing=False)
+
+
+@flow_task("aws.s3.Copy")
+@spec
+class Copy(S3Task):
+    from_: Place
+    to: Place
+    delete: bool = False
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        url = await _url(self.from_.bucket, self.from_.key, scope)
+        to = await _url(self.to.bucket or self.from_.bucket, self.to.key, scope)
+        await (await self.remote(attempt, scope)).copy(url, to, delete=self.delete)
+        return _place(to)
+
+
+@flow_task("aws.s3.CreateBucket")
+@spec
+class CreateBucket(InBucket):
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        url, remote = await self.url(None, scope), await self.remote(attempt, scope)
+        region = await attempt.once(url, lambda: remote.files.create_bucket(url, remote.access))
+        return {"bucket": _place(url)["bucket"], "region": region}
+
+
+@flow_task("aws.s3.List")
+@spec
+class List(InBucket):
+    closed: ClassVar[bool] = True
+    """Passing over a mistyped filter would take, or delete, too much."""
+
+    prefix: Text | None = None
+    delimiter: Literal["/"] | None = None
+    marker: Text | None = None
+    max_keys: int | None = None
+    regexp: Text | None = None
+    filter: Literal["FILES", "BOTH"] = "FILES"
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        return {"objects": [*map(_object, await self.listed(await self.remote(attempt, scope), scope))]}
+
+    async def listed(self, remote: Remote, scope: FlowScope) -> "list[Source]":
+        prefix, marker = await self.url(self.prefix, scope), await scope.text(self.marker)
+        found = await remote.under(prefix, deep=not self.delimiter, pattern=self.regexp, name=path_of)
+        return [each for each in found if path_of(each.url) > marker][: self.max_keys]
+
+
+@flow_task("aws.s3.Downloads")
+@spec
+class Downloads(List):
+    action: Action = "NONE"
+    move_to: Place | None = None
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        remote, to = await self.remote(attempt, scope), self.move_to
+        folder = to and as_folder(await _url(to.bucket or self.bucket, to.key, scope))
+        sources = await self.listed(remote, scope)
+        uris = await remote.take(sources, self.action, folder)
+        objects = [_object(source) | {"uri": uri} for source, uri in zip(sources, uris, strict=True)]
+        return {"objects": objects, "outputFiles": {each["key"]: each["uri"] for each in objects}}
+
+
+@flow_task("aws.s3.DeleteList")
+@spec
+class DeleteList(List):
+    error_on_empty: bool = False
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        remote = await self.remote(attempt, scope)
+        return await remote.delete_all(await self.listed(remote, scope), error_on_empty=self.error_on_empty)
+
+
+async def _url(bucket: Text | None, key: Text | None, scope: FlowScope) -> str:
+    name = await scope.text(bucket)
+    if not name or "/" in name:
+        raise FlowmillError(
+            "bad-value", f"{name[:80]!r} is not a bucket's name", "give `bucket`, without s3:// or a key"
+        )
+    return f"s3://{name}/{await scope.text(key)}"
+
+
+def _place(url: str) -> Values:
+    return {"bucket": url.split("/")[2], "key": path_of(url)}
+
+
+def _object(source: "Source") -> Values:
+    return {"key": path_of(source.url), "size": source.size, "etag": source.version}

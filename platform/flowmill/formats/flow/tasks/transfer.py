@@ -1,0 +1,194 @@
+"""What the types share that move files between internal storage and a bucket or server."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal
+from urllib.parse import unquote
+
+from flowmill.core.codec import Values
+from flowmill.core.problem import FlowmillError, NotFound
+from flowmill.engine.attempt import Attempt
+from flowmill.formats.flow.base import FlowScope, FlowTask, Text, spec
+
+if TYPE_CHECKING:
+    from flowmill.files import Source
+
+Action = Literal["NONE", "DELETE", "MOVE"]
+MATCH_SECONDS = 1
+
+
+@spec
+class Transfer(FlowTask):
+    def credentials(self) -> dict[str, Text | None]:
+        """Its properties, by the names that the storage's `context-variables` have."""
+        raise NotImplementedError
+
+    async def variables(self, scope: FlowScope) -> Values:
+        return {name: await scope.text(value) for name, value in self.credentials().items() if value}
+
+    async def remote(self, attempt: Attempt, scope: FlowScope) -> "Remote":
+        return Remote(attempt, scope, await self.variables(scope))
+
+
+class Remote:
+    """For one task. A run that is resumed goes on with the files that it listed, and repeats no finished step."""
+
+    def __init__(self, attempt: Attempt, scope: FlowScope, variables: Values) -> None:
+        from flowmill.files import Access
+
+        self._attempt, self._scope = attempt, scope
+        self.files, self.access = scope.services.files, Access(lambda _: variables, attempt)
+
+    async def find(self, url: str) -> "Source | None":
+        """That very file: its name is no glob, and no folder."""
+        return next((each for each in await self._listed(url, must_exist=False) if each.url == url), None)
+
+    async def file(self, url: str) -> "Source":
+        if found := await self.find(url):
+            return found
+        raise NotFound("file-not-found", f"there is no file {url}", "give one file's whole name")
+
+    async def under(
+        self, prefix: str, *, deep: bool, pattern: Text | None, name: Callable[[str], str]
+    ) -> "list[Source]":
+        """The files whose URLs start so, and whose `name` the whole regular expression matches."""
+        matches = _matcher(await self._scope.text(pattern), pattern)
+        found = await self._listed(prefix[: prefix.rfind("/") + 1] + ("" if deep else "*"), must_exist=True)
+        return [each for each in found if each.url.startswith(prefix) and matches(name(each.url))]
+
+    async def upload(self, urls: dict[str, str]) -> None:
+        """`urls` gives the storage URI that each is to hold."""
+
+        async def call() -> None:
+            for url, uri in urls.items():
+                with self._scope.storage.path(uri).open("rb") as stream:
+                    await self.files.write(url, self.access, partial(copy_stream, stream))
+
+        await self._attempt.once(["upload", urls], call)
+
+    async def download(self, sources: "list[Source]") -> list[str]:
+        async def one(source: "Source") -> str:
+            with await self.files.open(source, self.access) as stream:
+                return await self._scope.storage.write(source.url, partial(copy_stream, stream))
+
+        async def call() -> list[str]:
+            return [await one(source) for source in sources]
+
+        return await self._attempt.once("download", call)
+
+    async def take(self, sources: "list[Source]", action: Action, folder: str | None) -> list[str]:
+        """Download them all, and only once that is on record, delete them or move them to `folder`. Gives their URIs."""
+        targets = {}
+        if action == "MOVE":
+            if not folder:
+                raise FlowmillError("missing-key", "MOVE has no folder to move to", "give `moveTo` or `moveDirectory`")
+            urls = [source.url for source in sources]
+            targets = dict(zip(urls, _in_folder(folder, [*map(last_part, urls)]), strict=True))
+
+        async def clear() -> None:
+            for number, source in enumerate(sources):
+                try:
+                    await self._remove(source, targets.get(source.url))
+                except FlowmillError as error:
+                    if not number:
+                        raise
+                    # To fail now would lose the files that are already gone from there.
+                    self._attempt.log("warning", f"{source.url} was downloaded, but is still there: {error}")
+
+        uris = await self.download(sources)
+        if action != "NONE":
+            await self._attempt.once("clear", clear)
+        return uris
+
+    async def copy(self, url: str, to: str, *, delete: bool) -> None:
+        await self._attempt.once(
+            ["copy", to], partial(self._remove if delete else self._copy, await self.file(url), to)
+        )
+
+    async def delete_all(self, sources: "list[Source]", *, error_on_empty: bool) -> Values:
+        async def call() -> None:
+            for source in sources:
+                await self.files.delete(source, self.access)
+
+        if error_on_empty and not sources:
+            raise NotFound("file-not-found", "there is no file to delete", "check the filters, or drop errorOnEmpty")
+        await self._attempt.once("delete", call)
+        return {"count": len(sources), "size": sum(source.size for source in sources)}
+
+    async def delete_one(self, url: str, *, error_on_missing: bool) -> Values:
+        if found := await (self.file(url) if error_on_missing else self.find(url)):
+            await self._attempt.once("delete", partial(self.files.delete, found, self.access))
+        return {"uri": url, "deleted": found is not None}
+
+    async def _copy(self, source: "Source", to: str) -> None:
+        with await self.files.open(source, self.access) as stream:
+            await self.files.write(to, self.access, partial(copy_stream, stream))
+
+    async def _remove(self, source: "Source", to: str | None) -> None:
+        """Delete it, or move it to `to`. A file that has been replaced since it was listed is another, and stays."""
+        if to != source.url and source in await self._look(source.url, must_exist=False):
+            if to:
+                await self._copy(source, to)
+            await self.files.delete(source, self.access)
+
+    async def _listed(self, pattern: str, *, must_exist: bool) -> "list[Source]":
+        from flowmill.files import Source
+
+        async def call() -> list[Any]:
+            return [[*each] for each in await self._look(pattern, must_exist=must_exist)]
+
+        return [Source(*each) for each in await self._attempt.once(["list", pattern], call)]
+
+    async def _look(self, pattern: str, *, must_exist: bool) -> "list[Source]":
+        try:
+            return await self.files.list(pattern, self.access)
+        except NotFound as error:
+            if must_exist or error.code != "file-not-found":
+                raise
+            return []
+
+
+def copy_stream(source: BinaryIO, target: BinaryIO) -> None:
+    shutil.copyfileobj(source, target, 2**20)
+
+
+def last_part(url: str) -> str:
+    return url.rpartition("/")[2]
+
+
+def path_of(url: str) -> str:
+    """What follows the bucket or host."""
+    return url.split("/", 3)[3]
+
+
+def as_folder(url: str) -> str:
+    return url.removesuffix("/") + "/"
+
+
+def named(folder: str, uris: list[str]) -> dict[str, str]:
+    """For `Remote.upload`: files of internal storage under their own names."""
+    return dict(zip(_in_folder(as_folder(folder), [unquote(last_part(uri)) for uri in uris]), uris, strict=True))
+
+
+def _in_folder(folder: str, names: list[str]) -> list[str]:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise FlowmillError("bad-value", f"{count} files would all become {folder}{name}", "take them one by one")
+    return [folder + name for name in names]
+
+
+def _matcher(text: str, written: Text | None) -> Callable[[str], bool]:
+    if written is None:
+        return lambda _: True
+    import regex
+
+    def matches(name: str) -> bool:
+        try:
+            return regex.fullmatch(text, name, timeout=MATCH_SECONDS) is not None
+        except (regex.error, TimeoutError) as error:
+            cause = f"{text[:80]!r} cannot be used as a regular expression: {error}"
+            raise FlowmillError("bad-value", cause, r"write it like .*\.csv", written.at) from None
+
+    return matches

@@ -1,0 +1,126 @@
+"""The types for Google Cloud Storage."""
+
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from flowmill.core.codec import Values
+from flowmill.core.problem import FlowmillError
+from flowmill.engine.attempt import Attempt
+from flowmill.formats.flow.base import FlowScope, FlowTask, Text, flow_task, spec
+from flowmill.formats.flow.tasks.transfer import Action, Remote, Transfer, as_folder, path_of
+
+if TYPE_CHECKING:
+    from flowmill.files import Source
+
+
+@spec
+class GcsTask(Transfer):
+    """With no `serviceAccount`, it uses the operator's."""
+
+    inert = (*FlowTask.inert, "projectId", "scopes", "concurrent")
+
+    service_account: Text | None = None
+
+    def credentials(self) -> dict[str, Text | None]:
+        return {"service_account_key": self.service_account}
+
+
+@flow_task("gcp.gcs.Upload")
+@spec
+class Upload(GcsTask):
+    from_: Text
+    to: Text
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        url = await _url(self.to, scope)
+        await (await self.remote(attempt, scope)).upload({url: await scope.text(self.from_)})
+        return {"uri": url}
+
+
+@flow_task("gcp.gcs.Download")
+@spec
+class Download(GcsTask):
+    from_: Text
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        remote, url = await self.remote(attempt, scope), await _url(self.from_, scope)
+        [uri] = await remote.download([await remote.file(url)])
+        return {"uri": uri, "bucket": url.split("/")[2], "path": path_of(url)}
+
+
+@flow_task("gcp.gcs.Copy")
+@spec
+class Copy(GcsTask):
+    from_: Text
+    to: Text
+    delete: bool = False
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        url, to = await _url(self.from_, scope), await _url(self.to, scope)
+        await (await self.remote(attempt, scope)).copy(url, to, delete=self.delete)
+        return {"uri": to}
+
+
+@flow_task("gcp.gcs.Delete")
+@spec
+class Delete(GcsTask):
+    uri: Text
+    error_on_missing: bool = False
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        remote = await self.remote(attempt, scope)
+        return await remote.delete_one(await _url(self.uri, scope), error_on_missing=self.error_on_missing)
+
+
+@flow_task("gcp.gcs.List")
+@spec
+class List(GcsTask):
+    closed: ClassVar[bool] = True
+
+    from_: Text
+    listing_type: Literal["DIRECTORY", "RECURSIVE"] = "DIRECTORY"
+    reg_exp: Text | None = None
+    filter: Literal["FILES", "BOTH"] = "FILES"
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        return {"blobs": [*map(_blob, await self.listed(await self.remote(attempt, scope), scope))]}
+
+    async def listed(self, remote: Remote, scope: FlowScope) -> "list[Source]":
+        deep = self.listing_type == "RECURSIVE"
+        return await remote.under(await _url(self.from_, scope), deep=deep, pattern=self.reg_exp, name=str)
+
+
+@flow_task("gcp.gcs.Downloads")
+@spec
+class Downloads(List):
+    action: Action = "NONE"
+    move_directory: Text | None = None
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        remote = await self.remote(attempt, scope)
+        folder = self.move_directory and as_folder(await _url(self.move_directory, scope))
+        sources = await self.listed(remote, scope)
+        uris = await remote.take(sources, self.action, folder)
+        blobs = [_blob(source) | {"uri": uri} for source, uri in zip(sources, uris, strict=True)]
+        return {"blobs": blobs, "outputFiles": {each["name"]: each["uri"] for each in blobs}}
+
+
+@flow_task("gcp.gcs.DeleteList")
+@spec
+class DeleteList(List):
+    error_on_empty: bool = False
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        remote = await self.remote(attempt, scope)
+        return await remote.delete_all(await self.listed(remote, scope), error_on_empty=self.error_on_empty)
+
+
+async def _url(written: Text, scope: FlowScope) -> str:
+    url = await scope.text(written)
+    if not url.startswith("gs://"):
+        raise FlowmillError("bad-url", "this is not a Cloud Storage URL", "write gs://bucket/name", written.at)
+    return url if url.count("/") > 2 else f"{url}/"
+
+
+def _blob(source: "Source") -> Values:
+    url = source.url
+    return {"uri": url, "bucket": url.split("/")[2], "name": path_of(url), "size": source.size, "etag": source.version}
