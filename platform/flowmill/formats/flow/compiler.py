@@ -146,7 +146,7 @@ def compile_flow(flow: Flow, services: FlowServices, version: int) -> Plan:
         return values
 
     revision = flow.definition.revision
-    return Plan("flow", flow.name, revision, version, root, open_scope, lambda _: lane, flow.labels, admit_run)
+    return Plan("flow", flow.name, revision, version, root, open_scope, lambda _: lane, flow.labels, admit=admit_run)
 
 
 def _last(work: Work) -> Work:
