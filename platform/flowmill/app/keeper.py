@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
@@ -9,6 +10,7 @@ from flowmill.app.mill import Flowmill
 from flowmill.app.operations import Operations
 from flowmill.core.problem import Conflict, FlowmillError, Problem, Unavailable
 from flowmill.core.run import LOCAL, Run
+from flowmill.triggers.poller import Poller
 from flowmill.triggers.relay import Relay
 from flowmill.triggers.scheduler import Scheduler
 
@@ -36,6 +38,7 @@ class Keeper:
             async with (
                 Scheduler(mill.store, mill.engine, mill.settings, services=mill.services).working(),
                 Relay(mill.services, mill.engine, mill.outbox).working(),
+                Poller(mill.events).working(),
             ):
                 yield
         finally:
@@ -84,6 +87,8 @@ class Keeper:
         await mill.runs.prune(mill.settings.keep_days, keep)
         await Operations(mill).files.prune()
         await mill.services.kv.sweep()
+        if days := mill.settings.keep_audit_days:
+            await mill.store.commit(mill.store.audit.expiring(time.time() - days * 86400))
         if keep:
             await mill.store.commit(mill.store.shelf("replies").trimming(keep))
 

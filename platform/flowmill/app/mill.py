@@ -4,11 +4,12 @@ import gc
 import sys
 import time
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from flowmill.access.secrets import Secrets
+from flowmill.access.teams import Teams
 from flowmill.access.users import Users
 from flowmill.app.catalog import Catalog
 from flowmill.app.runs import Runs
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from flowmill.app.project import Project
     from flowmill.app.templates import Installed, Templates
     from flowmill.documents import Documents
+    from flowmill.triggers.events import Events
 
 # Calls in flight hold many objects and few cycles. At Python's default the collector takes a fifth of a loop's time.
 YOUNG_OBJECTS = 50_000
@@ -64,9 +66,10 @@ class Flowmill:
         self.store: Store = SqliteStore(settings.home, settings.store_patience)
         self.secrets = Secrets(self.store, settings)
         self.users = Users(self.store, settings)
-        self.services = Services(settings, self.store, self.secrets)
+        self.teams = Teams(self.users.grants, self.store.definitions)
+        self.services = Services(settings, self.store, self.secrets, self.teams)
         self.catalog = self.services.catalog = Catalog(self.store, self.services, self.secrets, settings)
-        self.engine = Engine(self.store, self.catalog, self.secrets.redactor, settings)
+        self.engine = Engine(self.store, self.catalog, self.teams, self.secrets.redactor, settings)
         self.outbox = Outbox(self.store)
         self.engine.witness = self.outbox.noting
         self.runs = Runs(self.store, self.engine, self.secrets.redactor, settings.home, self.refresh)
@@ -123,7 +126,9 @@ class Flowmill:
 
     async def sync(self) -> list[Problem]:
         """Take in edits to the project's files, as each new run does, and return what is wrong with them."""
-        return await self._project.sync() if self.settings.project else []
+        problems = await self._project.sync() if self.settings.project else []
+        await self.outbox.refresh()
+        return problems
 
     async def refresh(self) -> None:
         """`sync`, before a run. A server spends at most a fiftieth of its time on this."""
@@ -138,10 +143,17 @@ class Flowmill:
         return self.services.documents
 
     @cached_property
+    def events(self) -> "Events":
+        from flowmill.triggers.events import Events
+
+        return Events(self.services, self.engine)
+
+    @cached_property
     def templates(self) -> "Templates":
+        from flowmill.app.claims import claims_for
         from flowmill.app.templates import Templates
 
-        return Templates(self.settings, self.store, lambda: self.documents)
+        return Templates(self.settings, self.store, lambda: self.documents, partial(claims_for, self))
 
     @cached_property
     def _project(self) -> "Project":

@@ -4,8 +4,9 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from flowmill.access.teams import OWN_RUNS, Teams
 from flowmill.core.codec import Values
 from flowmill.core.ids import derived_id, new_id
 from flowmill.core.plan import Plan
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
         def catalog(self) -> Plans: ...
 
         @property
-        def teams(self) -> Any: ...
+        def teams(self) -> Teams: ...
 
 
 ORIGINS = {"webhook": "webhook", "after": "flow trigger", "poll": "poll", "listen": "listener"}
@@ -61,15 +62,19 @@ class Events:
     def __init__(self, services: "EventServices", engine: Engine) -> None:
         self.services, self.engine, self.ledger = services, engine, Ledger(services.store)
         self._store = services.store
-        self._sources = Sources(self._store.definitions)
+        self._sources = Sources(self._store.definitions, services.settings)
         self._versions: tuple[int, bytes | None] | None = None
         self._on: list[Schedule] = []
+
+    async def declared(self) -> list[Schedule]:
+        """Every job and trigger, also those that are off or follow a timetable."""
+        return await self._sources.schedules()
 
     async def current(self, source: Source, moment: int | None = None) -> list[Schedule]:
         """Those that are on, and within their `start` and `end` at `moment` or now. Cheap unless they have changed."""
         versions = await self._store.definitions.version(), await self.ledger.version()
         if versions != self._versions:
-            found, switches = await self._sources.schedules(), await self.ledger.switches()
+            found, switches = await self.declared(), await self.ledger.switches()
             found = [each for each in found if not (each.trigger and each.trigger[0].disabled)]
             self._on = [
                 one for one in found if one.source != "schedule" and not switch_of(one, switches).holds_back(one)
@@ -97,8 +102,8 @@ class Events:
 
     async def variables(self, trigger: Schedule, name: str) -> Values:
         """A job's `context-variables` entry of this name, such as `redis://host`, with secrets resolved."""
-        plan = await self.services.catalog.plan(trigger.kind, trigger.owner)
-        scope = plan.open(await self.draft(trigger, plan, ""), {}, {})
+        run, plan = await self.draft(trigger, "")
+        scope = plan.open(run, {}, {})
         assert isinstance(scope, WorkflowScope)
         return scope.variables(name)
 
@@ -106,8 +111,8 @@ class Events:
         """For the templates among the properties of a flow's trigger."""
         return self._flow_firing(trigger, {}, None).context
 
-    def run_id(self, trigger: Schedule, event_id: str) -> str:
-        return derived_id("event", trigger.key, event_id)
+    def run_id(self, trigger: Schedule, event_id: str | None) -> str:
+        return new_id() if event_id is None else derived_id("event", trigger.key, event_id)
 
     def firing(self, trigger: Schedule, event: Values, more: Values | None = None) -> "Firing | JobFiring":
         """`more` is further names for a flow's templates, or further things that a job's run inherits."""
@@ -130,48 +135,77 @@ class Events:
         known to hold. Raises only `Unavailable`, and then the event is to be offered again. Calls may overlap, and
         then share commits.
         """
-        run_id = new_id() if event_id is None else self.run_id(trigger, event_id)
+        if refusal is None:
+            try:
+                return await self.start(trigger, event, event_id, more=more, checked=checked)
+            except Unavailable:
+                raise
+            except FlowmillError as error:
+                refusal = error.problem
+        run = await self._refused_run(trigger, self.run_id(trigger, event_id))
+        if not await self._refuse(run, trigger.inputs, self.firing(trigger, event, more).inherited, refusal):
+            return Started(run.id, is_new=False)
+        await self.ledger.note_fired(trigger.key, run.id)
+        return Started(run.id, refusal=refusal)
+
+    async def start(
+        self,
+        trigger: Schedule,
+        event: Values,
+        event_id: str | None = None,
+        *,
+        more: Values | None = None,
+        checked: bool = False,
+    ) -> Started | None:
+        """As `fire`, but what is wrong with the event is raised, and leaves no run."""
+        run_id, firing = self.run_id(trigger, event_id), self.firing(trigger, event, more)
         if event_id is not None and await self._exists(run_id):
             return Started(run_id, is_new=False)
-        plan, origin = await self._way_in(trigger)
-        firing = self.firing(trigger, event, more)
+        draft, _ = await self.draft(trigger, run_id, of_target=True)
+        if not (checked or await firing.is_wanted()):
+            return None
         try:
-            if refusal:
-                raise FlowmillError(refusal.code, refusal.cause, refusal.fix)
-            if not (checked or await firing.is_wanted()):
-                return None
-            active = await firing.start(self.engine, origin, run_id)
+            active = await firing.start(self.engine, draft.origin, run_id)
             if not trigger.overlap and trigger.source != "poll":
                 self._queue(trigger, active)
             await active.saved()
-        except Unavailable:
-            raise
-        except FlowmillError as error:
-            if error.code == "run-exists" and await self._exists(run_id):
+        except Conflict:
+            if await self._exists(run_id):
                 return Started(run_id, is_new=False)
-            refusal = error.problem
-            await self._refuse(await self.draft(trigger, plan, run_id), trigger.inputs, firing.inherited, refusal)
+            raise
         await self.ledger.note_fired(trigger.key, run_id)
-        return Started(run_id, refusal=refusal)
+        await self.note(trigger, None)
+        return Started(run_id)
 
-    async def draft(self, trigger: Schedule, plan: Plan, run_id: str) -> Run:
-        """A run as this trigger would start it, which is not stored."""
-        run = Run(run_id, plan.kind, plan.name, plan.revision, plan.version, time.time())
-        run.origin, run.labels = await self._origin(trigger), dict(plan.labels)
-        return run
-
-    async def _origin(self, trigger: Schedule) -> Origin:
-        return Origin(ORIGINS[trigger.source])
-
-    async def _way_in(self, trigger: Schedule) -> tuple[Plan, Origin]:
+    async def draft(self, trigger: Schedule, run_id: str, *, of_target: bool = False) -> tuple[Run, Plan]:
+        """A run of the definition that has the trigger, with the rights that the trigger gives. It is not stored."""
+        kind, name = (trigger.target_kind, trigger.target) if of_target else (trigger.kind, trigger.owner)
         try:
-            plan = await self.services.catalog.plan(trigger.target_kind, trigger.target)
-            return plan, await self._origin(trigger)
+            plan, origin = await self.services.catalog.plan(kind, name), await self._origin(trigger)
+            standing = await self.services.teams.admit(plan, origin)
         except Unavailable:
             raise
         except FlowmillError as error:
             await self.note(trigger, problem := error.problem)
             raise Held(problem.code, problem.cause, problem.fix, problem.at) from None
+        run = Run(run_id, plan.kind, plan.name, plan.revision, plan.version, time.time(), origin=origin)
+        run.account, run.project, run.audience, run.guard, _ = standing
+        run.labels = dict(plan.labels)
+        return run, plan
+
+    async def _origin(self, trigger: Schedule) -> Origin:
+        return await self.services.teams.trigger_origin(trigger.kind, trigger.owner, Origin(ORIGINS[trigger.source]))
+
+    async def _refused_run(self, trigger: Schedule, run_id: str) -> Run:
+        """Also of a target that cannot be started. Only the trigger's owner, if it has one, sees such a run."""
+        try:
+            return (await self.draft(trigger, run_id, of_target=True))[0]
+        except Held:
+            owner = await self.services.teams.owner_of(trigger.kind, trigger.owner)
+            kind, version = trigger.target_kind or "workflow", await self._store.definitions.version()
+            run = Run(run_id, kind, trigger.target, 0, version, time.time(), account=owner)
+            run.origin, run.audience = Origin(owner or ORIGINS[trigger.source]), owner and OWN_RUNS
+            return run
 
     async def _exists(self, run_id: str) -> bool:
         if active := self.engine.active.get(run_id):
@@ -187,7 +221,8 @@ class Events:
             run.lane = derived_id("trigger", trigger.key)
             gate.join(run, active.size)
 
-    async def _refuse(self, run: Run, inputs: Values, inherited: Values, problem: Problem) -> None:
+    async def _refuse(self, run: Run, inputs: Values, inherited: Values, problem: Problem) -> bool:
+        """False if there is such a run already."""
         store, redactor = self._store, self.services.secrets.redactor
         encoder = Encoder(redactor, self.services.settings.max_result_mb)
         first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details={INHERITED: inherited})
@@ -200,6 +235,8 @@ class Events:
         with suppress(Conflict):
             writes = [store.runs.creating(run, [entry], ()), *filter(None, [self.engine.witness(run)])]
             await store.commit(store.together(*writes))
+            return True
+        return False
 
     def _flow_firing(self, trigger: Schedule, event: Values, more: Values | None) -> "Firing":
         from flowmill.triggers.firing import Firing

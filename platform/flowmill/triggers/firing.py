@@ -16,12 +16,6 @@ from flowmill.formats.flow.services import FlowServices
 from flowmill.formats.flow.specs import Flow
 from flowmill.formats.flow.triggers import Trigger
 from flowmill.formats.flow.triggers_conditions import all_hold
-from flowmill.triggers.ledger import Switch, trigger_key
-
-
-def is_on(flow: Flow, trigger: Trigger, switches: Mapping[str, Switch]) -> bool:
-    switch = switches.get(trigger_key(flow.name, trigger.id)) or Switch()
-    return not (flow.disabled or switch.paused or (trigger.disabled and "disabled" not in switch.overrides))
 
 
 class Firing:

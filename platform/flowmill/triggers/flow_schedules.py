@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from flowmill.core.definition import Definition
 from flowmill.core.problem import FlowmillError
+from flowmill.core.settings import Settings
 from flowmill.formats.flow.files import flow_of
 from flowmill.formats.flow.services import FlowServices
 from flowmill.formats.flow.specs import Flow
@@ -16,10 +17,10 @@ from flowmill.triggers.schedule import Missed, Off, Schedule, Timetable
 MISSED: dict[str, Missed] = {"ALL": "all", "LAST": "last", "NONE": "none"}
 
 
-def schedules_of_flow(definition: Definition) -> list[Schedule]:
+def schedules_of_flow(definition: Definition, settings: Settings | None) -> list[Schedule]:
     name = definition.name
     try:
-        flow = flow_of(definition)
+        flow = flow_of(definition, settings)
     except FlowmillError as error:
         return [Schedule("flow", name, "triggers", "flow", name, problem=error.problem)]
     return [_from_trigger(flow, trigger) for trigger in flow.triggers if isinstance(trigger, Trigger)]

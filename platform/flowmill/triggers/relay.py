@@ -1,4 +1,4 @@
-"""Tells flows' triggers of the states that runs have entered: Flow triggers fire, and `stopAfter` switches off."""
+"""Tells triggers of the states that runs have entered: `after` and Flow triggers fire, `stopAfter` switches off."""
 
 import asyncio
 import logging
@@ -10,11 +10,12 @@ from flowmill.core.problem import FlowmillError
 from flowmill.core.run import Run
 from flowmill.engine.engine import Engine
 from flowmill.triggers.clock import Clock
+from flowmill.triggers.events import Events
 from flowmill.triggers.lead import Lead
 from flowmill.triggers.outbox import Outbox
 
 if TYPE_CHECKING:
-    from flowmill.formats.flow.services import FlowServices
+    from flowmill.triggers.events import EventServices
     from flowmill.triggers.listeners import Listeners
 
 BEAT = 200
@@ -27,8 +28,9 @@ log = logging.getLogger("flowmill")
 class Relay:
     """One process of a home does this at a time. A change leaves the outbox once all that it starts is on disk."""
 
-    def __init__(self, services: "FlowServices", engine: Engine, outbox: Outbox) -> None:
+    def __init__(self, services: "EventServices", engine: Engine, outbox: Outbox) -> None:
         self._services, self._engine, self._outbox = services, engine, outbox
+        self._events = Events(services, engine)
         self._lead = Lead(services.settings.home, "relay")
         self._alarm = asyncio.Event()
         self._turn = asyncio.Lock()
@@ -53,7 +55,7 @@ class Relay:
             store, done = self._services.store, 0
             changes = await self._outbox.changes() if self._lead.take() else []
             listeners = await self._current(needed=bool(changes))
-            while listeners and done < len(changes) and self._has_room():
+            while listeners and done < len(changes) and self._events.has_room():
                 some = changes[done : done + AT_ONCE]
                 writes = await listeners.hear(some)
                 await store.commit(store.together(*writes, *map(self._outbox.removing, some)))
@@ -61,22 +63,19 @@ class Relay:
             return done
 
     async def _current(self, *, needed: bool) -> "Listeners | None":
-        """The flow format is not imported until a flow has run."""
+        """The flow format is not imported until there is a change to hear of."""
+        await self._outbox.refresh()
         if self._listeners is None and needed:
             from flowmill.triggers.listeners import Listeners
 
-            self._listeners = Listeners(self._services, self._engine)
+            self._listeners = Listeners(self._events)
         if self._listeners and (version := await self._services.store.definitions.version()) != self._version:
             self._outbox.wanted = version, await self._listeners.reload()
             self._version = version
         return self._listeners
 
-    def _has_room(self) -> bool:
-        gate = self._engine.gate
-        return not (gate.draining or gate.is_full(self._services.settings.max_queued // 2))
-
     def _run_ended(self, run: Run) -> None:
-        if run.kind == "flow" and self._outbox.wanted[1]:
+        if run.name in self._outbox.followed[1] or (run.kind == "flow" and self._outbox.wanted[1]):
             self._alarm.set()
 
     async def _work(self) -> None:
@@ -88,6 +87,10 @@ class Relay:
                 fault = ""
             except Exception as error:
                 if str(error) != fault:
-                    log.error("Flow triggers are held up: %s", error, exc_info=not isinstance(error, FlowmillError))
+                    log.error(
+                        "Triggers that follow runs are held up: %s",
+                        error,
+                        exc_info=not isinstance(error, FlowmillError),
+                    )
                 fault = str(error)
             await Clock().wait(AFTER_FAULT if fault else BEAT, self._alarm)

@@ -21,7 +21,7 @@ from flowmill.triggers.starter import Starter
 from flowmill.triggers.track import GRACE, Track
 
 if TYPE_CHECKING:
-    from flowmill.formats.flow.services import FlowServices
+    from flowmill.triggers.events import EventServices
 
 BEAT = 200
 """The longest sleep, and so how soon an edit is seen. Marks are saved together, once a beat."""
@@ -45,15 +45,15 @@ class Scheduler:
         engine: Engine,
         settings: Settings,
         clock: Clock | None = None,
-        services: "FlowServices | None" = None,
+        services: "EventServices | None" = None,
     ) -> None:
-        """Only flows' schedules need `services`, for their templates."""
+        """`services` are for flows' templates, and to run as a definition's owner."""
         self._store = store
         self._engine = engine
         self._clock = clock or Clock()
         self._lead = Lead(settings.home)
         self._ledger = Ledger(store)
-        self._sources = Sources(store.definitions)
+        self._sources = Sources(store.definitions, settings)
         self._alarm = asyncio.Event()
         # Half of the queue is left to callers, who would be turned away. A slot can wait.
         self._starter = Starter(store.runs, engine, settings.max_queued // 2, self._alarm.set, services)

@@ -2,10 +2,12 @@
 
 import asyncio
 import re
+from urllib.parse import quote
 
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.ids import derived_id
 from flowmill.core.problem import FlowmillError
+from flowmill.core.settings import Settings
 from flowmill.formats.cron import parse_cron
 from flowmill.formats.times import parse_moment, parse_zone
 from flowmill.formats.workflow import spec_of
@@ -13,16 +15,15 @@ from flowmill.formats.workflow.jobs import FREQUENCY, POLL_SECONDS, Job
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.stores.definitions import DefinitionStore
 from flowmill.triggers.clock import from_moment
+from flowmill.triggers.outbox import OWNERS
 from flowmill.triggers.schedule import FOR_EVER, Every, Off, Schedule, Timetable
-
-OWNERS: tuple[Kind, ...] = ("agent", "flow", "skill", "workflow")
 
 
 class Sources:
     """Reads each revision once."""
 
-    def __init__(self, definitions: DefinitionStore) -> None:
-        self._definitions = definitions
+    def __init__(self, definitions: DefinitionStore, settings: Settings) -> None:
+        self._definitions, self._settings = definitions, settings
         self._known: dict[tuple[Kind, str, int], list[Schedule]] = {}
 
     async def schedules(self) -> list[Schedule]:
@@ -30,20 +31,20 @@ class Sources:
         for kind in OWNERS:
             for definition in await self._definitions.current(kind):
                 key = (kind, definition.name, definition.revision)
-                known[key] = self._known[key] if key in self._known else schedules_of(definition)
+                known[key] = self._known[key] if key in self._known else schedules_of(definition, self._settings)
                 if known[key] and key not in self._known:
                     await asyncio.sleep(0)  # parsing a large catalog must not hold up requests
         self._known = known
         return [schedule for found in known.values() for schedule in found]
 
 
-def schedules_of(definition: Definition) -> list[Schedule]:
+def schedules_of(definition: Definition, settings: Settings | None = None) -> list[Schedule]:
     """Never raises: a definition that no longer reads gives one schedule, with its `problem`."""
     kind, name, context = definition.kind, definition.name, definition.body.get("context")
     if kind == "flow" and definition.body.get("triggers"):
         from flowmill.triggers.flow_schedules import schedules_of_flow
 
-        return schedules_of_flow(definition)
+        return schedules_of_flow(definition, settings)
     if kind not in OWNERS or not (definition.body.get("jobs") or (isinstance(context, dict) and FREQUENCY in context)):
         return []
     try:
@@ -67,7 +68,7 @@ def _from_job(job: Job, runnable: Runnable, definition: Definition) -> Schedule:
         target_kind=job.type or (kind if target == name else None),
         target=target,
         timetable=_timetable(job, runnable),
-        when=_when(job),
+        when=_when(job, name),
         inputs=job.context,
         overlap=job.source not in ("schedule", "poll") if job.overlap is None else job.overlap,
         missed=job.missed,
@@ -77,8 +78,10 @@ def _from_job(job: Job, runnable: Runnable, definition: Definition) -> Schedule:
     )
 
 
-def _when(job: Job) -> str:
+def _when(job: Job, owner: str) -> str:
     """It holds no key and no password."""
+    if job.webhook:
+        return f"POST /hooks/{quote(owner)}/KEY"
     if job.after:
         after = job.upstream()
         return (" and " if after.window else " or ").join(after.workflows)

@@ -17,7 +17,7 @@ from flowmill.triggers.ledger import Reason
 from flowmill.triggers.track import Track
 
 if TYPE_CHECKING:
-    from flowmill.formats.flow.services import FlowServices
+    from flowmill.triggers.events import EventServices
 
 SCHEDULER = Origin("scheduler")
 AT_ONCE = 100
@@ -33,7 +33,7 @@ class Starter:
         engine: Engine,
         most_queued: int,
         wake: Callable[[], None],
-        services: "FlowServices | None",
+        services: "EventServices | None",
     ) -> None:
         self.ready: dict[Track, None] = {}
         """Those that may have something to start, the longest waiting first."""
@@ -119,10 +119,13 @@ class Starter:
             return None
         inherited = {TRIGGER: {"schedule": schedule.name, "slot": to_moment(slot, schedule.timetable.zone)}}
         try:
+            origin = SCHEDULER
+            if self._services:
+                origin = await self._services.teams.trigger_origin(schedule.kind, schedule.owner, origin)
             if schedule.trigger:
-                return await self._start_flow(track, slot, now)
+                return await self._start_flow(track, slot, now, origin)
             return await self._engine.start(
-                schedule.target_kind, schedule.target, schedule.inputs, SCHEDULER, run_id, inherited
+                schedule.target_kind, schedule.target, schedule.inputs, origin, run_id, inherited
             )
         except FlowmillError as error:
             if isinstance(error, Unavailable) or error.code == "run-exists":
@@ -132,7 +135,7 @@ class Starter:
             self._broke(track, error.problem)
             return None
 
-    async def _start_flow(self, track: Track, slot: int, now: int) -> ActiveRun | None:
+    async def _start_flow(self, track: Track, slot: int, now: int, origin: Origin) -> ActiveRun | None:
         from flowmill.triggers.flow_schedules import firing_of
 
         assert self._services
@@ -140,7 +143,7 @@ class Starter:
         if slot in track.mark.owed and schedule.longest_delay is not None and now - slot > schedule.longest_delay:
             self._settle(track, slot, "missed")
         elif await (firing := firing_of(schedule, slot, self._services)).is_wanted():
-            return await firing.start(self._engine, SCHEDULER, schedule.run_id(slot))
+            return await firing.start(self._engine, origin, schedule.run_id(slot))
         else:
             self._settle(track, slot, "unmet")
         return None

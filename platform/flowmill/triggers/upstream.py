@@ -1,4 +1,4 @@
-"""The run that a Flow trigger has heard of, as its templates see it."""
+"""The run that a trigger has heard of, as its templates or expressions see it."""
 
 from flowmill.core.codec import Values
 from flowmill.core.run import Record, Run
@@ -6,10 +6,14 @@ from flowmill.engine import records
 from flowmill.engine.history import INHERITED, QUESTION
 from flowmill.formats.flow.execution import TRIGGER, execution_of
 from flowmill.formats.flow.files import flow_of
-from flowmill.formats.flow.names import execution_names, labels_of
+from flowmill.formats.flow.names import execution_names, flow_names, labels_of
 from flowmill.formats.flow.services import FlowServices
 from flowmill.formats.flow.specs import Flow
 from flowmill.formats.flow.triggers_upstream import LABELS
+from flowmill.formats.workflow.compiler import NAMESPACE
+
+CHAIN = "triggered by"
+"""The key, in what a run inherits, of the definitions whose runs led to it through `after`."""
 
 
 class UpstreamRun:
@@ -17,7 +21,9 @@ class UpstreamRun:
 
     def __init__(self, run: Run, state: str, services: FlowServices) -> None:
         self.run = run
-        namespace, _, flow_id = run.name.partition("/")
+        namespace, flow_id = run.labels.get(NAMESPACE, "default"), run.name
+        if run.kind == "flow":
+            namespace, _, flow_id = run.name.partition("/")
         self.variables: Values = {
             "executionId": run.id,
             "namespace": namespace,
@@ -31,11 +37,15 @@ class UpstreamRun:
         self._chain: set[str] = set()
 
     async def names(self, listener: Flow) -> Values:
-        execution = self._execution or await read_execution(self.run, self._services, await self._records())
-        self._execution = execution
-        outputs = {"outputs": execution["outputs"]} if execution.get("outputs") else {}
-        names = execution_names(listener, self._services, execution)
-        return names | {"trigger": self.variables | outputs, LABELS: labels_of(self.run)}
+        """For a Flow trigger."""
+        if self.run.kind == "flow":
+            execution = self._execution or await read_execution(self.run, self._services, await self._records())
+            self._execution = execution
+            names, outputs = execution_names(listener, self._services, execution), execution.get("outputs")
+        else:
+            names, outputs = flow_names(listener, self._services), self.run.outputs
+        variables = self.variables | ({"outputs": outputs} if outputs else {})
+        return names | {"trigger": variables, LABELS: labels_of(self.run)}
 
     async def pauses_by(self, moment: float) -> int:
         """How many Pause tasks it had reached. To the engine a sleep is a pause too, but not to a flow."""
@@ -43,11 +53,12 @@ class UpstreamRun:
         return len({(each.path, each.attempt) for each in asking if each.started <= moment})
 
     async def chain(self) -> set[str]:
-        """Its flow, and those of the runs that led to it as callers or through Flow triggers."""
+        """Its definition, and those of the runs that led to it as callers or through triggers."""
         run: Run | None = None if self._chain else self.run
         while run:
-            self._chain.add(run.name)
-            cause = run.parent or (await trigger_of(run.id, self._services)).get("variables", {}).get("executionId")
+            inherited = await inherited_by(run.id, self._services)
+            self._chain.update([run.name, *inherited.get(CHAIN, ())])
+            cause = run.parent or (inherited.get(TRIGGER) or {}).get("variables", {}).get("executionId")
             run = await self._services.store.runs.get(cause) if cause else None
         return self._chain
 
@@ -68,9 +79,9 @@ async def journal_of(run_id: str, services: FlowServices) -> list[Record]:
     return await records.load(runs, services.secrets.redactor, run_id, await runs.entries(run_id))
 
 
-async def trigger_of(run_id: str, services: FlowServices) -> Values:
-    """What started the run, as `{id, type, variables}`. Empty if somebody did by hand."""
+async def inherited_by(run_id: str, services: FlowServices) -> Values:
+    """Under `TRIGGER` it has what started the run, unless somebody did by hand."""
     runs = services.store.runs
     first = await records.load(runs, services.secrets.redactor, run_id, (await runs.ends(run_id))[:1])
     inherited: Values = (first[0].details or {}).get(INHERITED, {}) if first else {}
-    return inherited.get(TRIGGER) or {}
+    return inherited

@@ -1,53 +1,118 @@
-"""Finds the Webhook trigger that a request is for, and what its templates are to see."""
+"""Finds the webhook that a request is for, and makes the request its event."""
 
 import json
 import logging
+import re
+from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from hmac import compare_digest
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, unquote
 
-from flowmill.core.problem import FlowmillError, NotFound
-from flowmill.formats.flow.files import flow_of
-from flowmill.formats.flow.services import FlowServices
-from flowmill.formats.flow.specs import Flow
-from flowmill.formats.flow.triggers import Webhook
-from flowmill.triggers.firing import Firing, is_on
-from flowmill.triggers.ledger import Ledger
+from flowmill.core.codec import Values
+from flowmill.core.definition import Kind
+from flowmill.core.problem import FlowmillError, NotFound, Unavailable
+from flowmill.formats.workflow import secret_names
+from flowmill.triggers.events import Events, Held, Started
+from flowmill.triggers.schedule import Schedule
 
 CREDENTIALS = frozenset({"authorization", "proxy-authorization", "cookie", "x-api-token"})
-"""Headers that conditions see, and that are not stored with the run."""
+"""Headers that a flow's conditions see, and that are not stored with the run."""
+LIKE_CREDENTIAL = re.compile(r"auth|cookie|token|secret|password|jwt|api-?key")
+"""Of the headers that a job does not see."""
+DELIVERY_IDS = ("idempotency-key", "x-idempotency-key", "webhook-id", "x-github-delivery")
+FORM = "application/x-www-form-urlencoded"
 
 log = logging.getLogger("flowmill")
 
 
-async def find_webhook(name: str, key: str, services: FlowServices) -> tuple[Flow, Webhook]:
+class Call(NamedTuple):
+    """A request. Its body is read only once its key is known to be right."""
+
+    headers: Sequence[tuple[str, str]]
+    query: Sequence[tuple[str, str]]
+    read: Callable[[], Awaitable[bytes]]
+
+
+async def find_webhook(events: Events, kinds: Container[Kind], name: str, key: str) -> Schedule:
     """The error is the same whatever is wrong, since the caller has shown no right to know."""
-    definition = await services.store.definitions.get("flow", name)
-    if definition and definition.body.get("triggers"):
-        with suppress(FlowmillError):
-            flow, switches = flow_of(definition), await Ledger(services.store).switches()
-            for trigger in (each for each in flow.triggers if isinstance(each, Webhook)):
-                if is_on(flow, trigger, switches) and await _opens(flow, trigger, key, services):
-                    return flow, trigger
+    for trigger in await events.current("webhook"):
+        if trigger.owner == name and trigger.kind in kinds and await _opens(events, trigger, key):
+            return trigger
     raise NotFound("unknown-webhook", "there is no such webhook")
 
 
-async def _opens(flow: Flow, trigger: Webhook, key: str, services: FlowServices) -> bool:
+async def deliver(events: Events, trigger: Schedule, key: str, call: Call) -> Started | None:
+    """None if a condition turns the request away."""
+    path = f"/{trigger.owner}/{key}"  # a proxy repeats it in headers of its own
+    headers = _grouped((name, value) for name, value in call.headers if path not in unquote(value))
+    event_id = next((headers[name][0] for name in DELIVERY_IDS if name in headers), None) or None
+    body = _body(await call.read())
     try:
-        wanted = await Firing(flow, trigger, services, {}).context.text(trigger.key)
+        if trigger.trigger:
+            variables = {"body": body, "headers": headers, "parameters": _grouped(call.query)}
+            return await _to_flow(events, trigger, variables, event_id)
+        if isinstance(body, str) and "=" in body and headers.get("content-type", [""])[0].startswith(FORM):
+            body = _fields(parse_qsl(body, keep_blank_values=True))
+        safe = {name: ", ".join(values) for name, values in headers.items() if not LIKE_CREDENTIAL.search(name)}
+        return await events.fire(trigger, {"body": body, "query": _fields(call.query), "headers": safe}, event_id)
+    except Held:
+        raise Unavailable("webhook-held", "the webhook cannot start its run for now", "send it again later") from None
+
+
+async def _to_flow(events: Events, trigger: Schedule, variables: Values, event_id: str | None) -> Started | None:
+    try:
+        if not await events.firing(trigger, variables).is_wanted():
+            return None
+    except Unavailable:
+        raise
+    except FlowmillError as error:  # as when the body lacks what a condition reads
+        log.warning("The webhook %s passes over a request: %s", trigger.name, error)
+        return None
+    kept = {name: values for name, values in variables["headers"].items() if name not in CREDENTIALS}
+    return await events.start(trigger, variables | {"headers": kept}, event_id, checked=True)
+
+
+async def _opens(events: Events, trigger: Schedule, key: str) -> bool:
+    try:
+        wanted = await _key(events, trigger)
     except FlowmillError as error:
-        log.warning("The key of the webhook %s/%s cannot be read: %s", flow.name, trigger.id, error)
+        await events.note(trigger, error.problem)
         return False
     # Digests have one length, so the time taken does not tell the key's either.
     given, right = (sha256(text.encode(errors="replace")).digest() for text in (key, wanted))
     return compare_digest(given, right) and bool(wanted)
 
 
-def body_of(data: bytes) -> Any:
+async def _key(events: Events, trigger: Schedule) -> str:
+    if trigger.trigger:
+        webhook: Any = trigger.trigger[1]
+        return await events.context(trigger).text(webhook.key)
+    assert trigger.written
+    runnable, job = trigger.written
+    if not (names := list(secret_names(job.webhook))):
+        return job.webhook or ""
+    if key := (await events.services.secrets.values(names, runnable.definition.namespace))[names[0]]:
+        return key
+    raise FlowmillError("missing-secret", f"the secret {names[0]} has no value", f"flowmill secrets set {names[0]}")
+
+
+def _body(data: bytes) -> Any:
     """A JSON object or array, else the text, else None."""
     text = data.decode("utf-8-sig", errors="replace")
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(text), dict | list):
             return value
     return text or None
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name, value in pairs:
+        groups.setdefault(name, []).append(value)
+    return groups
+
+
+def _fields(pairs: Iterable[tuple[str, str]]) -> Values:
+    return {name: values if len(values) > 1 else values[0] for name, values in _grouped(pairs).items()}

@@ -1,33 +1,32 @@
 """Runs of flows, in the flow format's own words and JSON."""
 
 import asyncio
-import logging
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from flowmill.app.audit import audited
 from flowmill.app.operations import Subject
 from flowmill.app.operations.files import FileOperations
 from flowmill.app.operations.runs import POLL, RunOperations
+from flowmill.app.operations.webhooks import WebhookOperations
 from flowmill.app.views import Json, iso_time
-from flowmill.core.problem import Conflict, FlowmillError, NotFound, Unavailable, nearest
-from flowmill.core.run import Origin, Run, State
+from flowmill.core.problem import Conflict, FlowmillError, NotFound, nearest
+from flowmill.core.run import Run, State
 from flowmill.engine.engine import unknown_run
+from flowmill.expressions.pebble import compile_template
 from flowmill.formats.flow.execution import task_run_id
 from flowmill.formats.flow.labels import label_map
-from flowmill.formats.flow.storage import locate
+from flowmill.formats.flow.names import run_names
+from flowmill.formats.flow.storage import holder_of, locate
 from flowmill.formats.flow.tasks.steering import pause_key
 from flowmill.stores.runs import RunFilter
-from flowmill.triggers.firing import Firing
 from flowmill.triggers.upstream import read_execution
-from flowmill.triggers.webhooks import CREDENTIALS, body_of, find_webhook
+from flowmill.triggers.webhooks import Call
 
-WEBHOOK = Origin("webhook")
 STATES = {state.name: state for state in State} | {"CREATED": State.QUEUED, "KILLED": State.CANCELLED}
 LEVELS = {"trace": "TRACE", "debug": "DEBUG", "info": "INFO", "warning": "WARN", "error": "ERROR"}
-
-log = logging.getLogger("flowmill")
 
 
 class ExecutionOperations(Subject):
@@ -47,26 +46,11 @@ class ExecutionOperations(Subject):
         active = await mill.engine.start("flow", name, inputs, self._actor.origin, labels=labels, version=version)
         return await self.get((await active.saved()).id)
 
-    async def webhook(
-        self, name: str, key: str, body: bytes, headers: Mapping[str, list[str]], parameters: Mapping[str, list[str]]
-    ) -> Json | None:
+    async def webhook(self, name: str, key: str, call: Call) -> Json | None:
         """The key is the only right that it takes, and shows nothing of the work. None if a condition fails."""
-        mill = self._mill
-        await mill.refresh()
-        flow, trigger = await find_webhook(name, key, mill.services)
-        variables = {"body": body_of(body), "headers": dict(headers), "parameters": dict(parameters)}
-        try:
-            if not await Firing(flow, trigger, mill.services, variables).is_wanted():
-                return None
-        except Unavailable:
-            raise
-        except FlowmillError as error:  # as when the body lacks what a condition reads
-            log.warning("The webhook %s/%s passes over a request: %s", name, trigger.id, error)
-            return None
-        kept = {each: values for each, values in headers.items() if each not in CREDENTIALS}
-        self._runs.check_room()
-        active = await Firing(flow, trigger, mill.services, variables | {"headers": kept}).start(mill.engine, WEBHOOK)
-        return await self._view(await active.saved()) | {"inputs": {}, "outputs": {}, "taskRunList": []}
+        started = await WebhookOperations(self._mill, self._actor).receive(("flow",), name, key, call)
+        run = await self._mill.store.runs.get(started.run) if started else None
+        return await self._view(run) | {"inputs": {}, "outputs": {}, "taskRunList": []} if run else None
 
     async def get(self, run_id: str) -> Json:
         return await self._view(await self._locate(run_id))
@@ -119,7 +103,16 @@ class ExecutionOperations(Subject):
         """A limited token reaches only its own run's files. Others also reach those that the run was handed."""
         run = await self._locate(run_id)
         path = locate(self._mill.settings.home, uri)
-        return path if self._actor.has("viewer") else await self._files.locate(run.id, str(path))
+        if not self._actor.has("viewer"):
+            return await self._files.locate(run.id, str(path))
+        holder = await self._mill.store.runs.get(holder_of(uri))
+        return path if holder is None or self._actor.may_see(holder) else await self._files.locate(run.id, str(path))
+
+    async def evaluate(self, run_id: str, template: str) -> str:
+        """Render a template on what `get` shows of the run. It reaches no secret, key, file or variable."""
+        names = run_names(await self.get(run_id))
+        self._actor.require("runner")
+        return await asyncio.to_thread(lambda: compile_template(template).render(names))
 
     async def restart(self, run_id: str) -> Json:
         run = await self._steerable(run_id)
@@ -136,6 +129,7 @@ class ExecutionOperations(Subject):
                 raise NotFound("unknown-task", f"the run has no task run {task_run[:60]!r}", fix)
         return await self.get((await self._runs.replay(run.id, task=path, wait=False))["id"])
 
+    @audited("run.answer", "run_id")
     async def resume(self, run_id: str, inputs: Json) -> None:
         """End the Pause that the run waits in."""
         run = await self._steerable(run_id)
@@ -160,7 +154,7 @@ class ExecutionOperations(Subject):
     async def _steerable(self, run_id: str) -> Run:
         if self._actor.workflows is None:
             self._actor.require("runner")
-        self._actor.require_run((run := await self._locate(run_id)).name)
+        self._actor.require_steer(run := await self._locate(run_id))
         return run
 
     async def _view(self, run: Run) -> Json:

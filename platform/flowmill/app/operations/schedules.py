@@ -9,6 +9,7 @@ from flowmill.app.operations import Subject
 from flowmill.app.views import ProblemView, iso_time, problem_view
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, TooLarge, nearest
 from flowmill.formats.times import parse_moment
+from flowmill.formats.workflow.jobs import Source
 from flowmill.triggers.clock import Clock, from_moment
 from flowmill.triggers.lead import Lead
 from flowmill.triggers.ledger import MOST_SLOTS, Gap, Ledger, Mark, Switch, switch_of
@@ -34,6 +35,8 @@ class ScheduleView(TypedDict):
     name: str
     kind: str
     """Of the definition that has the job."""
+    trigger: Source
+    """What sets it off."""
     target: str
     when: str
     timezone: str
@@ -42,7 +45,7 @@ class ScheduleView(TypedDict):
     state: Literal["active", "paused", "inactive", "disabled", "ended", "broken"]
     next: str | None
     last: SlotsView | None
-    """The latest slot that got a run."""
+    """The latest slot or event that got a run."""
     backfill: int
     """Slots that a backfill has yet to start."""
     problem: ProblemView | None
@@ -83,7 +86,9 @@ class ScheduleOperations(Subject):
         listing = await self._listing([schedule])
         view, mark = listing["schedules"][0], (await self._ledger.marks()).get(schedule.key) or Mark()
         history = [await self._run_view(schedule, slot) for slot in mark.fired] + [*map(_gap_view, mark.gaps)]
-        if owed := mark.owed:
+        if schedule.source != "schedule" and view["last"]:
+            history = [view["last"]]
+        elif owed := mark.owed:
             history.append(_slots_view(owed[0], owed[-1], len(owed), "waiting"))
         history.sort(key=lambda slots: slots["last"], reverse=True)
         upcoming = islice(schedule.timetable.slots(max(Clock().now(), mark.cursor)), UPCOMING if view["next"] else 0)
@@ -117,6 +122,9 @@ class ScheduleOperations(Subject):
         """
         self._actor.require("runner")
         schedule, now = await self._one(name), Clock().now()
+        if schedule.source != "schedule":
+            cause = f"{schedule.name} waits for events, and has no slots"
+            raise FlowmillError("no-slots", cause, "use `flowmill runs replay` to run an event again")
         if problem := await self._problem(schedule, None):
             raise Conflict(problem.code, problem.cause, problem.fix, problem.at)
         zone = schedule.timetable.zone
@@ -138,7 +146,7 @@ class ScheduleOperations(Subject):
 
     async def _all(self) -> builtins.list[Schedule]:
         await self._mill.refresh()
-        return await Sources(self._mill.store.definitions).schedules()
+        return await Sources(self._mill.store.definitions, self._mill.settings).schedules()
 
     async def _named(self, name: str) -> tuple[builtins.list[Schedule], str]:
         """The schedules that `name` means, and the key of the one switch for them."""
@@ -175,17 +183,23 @@ class ScheduleOperations(Subject):
     ) -> ScheduleView:
         held, problem = switch.holds_back(schedule), await self._problem(schedule, mark.problem)
         due = None if held else schedule.timetable.next(max(Clock().now(), mark.cursor))
+        has_ended, last = due is None, await self._run_view(schedule, mark.fired[-1]) if mark.fired else None
+        if schedule.source != "schedule":
+            has_ended, fired = Clock().now() > schedule.timetable.end, await self._ledger.fired(schedule.key)
+            last = await self._run_view(schedule, *fired) if fired else None
+            problem = problem or await self._ledger.fault(schedule.key)
         return ScheduleView(
             name=schedule.name,
             kind=schedule.kind,
+            trigger=schedule.source,
             target=schedule.target,
             when=schedule.when,
             timezone=str(schedule.timetable.zone),
             overlap=schedule.overlap,
             missed=schedule.missed,
-            state=held or ("broken" if problem else "ended" if due is None else "active"),
+            state=held or ("broken" if problem else "ended" if has_ended else "active"),
             next=None if due is None else _iso(due),
-            last=await self._run_view(schedule, mark.fired[-1]) if mark.fired else None,
+            last=last,
             backfill=len(backfill or ()),
             problem=problem_view(problem) if problem else None,
         )
@@ -202,8 +216,8 @@ class ScheduleOperations(Subject):
             return error.problem
         return schedule.problem
 
-    async def _run_view(self, schedule: Schedule, slot: int) -> SlotsView:
-        run = await self._mill.store.runs.get(schedule.run_id(slot))
+    async def _run_view(self, schedule: Schedule, slot: int, run_id: str = "") -> SlotsView:
+        run = await self._mill.store.runs.get(run_id or schedule.run_id(slot))
         return _slots_view(slot, slot, 1, run.state.value if run else "expired", run.id if run else None)
 
     def _is_firing(self) -> bool:

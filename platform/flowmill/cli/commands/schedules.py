@@ -13,7 +13,7 @@ from flowmill.cli.wording import counted, local_time, problem_text
 
 def define(parser: ArgumentParser) -> None:
     actions = Actions(parser)
-    actions.add("list", list_, "List schedules, with their next and last firings", lists=True)
+    actions.add("list", list_, "List schedules and triggers, with their next and last firings", lists=True)
     named = [
         actions.add("show", show_, "Show one's coming and recent slots, also the skipped and missed", lists=True),
         actions.add("pause", pause, "Stop firing, and call off a backfill", lists=True),
@@ -47,20 +47,22 @@ async def show_(args: Namespace) -> int:
     if args.json:
         show_json(found)
     else:
+        has_slots = found["trigger"] == "schedule"
         facts = {
             "schedule": found["name"],
             "runs": found["target"],
+            "kind": found["trigger"],
             "when": _when(found),
             "state": found["state"],
-            "overlap": "allowed" if found["overlap"] else "skipped",
-            "missed": found["missed"],
+            "overlap": "allowed" if found["overlap"] else "skipped" if has_slots else "one at a time",
+            "missed": has_slots and found["missed"],
             "backfill": found["backfill"] and f"{counted(found['backfill'], 'slot')} to go",
             "next": ", ".join(map(local_time, found["upcoming"])),
         }
         show_table((), (fact for fact in facts.items() if fact[1]))
         if found["history"]:
             show("")
-            show_table(("slot", "state", "run"), map(_slots_row, found["history"]))
+            show_table(("slot" if has_slots else "fired", "state", "run"), map(_slots_row, found["history"]))
     _advise(args, ScheduleList(schedules=[found], firing=found["firing"]))
     return OK
 
@@ -82,7 +84,8 @@ def _show_listing(args: Namespace, listing: ScheduleList) -> int:
         show_json(listing)
     else:
         empty = "There are no schedules. Give an agent or a workflow `jobs` to make one."
-        show_table(("name", "when", "state", "next", "last", "last run"), map(_row, listing["schedules"]), empty)
+        headings = ("name", "kind", "when", "state", "next", "last", "last run")
+        show_table(headings, map(_row, listing["schedules"]), empty)
     _advise(args, listing)
     return OK
 
@@ -101,11 +104,13 @@ def _advise(args: Namespace, listing: ScheduleList) -> None:
 
 def _row(view: ScheduleView) -> tuple[str, ...]:
     last = (local_time(view["last"]["last"]), view["last"]["state"]) if view["last"] else ("", "")
-    return view["name"], _when(view), view["state"], local_time(view["next"]) if view["next"] else "", *last
+    coming = local_time(view["next"]) if view["next"] else ""
+    return view["name"], view["trigger"], _when(view), view["state"], coming, *last
 
 
 def _when(view: ScheduleView) -> str:
-    return view["when"] if view["when"].startswith("every") else f"{view['when']} ({view['timezone']})"
+    is_cron = view["trigger"] == "schedule" and not view["when"].startswith("every")
+    return f"{view['when']} ({view['timezone']})" if is_cron else view["when"]
 
 
 def _slots_row(view: SlotsView) -> tuple[str, str, str]:

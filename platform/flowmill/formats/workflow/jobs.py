@@ -103,6 +103,10 @@ class Job(Spec):
             yield Problem("bad-value", cause, "write seconds, or `enabled: false` for never", at(written, "interval"))
         yield from refusal(at(written, "timezone"), parse_zone, self.timezone)
         yield from self._span_mistakes(at, self.timezone or timezone)
+        if self.listen is not None:
+            from flowmill.connectors.brokers import parse_address
+
+            yield from refusal(at(written, "listen"), parse_address, self.listen)
         for key, cause, fix in self._event_mistakes():
             yield Problem("bad-job", cause, fix, at(written, key))
 
@@ -119,8 +123,6 @@ class Job(Spec):
             yield "webhook", "a webhook's key cannot be empty or have a `/`", "write a long random word, or `$SECRET`"
         if self.after is not None and not self.upstream().workflows:
             yield "after", "`after` names no workflow", "write it like `after: [load-orders]`"
-        if self.listen is not None and "://" not in self.listen:
-            yield "listen", "`listen` is not a broker's URL", "write it like nats://host/subject"
         if self.poll and self.poll.type in ("workflow", "wait", "batch"):
             yield "poll", f"a `{self.poll.type}` task needs a run, and a poll has none", "poll `http`, `sql` or `file`"
 

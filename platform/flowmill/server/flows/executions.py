@@ -9,14 +9,15 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 from starlette.convertors import StringConvertor, register_url_convertor
 
-from flowmill.access.rights import Actor
-from flowmill.app.operations.executions import WEBHOOK, ExecutionOperations
+from flowmill.app.operations.executions import ExecutionOperations
+from flowmill.app.operations.webhooks import ANYONE
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
 from flowmill.server.api.events import HEADERS, KEEP_ALIVE, MEDIA_TYPE
 from flowmill.server.api.files import BYTES, INERT
 from flowmill.server.api.routing import Number
-from flowmill.server.flows.wire import Page, Repeated, Size, grouped, labels_of, read_inputs, routes
+from flowmill.server.flows.wire import Page, Repeated, Size, labels_of, read_inputs, routes, text_of
+from flowmill.server.hooks import call_of
 from flowmill.server.protocol import Json, Ops
 from flowmill.stores.runs import RunFilter
 
@@ -40,9 +41,8 @@ router = routes()
 
 @router.api_route(HOOK, methods=["GET", "POST", "PUT"])
 async def webhook(namespace: str, flow: str, key: str, request: Request) -> Response:
-    nobody = ExecutionOperations(request.app.state.mill, Actor(WEBHOOK, "viewer", workflows=frozenset()))
-    headers, parameters = grouped(request.headers.items()), grouped(request.query_params.multi_items())
-    execution = await nobody.webhook(f"{namespace}/{flow}", key, await request.body(), headers, parameters)
+    anyone = ExecutionOperations(request.app.state.mill, ANYONE)
+    execution = await anyone.webhook(f"{namespace}/{flow}", key, call_of(request))
     return Json(execution) if execution else Response(status_code=204)
 
 
@@ -62,6 +62,11 @@ async def replay(
 async def resume(run_id: str, executions: Executions, request: Request) -> Response:
     await executions.resume(run_id, await read_inputs(request))
     return Response(status_code=204)
+
+
+@router.post("/executions/{run_id:run}/eval")
+async def evaluate(run_id: str, executions: Executions, request: Request) -> Json:
+    return Json({"result": await executions.evaluate(run_id, await text_of(request))})
 
 
 @router.delete("/executions/{run_id}/kill")
