@@ -74,3 +74,14 @@ async def test_a_kill_stops_everything(mill):
     await mill.runs.cancel(run_id)
 
     assert states(await execution(mill, run_id)) == [("wait", "KILLED")]
+
+
+async def test_a_flow_that_runs_out_of_time_tidies_up(mill):
+    body = """
+        timeout: PT0.02S
+        tasks: [{id: wait, type: core.flow.Sleep, duration: PT1H}]
+        finally: [{id: tidy, type: core.debug.Return}]
+    """
+    found = await run_flow(mill, body)
+
+    assert (found["state"]["current"], states(found)) == ("FAILED", [("wait", "KILLED"), ("tidy", "SUCCESS")])

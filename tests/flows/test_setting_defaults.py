@@ -5,6 +5,7 @@ import pytest
 from flowmill import Flowmill
 from flowmill.app.operations import Operations
 from flowmill.core.problem import Invalid
+from flowmill.triggers.sources import Sources
 from tests.support.flows import execution, flow_text, states
 
 FLOW = flow_text("tasks: [{id: say, type: core.log.Log}]")
@@ -30,3 +31,16 @@ async def test_a_required_property_that_it_does_not_supply_is_refused_at_every_d
         for door in (mill.install(file), Operations(mill).definitions.save(FLOW), mill.run("acme/test")):
             with pytest.raises(Invalid, match="the task 'say' has no `message`"):
                 await door
+
+
+async def test_the_nearest_namespace_beats_it_and_it_reaches_triggers(tmp_path):
+    near = [DEFAULTS[0] | {"namespace": name, "values": {"message": f"from {name}"}} for name in ("acme", "other")]
+    off = {"type": "ai.mymagic.plugin.core.trigger.Schedule", "values": {"recoverMissedSchedules": "NONE"}}
+    trigger = "\ntriggers: [{id: t, type: io.kestra.plugin.core.trigger.Schedule, cron: '@daily'}]"
+    (file := tmp_path / "flow.yml").write_text(FLOW + trigger)
+    async with Flowmill(tmp_path / "home", environ={}, plugin_defaults=[*near, *DEFAULTS, off]) as mill:
+        await mill.install(file)
+        run = await mill.run("acme/test")
+
+        assert [line.message for line in await mill.runs.logs(run.id)] == ["from acme"]
+        assert [each.missed for each in await Sources(mill.store.definitions, mill.settings).schedules()] == ["none"]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from flowmill.client.calls import Calls, Flavour, Subject, answer, delete, endpoint, get, path, post
 
 if TYPE_CHECKING:
+    from flowmill.app.links import LinkView
     from flowmill.app.operations.definitions import DiffView, SaveResult
     from flowmill.app.views import DefinitionDetail, DefinitionView, Json, ProblemView
     from flowmill.core.definition import Kind
@@ -33,6 +34,11 @@ class Definitions(Subject[Flavour]):
     def revisions(self, name: str, *, kind: Kind | None = None) -> Calls[builtins.list[DefinitionView]]:
         """Oldest first."""
         return answer(get(path("revisions", name), {"kind": kind}))
+
+    @endpoint
+    def links(self, *, name: str | None = None) -> Calls[builtins.list[LinkView]]:
+        """Which definitions use or follow which. With `name`, only the links that have it at one end."""
+        return answer(get(path("links"), {"name": name}))
 
     @endpoint
     def diff(

@@ -112,6 +112,11 @@ class Runs(Subject[Flavour]):
         return answer(post(path("runs", run_id, "cancel")))
 
     @endpoint
+    def label(self, run_id: str, labels: dict[str, str | None]) -> Calls[RunDetail]:
+        """Set labels on a run that has ended. None removes one."""
+        return answer(post(path("runs", run_id, "labels"), body={"labels": labels}, repeatable=True))
+
+    @endpoint
     def waits(self, run_id: str) -> Calls[builtins.list[WaitView]]:
         """What the run and its children are waiting for: answers, other runs, and times."""
         return answer(get(path("runs", run_id, "waits")))

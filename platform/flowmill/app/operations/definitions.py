@@ -8,6 +8,9 @@ from difflib import unified_diff
 from itertools import pairwise
 from typing import TypedDict
 
+from flowmill.app.audit import audited
+from flowmill.app.claims import claims_for
+from flowmill.app.links import LinkView, links_of
 from flowmill.app.operations import Subject
 from flowmill.app.reports import revisions
 from flowmill.app.views import (
@@ -46,6 +49,10 @@ class DiffView(TypedDict):
     """A unified diff of the source, then of the attachment. Empty if they are the same."""
 
 
+def _names(result: SaveResult) -> str:
+    return ", ".join(each["name"] for each in result["definitions"])
+
+
 class DefinitionOperations(Subject):
     """`kind` is needed only where several kinds have the name. A built-in definition has the revision 0."""
 
@@ -54,7 +61,7 @@ class DefinitionOperations(Subject):
         await self._look()
         stored = await self._mill.store.definitions.current(kind)
         found = {(each.kind, each.name): each for each in [*(_library(kind) if builtin else ()), *stored]}
-        return [definition_view(found[key]) for key in sorted(found)]
+        return [definition_view(found[key]) for key in sorted(found) if self._actor.reach(found[key])]
 
     async def problems(self) -> builtins.list[ProblemView]:
         """What is wrong with the project's files."""
@@ -69,24 +76,32 @@ class DefinitionOperations(Subject):
     async def revisions(self, name: str, *, kind: Kind | None = None) -> builtins.list[DefinitionView]:
         """Oldest first, also for an archived name."""
         await self._look()
-        return [definition_view(each) for each in await revisions(self._mill, name, kind)]
+        return [definition_view(each) for each in await revisions(self._mill, self._actor, name, kind)]
 
     async def diff(
         self, name: str, *, kind: Kind | None = None, old: int | None = None, new: int | None = None
     ) -> DiffView:
         """By default `new` is the last revision, and `old` the one before `new`."""
         await self._look()
-        after = (await revisions(self._mill, name, kind, new))[-1]
+        after = (await revisions(self._mill, self._actor, name, kind, new))[-1]
         old = max(after.revision - 1, min(after.revision, 1)) if old is None else old
         before = await self._find(name, after.kind, old)
         diff = await asyncio.to_thread(_diff, before, after)
         return DiffView(kind=after.kind, name=name, old=old, new=after.revision, diff=diff)
+
+    async def links(self, *, name: str | None = None) -> builtins.list[LinkView]:
+        """Which definitions use or follow which. With `name`, only the links that have it at one end."""
+        listed = {(each["kind"], each["name"]) for each in await self.list()}
+        stored = [each for each in await self._mill.store.definitions.current() if (each.kind, each.name) in listed]
+        links = await asyncio.to_thread(links_of, stored)
+        return [link for link in links if name in (None, link["name"], link["other"])]
 
     async def validate(self, source: str, *, attachment: str | None = None) -> builtins.list[ProblemView]:
         """What `save` would find wrong with this text."""
         await self._look()
         return [problem_view(problem) for problem in (await self._read(source, attachment))[1]]
 
+    @audited("definition.save", named=_names)
     async def save(
         self, source: str, *, attachment: str | None = None, base_revision: int | None = None, only: str | None = None
     ) -> SaveResult:
@@ -110,11 +125,13 @@ class DefinitionOperations(Subject):
         source = await asyncio.to_thread(dump_yaml, {kind: body})
         return await self.save(source, attachment=attachment, base_revision=base_revision)
 
+    @audited("definition.rollback", "name", "revision", "kind")
     async def rollback(self, name: str, revision: int, *, kind: Kind | None = None) -> SaveResult:
         """Store an earlier revision as a new one. This also brings back an archived name."""
         await self._edit()
         return await self._store([replace(await self._find(name, kind, revision), project_file="")])
 
+    @audited("definition.copy", "name", "to", "kind")
     async def copy(self, name: str, to: str, *, kind: Kind | None = None, revision: int | None = None) -> SaveResult:
         """Raises `Conflict` if the name `to` is taken."""
         from flowmill.app.drafts import renamed
@@ -122,12 +139,14 @@ class DefinitionOperations(Subject):
         await self._edit()
         return await self._store([await asyncio.to_thread(renamed, await self._find(name, kind, revision), to)], 0)
 
+    @audited("definition.archive", "name", "kind")
     async def archive(self, name: str, *, kind: Kind | None = None) -> None:
         """Hide it from new runs. Its revisions stay."""
         await self._edit()
         found = await self._find(name, kind)
         if not found.revision:
             raise Conflict("built-in", f"the {found.kind} {name!r} is built in", "save your own under its name")
+        self._actor.require_edit(self._actor.key_of(found))
         _refuse_mirror(found)
         await self._mill.store.commit(self._mill.store.definitions.archiving([(found.kind, name)]))
 
@@ -143,9 +162,10 @@ class DefinitionOperations(Subject):
         if revision is None:
             find = self._mill.catalog.find
             current = [found for each in ([kind] if kind else KINDS) if (found := await find(each, name))]
+            current = [found for found in current if self._actor.reach(found)]
             if len(current) == 1:
                 return current[0]
-        last = (await revisions(self._mill, name, kind, revision))[-1]
+        last = (await revisions(self._mill, self._actor, name, kind, revision))[-1]
         if revision is None:
             cause = f"the {last.kind} {name!r} is archived"
             raise NotFound("archived", cause, f"ask for its revision {last.revision}, or roll back to that")
@@ -165,16 +185,19 @@ class DefinitionOperations(Subject):
             cause = f"a base revision is for one definition, and this text has {len(definitions)}"
             raise FlowmillError("several-definitions", cause, "name one of them in `only`")
         store, kept = self._mill.store, []
+        claims = await claims_for(self._mill, self._actor, definitions)
         for new in definitions:
             if is_host_code(new) or (new.kind == "connector" and new.body.get("filetype") == "pyscript"):
                 self._actor.require_run_code()
             if old := await store.definitions.get(new.kind, new.name):
                 _refuse_mirror(old)
             unchanged = old and (old.body, old.attachment) == (new.body, new.attachment)
-            kept.append(replace(new, template=old.template) if old and unchanged else new)
+            template = old.template if old and unchanged else new.template
+            kept.append(replace(new, template=template, author=self._actor.origin.user))
         saving = store.definitions.saving(kept)
         # Checked inside the commit, so that of two writers in any processes only one wins.
-        saved = await store.commit(Write(lambda db: _based_on(saving.apply(db), base), slow=saving.slow))
+        checked = Write(lambda db: _based_on(saving.apply(db), base), slow=saving.slow)
+        saved, *_ = await store.commit(store.together(checked, *claims))
         return SaveResult(definitions=[saved_view(each) for each in saved], warnings=[*map(problem_view, warnings)])
 
 

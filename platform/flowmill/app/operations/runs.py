@@ -5,23 +5,26 @@ import builtins
 from collections.abc import AsyncIterator
 from contextlib import nullcontext
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, NotRequired, TypedDict, cast
 
+from flowmill.access.roster import Reach
+from flowmill.app.audit import audited
 from flowmill.app.feed import feed
 from flowmill.app.operations import Subject
-from flowmill.app.reports import describe_run, list_runs
-from flowmill.app.views import Json, LogView, RunDetail, RunView, TaskView, log_view, task_view
+from flowmill.app.reports import describe_run, list_runs, revisions
+from flowmill.app.views import Json, LogView, RunDetail, RunView, TaskView, epoch, log_view, task_view
 from flowmill.app.waits import WaitView, give_answer, waits_of
 from flowmill.core.caller import Level
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
 from flowmill.core.jsontext import jsonable
 from flowmill.core.plan import Lane
-from flowmill.core.problem import Conflict, NotFound, Overloaded, Unavailable, nearest
+from flowmill.core.problem import Conflict, FlowmillError, NotFound, Overloaded, Unavailable, nearest
 from flowmill.core.run import Event, Record, Run, State
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import unknown_run
+from flowmill.formats.workflow.compiler import NAMESPACE
 from flowmill.formats.workflow.memory import Kept
 from flowmill.stores.runs import LogFilter, RunFilter
 
@@ -139,7 +142,7 @@ class RunOperations(Subject):
         limit: int = 50,
     ) -> RunPage:
         """Newest first."""
-        where = RunFilter(name, kind, state, parent, children, user, None, _epoch(since), _epoch(until), before, labels)
+        where = RunFilter(name, kind, state, parent, children, user, None, epoch(since), epoch(until), before, labels)
         runs = await list_runs(self._mill, self.visible(where), limit + 1)
         return RunPage(runs=runs[:limit], next=runs[limit - 1]["id"] if len(runs) > limit else None)
 
@@ -148,7 +151,9 @@ class RunOperations(Subject):
         return [self._task_view(record) for record in await self._mill.runs.tasks(run.id, whole=whole)]
 
     async def logs(self, run_id: str) -> builtins.list[LogView]:
-        return [log_view(line) for line in await self._mill.runs.logs((await self.locate(run_id)).id)]
+        return [
+            log_view(line) for line in await self._mill.runs.logs((await self.locate(run_id)).id, self._actor.sight)
+        ]
 
     async def search_logs(
         self,
@@ -161,7 +166,9 @@ class RunOperations(Subject):
     ) -> LogPage:
         """Lines of any run that hold all of `words`, newest first."""
         self._actor.require("viewer")
-        found = await self._mill.store.runs.search_logs(LogFilter(words, level, name, before), limit + 1)
+        found = await self._mill.store.runs.search_logs(
+            LogFilter(words, level, name, before, self._actor.sight), limit + 1
+        )
         lines = [FoundLogView(**log_view(each.line), run=each.run, name=each.name) for each in found[:limit]]
         return LogPage(lines=lines, next=found[limit - 1].number if len(found) > limit else None)
 
@@ -189,13 +196,24 @@ class RunOperations(Subject):
                         yield view
                 elif not (await self.locate(run.id)).state.finished:
                     await self._pause()
-        for line in await self._mill.runs.children_logs(run.id):
+        for line in await self._mill.runs.children_logs(run.id, self._actor.sight):
             yield EventView(type="log", log=log_view(line))
         yield EventView(type="run", run=await self.get(run.id, whole=True))
 
+    @audited("run.cancel", "run_id")
     async def cancel(self, run_id: str) -> RunDetail:
         run = await self._steerable(run_id)
         await self._mill.engine.cancel(run.id)
+        return await self.get(run.id)
+
+    async def label(self, run_id: str, labels: dict[str, str | None]) -> RunDetail:
+        """Set labels on a run that has ended. None removes one."""
+        run, store = await self._steerable(run_id), self._mill.store
+        self._actor.require("runner")  # labels are the team's, and not an outsider's
+        for key in (key for key in labels if key.startswith("system.") or key in ("", NAMESPACE)):
+            raise FlowmillError("reserved-label", f"the label {key[:60]!r} cannot be set by hand", "rename it")
+        if not await store.commit(store.runs.labelling(run.id, self._mill.secrets.redactor.masked(labels))):
+            raise Conflict("run-running", f"run {run.id} has not ended", "wait for its end")
         return await self.get(run.id)
 
     async def waits(self, run_id: str) -> builtins.list[WaitView]:
@@ -206,9 +224,13 @@ class RunOperations(Subject):
             views = [{**view, "runs": [], "message": "", "schema": None, "approvers": None} for view in views]
         return cast("builtins.list[WaitView]", self._mill.secrets.redactor.masked(views))
 
+    @audited("run.answer", "run_id", "task")
     async def answer(self, run_id: str, answer: Json, *, task: str | None = None) -> RunDetail:
         """Answer the question that the run, or a child of it, is waiting on. `task` picks one of several."""
-        run = await self._steerable(run_id)
+        if self._actor.workflows is None:
+            self._actor.require("runner")
+        run = await self.locate(run_id)
+        self._actor.require_run(run.name)
         self._actor.require("runner")  # an outsider is not to approve their own request
         await give_answer(self._mill, self._actor, run, task, answer)
         return await self.get(run.id)
@@ -216,24 +238,27 @@ class RunOperations(Subject):
     async def kept(self, name: str) -> Json:
         """The values under a workflow's `keep`, as its next run will find them."""
         self._actor.require("viewer")
-        kept, first = await self._keep_of(name)
+        kept, first = await self._keep_of(name, Reach.VIEW)
         return cast(Json, jsonable(self._mill.secrets.redactor.masked((await kept.read(first))[1])))
 
+    @audited("keep.reset", "name", "keys")
     async def reset_kept(self, name: str, *, keys: builtins.list[str] | None = None) -> Json:
         """Put these keys, or all, back to their first values. Gives `kept`."""
         self._actor.require("editor")
-        kept, first = await self._keep_of(name)
+        kept, first = await self._keep_of(name, Reach.EDIT)
         for key in set(keys or ()) - first.keys():
             raise NotFound("unknown-key", f"{name!r} does not keep {key[:60]!r}", nearest(key, first))
         await kept.reset(keys)
         return await self.kept(name)
 
+    @audited("run.resume", "run_id")
     async def resume(self, run_id: str, *, latest: bool = False, fresh: bool = False, wait: bool = True) -> RunDetail:
         run = await self._steerable(run_id)
         await self._mill.refresh()
         self.check_room()
         return await self._answer(await self._mill.engine.resume(run.id, latest=latest, fresh=fresh), wait)
 
+    @audited("run.replay", "run_id", "task")
     async def replay(
         self, run_id: str, *, task: str | None = None, latest: bool = False, wait: bool = True
     ) -> RunDetail:
@@ -246,6 +271,7 @@ class RunOperations(Subject):
         self.check_room()
         return await self._answer(await self._mill.engine.replay(run.id, task, self._actor.origin, latest=latest), wait)
 
+    @audited("run.prune", "days", "keep")
     async def prune(self, *, days: float, keep: int = 0) -> int:
         """Delete finished runs older than `days`, or not among the last `keep`; 0 sets no limit. Gives how many."""
         self._actor.require("admin")
@@ -255,19 +281,22 @@ class RunOperations(Subject):
         """The run without its values, if the actor may see it."""
         if self._actor.workflows is not None and len(run_id) != 24:
             raise unknown_run(run_id[:60])  # or a prefix would tell which ids exist
-        run = await self._mill.runs.locate(run_id)
+        run = await self._mill.runs.locate(run_id, self._actor.sight)
         if not self._actor.may_see(run) or (run.depth and self._actor.workflows is not None):
             raise unknown_run(run_id)
         return run
 
     def visible(self, where: RunFilter) -> RunFilter:
         if self._actor.workflows is None:
-            return where
+            return replace(where, sight=self._actor.sight)
         return replace(where, token=self._actor.origin.token, children=False, parent=None)
 
-    async def _keep_of(self, name: str) -> tuple[Kept, Json]:
+    async def _keep_of(self, name: str, needed: Reach) -> tuple[Kept, Json]:
         await self._mill.refresh()
-        if not (first := (await self._mill.catalog.require(("workflow",), name)).body.get("keep")):
+        workflow = (await revisions(self._mill, self._actor, name, "workflow"))[-1]
+        if needed is Reach.EDIT:
+            self._actor.require_edit(self._actor.key_of(workflow))
+        if not (first := workflow.body.get("keep")):
             raise NotFound("nothing-kept", f"{name!r} keeps nothing", "list state keys under its `keep`")
         return Kept(self._mill.store, self._mill.secrets.redactor, name), first
 
@@ -280,7 +309,7 @@ class RunOperations(Subject):
         if self._actor.workflows is None:
             self._actor.require("runner")
         run = await self.locate(run_id)
-        self._actor.require_run(run.name)
+        self._actor.require_steer(run)
         return run
 
     async def _answer(self, active: ActiveRun, wait: bool) -> RunDetail:
@@ -316,10 +345,6 @@ class RunOperations(Subject):
 
 async def _nothing() -> AsyncIterator[list[Event]]:
     yield []
-
-
-def _epoch(moment: datetime | None) -> float | None:
-    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _shutting_down() -> Unavailable:

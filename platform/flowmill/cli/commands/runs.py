@@ -47,6 +47,12 @@ def define(parser: ArgumentParser) -> None:
     answering.add_argument("--input", metavar="JSON|@FILE", default="{}", help="the answer, as a JSON object")
     answering.add_argument("--task", help="which task it is for, if several are waiting")
 
+    labelling = actions.add("label", label, "Set labels on runs that have ended")
+    labelling.add_argument("ids", metavar="ID", nargs="+", help=ID)
+    labelling.add_argument(
+        "--set", metavar="key=value", action="append", required=True, help="a label; with no value, it is removed"
+    )
+
     resuming = actions.add("resume", resume, "Go on with interrupted, failed or cancelled runs")
     resuming.add_argument("ids", metavar="ID", nargs="*", help=f"{ID}; with none, every interrupted run")
     resuming.add_argument("--latest", action="store_true", help=LATEST)
@@ -134,6 +140,15 @@ async def cancel(args: Namespace) -> int:
         note(f"Run {run['id']} has been asked to stop, but its process has not answered yet.")
         return FAILED
     note(f"Run {run['id']} is cancelled.")
+    return OK
+
+
+async def label(args: Namespace) -> int:
+    labels = {key: value or None for key, value in map(pair, args.set)}
+    async with connected(args) as ops:
+        for run_id in args.ids:
+            await ops.runs.label(run_id, labels)
+    note(f"Labelled {counted(len(args.ids), 'run')}.")
     return OK
 
 

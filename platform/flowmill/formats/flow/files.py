@@ -53,8 +53,9 @@ def read_task(text: str, task_id: str, context: Context) -> FlowTask:
 
 def _set_defaults(settings: Settings, namespace: str) -> list[Any]:
     """Those for all flows, then those of each namespace down to this one."""
-    layers = (settings.namespaces.get(each, {}).get("plugin-defaults") or () for each in reversed(lineage(namespace)))
-    return [*settings.plugin_defaults, *(entry for layer in layers for entry in layer)]
+    places = (None, *reversed(lineage(namespace)))
+    entries = [entry for entry in settings.plugin_defaults if isinstance(entry, dict)]
+    return [entry for own in places for entry in entries if entry.get("namespace") == own]
 
 
 def _own_defaults(root: Any) -> list[Any]:

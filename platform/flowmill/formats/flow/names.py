@@ -36,6 +36,11 @@ def flow_names(flow: "Flow", services: FlowServices) -> Values:
 
 def execution_names(flow: "Flow", services: FlowServices, execution: Values) -> Values:
     """What a template sees when it is rendered against another run, from that run's execution JSON."""
+    return flow_names(flow, services) | run_names(execution)
+
+
+def run_names(execution: Values) -> Values:
+    """Those that the execution JSON alone gives."""
     outputs: Values = {}
     states: Values = {}
     values: dict[str | None, tuple[str, ...]] = {}
@@ -46,7 +51,7 @@ def execution_names(flow: "Flow", services: FlowServices, execution: Values) -> 
         if "outputs" in each:
             put(outputs, (each["taskId"], *place), each["outputs"])
     state = execution["state"]
-    names = flow_names(flow, services) | {
+    names = {
         "execution": {"id": execution["id"], "startDate": state["startDate"], "state": state["current"]},
         "inputs": execution["inputs"],
         "outputs": outputs,

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from flowmill.app.links import LinkView
 from flowmill.app.operations.definitions import DiffView, SaveResult
 from flowmill.app.views import DefinitionDetail, DefinitionView, ProblemView
 from flowmill.core.definition import Kind
@@ -90,6 +91,12 @@ async def compare_revisions(
 ) -> DiffView:
     """A unified diff. By default `new` is the last revision, and `old` the one before `new`."""
     return await ops.definitions.diff(name, kind=kind, old=old, new=new)
+
+
+@router.get("/links")
+async def list_links(ops: Ops, name: str | None = None) -> list[LinkView]:
+    """Which definitions use or follow which. With `name`, only the links that have it at one end."""
+    return await ops.definitions.links(name=name)
 
 
 @router.get("/problems")

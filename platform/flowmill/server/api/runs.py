@@ -66,6 +66,11 @@ class Prune(Fields):
     """Delete finished runs that are not among the last so many. 0 sets no limit."""
 
 
+class Labelling(Fields):
+    labels: dict[str, str | None]
+    """Null removes a label. Those that are not named stay."""
+
+
 @router.post("/runs")
 async def start_run(
     ops: Ops, body: Start, idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None
@@ -145,6 +150,12 @@ async def get_log(ops: Ops, run_id: str) -> list[LogView]:
 async def cancel_run(ops: Ops, run_id: str) -> RunDetail:
     """A run that has finished is a 409."""
     return await ops.runs.cancel(run_id)
+
+
+@router.post("/runs/{run_id}/labels")
+async def label_run(ops: Ops, run_id: str, body: Labelling) -> RunDetail:
+    """A run that has not ended is a 409."""
+    return await ops.runs.label(run_id, body.labels)
 
 
 @router.get("/runs/{run_id}/waits")

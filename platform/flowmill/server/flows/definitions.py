@@ -11,7 +11,7 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, refuse_errors
 from flowmill.formats.flow.files import read_flow
 from flowmill.server.api.routing import Number
-from flowmill.server.flows.wire import Page, Size, routes
+from flowmill.server.flows.wire import Page, Size, routes, text_of
 from flowmill.server.protocol import Json, Ops
 
 router = routes()
@@ -20,7 +20,7 @@ router = routes()
 @router.post("/flows")
 async def create(ops: Ops, request: Request) -> Json:
     ops.actor.require("editor")
-    source = await _source(request)
+    source = await text_of(request)
     name = await _name_in(source)
     await ops.definitions.save(source, base_revision=0)
     return Json(await _flow(ops, name))
@@ -28,7 +28,7 @@ async def create(ops: Ops, request: Request) -> Json:
 
 @router.post("/flows/validate")
 async def validate(ops: Ops, request: Request) -> Json:
-    problems = await ops.definitions.validate(await _source(request))
+    problems = await ops.definitions.validate(await text_of(request))
     errors, warnings = ([_said(each) for each in problems if each["severity"] == kind] for kind in ("error", "warning"))
     return Json([{"index": 0, "constraints": "\n".join(errors) or None, "warnings": warnings}])
 
@@ -56,7 +56,7 @@ async def revisions(namespace: str, flow: str, ops: Ops) -> Json:
 @router.put("/flows/{namespace}/{flow}")
 async def update(namespace: str, flow: str, ops: Ops, request: Request) -> Json:
     ops.actor.require("editor")
-    source = await _source(request)
+    source = await text_of(request)
     if (name := await _name_in(source)) != f"{namespace}/{flow}":
         raise FlowmillError("wrong-name", f"the text is the flow {name}", f"send it to /api/v1/flows/{name}")
     await ops.definitions.get(name, kind="flow")
@@ -68,13 +68,6 @@ async def update(namespace: str, flow: str, ops: Ops, request: Request) -> Json:
 async def delete(namespace: str, flow: str, ops: Ops) -> Response:
     await ops.definitions.archive(f"{namespace}/{flow}", kind="flow")
     return Response(status_code=204)
-
-
-async def _source(request: Request) -> str:
-    try:
-        return (await request.body()).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise FlowmillError("not-utf8", f"the body is not UTF-8: {error}", "save the file as UTF-8") from None
 
 
 async def _name_in(source: str) -> str:

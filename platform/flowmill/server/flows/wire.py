@@ -69,3 +69,10 @@ async def read_inputs(request: Request) -> Values:
         if len(values) > 1 and any(isinstance(value, bytes) for value in values):
             raise FlowmillError("bad-input", f"the input {key[:60]!r} is sent twice", "send one file for each input")
     return {key: values if len(values) > 1 else values[0] for key, values in groups.items()}
+
+
+async def text_of(request: Request) -> str:
+    try:
+        return (await request.body()).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FlowmillError("not-utf8", f"the body is not UTF-8: {error}", "save the file as UTF-8") from None
