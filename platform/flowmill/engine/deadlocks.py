@@ -80,6 +80,6 @@ def giving_way(unfinished: Mapping[str, Run]) -> dict[str, list[str]]:
 
 
 def _ancestors(run: Run, unfinished: Mapping[str, Run]) -> Iterator[str]:
-    while run.parent in unfinished:
+    while run.parent and run.parent in unfinished:
         run = unfinished[run.parent]
         yield run.id

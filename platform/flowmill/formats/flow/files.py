@@ -29,7 +29,7 @@ def read_flow(text: str, file: str, *, is_partial: bool = False) -> tuple[list[D
 
 def flow_of(definition: Definition, settings: Settings | None = None) -> Flow:
     """Only with the settings' plugin defaults is it fit to run. Raises `Invalid` if its source no longer reads."""
-    defaults = settings and _set_defaults(settings, definition.name.partition("/")[0])
+    defaults = _set_defaults(settings, definition.name.partition("/")[0]) if settings else None
     flow, problems = _read(definition.source, definition.at.file, defaults)
     if flow is None:
         raise Invalid(problems)
