@@ -63,6 +63,8 @@ class Attempt(Recorder):
     """A task that only computes needs none of this. One that reaches outside goes through `once`, `write`,
     `run_child` or `settle`, and so never runs ahead of the journal."""
 
+    _calls = 0
+
     async def settle(self) -> None:
         """Wait until all that this task depends on is committed. Call it before anything leaves the process."""
         # An item's start goes unrecorded: it would double the loop's commits, and say nothing that a resume needs.
@@ -103,10 +105,12 @@ class Attempt(Recorder):
         """Await a call whose result will be kept, and which a shutdown should therefore wait for."""
         gate = self.walk.ports.gate
         gate.calls += 1
+        self._calls += 1
         try:
             return await call
         finally:
             gate.calls -= 1
+            self._calls -= 1
 
     async def commit(self, write: Write[T]) -> T:
         """Commit a write that needs no record, because the task finds it in the store when it runs again."""
@@ -117,8 +121,14 @@ class Attempt(Recorder):
         """For a long wait. If nothing else of the run is at work, the run is paused and gives up its place."""
         self.announce(state=State.PAUSED)
         await self.settle()
-        async with self.walk.lines.resting():
-            yield
+        # A call that only waits, as for a warehouse's job, is taken up again later: a shutdown need not wait for it.
+        gate, calls = self.walk.ports.gate, self._calls
+        gate.calls -= calls
+        try:
+            async with self.walk.lines.resting():
+                yield
+        finally:
+            gate.calls += calls
 
     async def sleep(self, seconds: float) -> None:
         """The time to wake is recorded, so a restart of the process does not start the wait again."""
