@@ -7,7 +7,7 @@ import pytest
 from flowmill.app.operations import Operations
 from flowmill.core.problem import FlowmillError, NotFound
 from flowmill.expressions.pebble import read_ion
-from flowmill.formats.flow.splitting import parse_size
+from flowmill.files.splitting import parse_size
 from flowmill.formats.flow.storage import URI, Storage
 
 RUN = "a" * 24

@@ -3,7 +3,7 @@
 import io
 
 from flowmill.core.jsontext import to_json
-from flowmill.files.rows import Reading, read_rows, write_rows
+from flowmill.files.rows import Reading, read_rows, write_results
 
 
 class Trickle(io.RawIOBase):
@@ -46,5 +46,5 @@ def written(name, *pairs):
         {"index": index, "input": given, "output": made, "error": "failed" if made is None else None}
         for index, (given, made) in enumerate(pairs)
     ]
-    write_rows(sink := Sink(), name, lambda: map(to_json, results))
+    write_results(sink := Sink(), name, lambda: map(to_json, results))
     return sink.data

@@ -11,7 +11,7 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Unavailable
 from flowmill.engine.attempt import Attempt
 from flowmill.files import Access, Files
-from flowmill.files.rows import check_writable_format, write_rows
+from flowmill.files.rows import check_writable_format, write_results
 from flowmill.stores.store import Store
 
 ENDING = re.compile(r"(\.\w+(\.gz)?)?$")
@@ -66,7 +66,7 @@ class Writer:
 
     async def write(self, url: str, files: Files, access: Access) -> None:
         def fill(stream: BinaryIO) -> None:
-            write_rows(stream, url, self._lines)
+            write_results(stream, url, self._lines)
 
         await files.write(url, access, fill)
 

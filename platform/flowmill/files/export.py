@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from contextlib import closing
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from flowmill.files.rows import Batch, Layout
 from flowmill.files.service import Files
 from flowmill.files.source import Access, Source
 
-__all__ = ["Batch", "Layout", "Written", "read_batches", "write_rows"]
+__all__ = ["Batch", "Layout", "Written", "batches_from", "read_batches", "write_rows"]
 
 BY_NAME = Layout()
 
@@ -60,10 +60,16 @@ async def read_batches(
     files: Files, source: str | Source, access: Access, layout: Layout = BY_NAME
 ) -> AsyncGenerator[Batch]:
     """The rows of a file, folder or glob. Parquet comes as Arrow, the rest as lists. A broken row is an error."""
-    from flowmill.files.rows.formats import batches_in
-
     for each in await files.list(source, access) if isinstance(source, str) else [source]:
         with closing(await files.open(each, access)) as stream:
-            batches = batches_in(stream, each.url, layout)
-            while (batch := await asyncio.to_thread(next, batches, None)) is not None:
+            async for batch in batches_from(stream, each.url, layout):
                 yield batch
+
+
+async def batches_from(stream: IO[bytes], name: str, layout: Layout) -> AsyncGenerator[Batch]:
+    """As `read_batches`, of a file that is open."""
+    from flowmill.files.rows.formats import batches_in
+
+    batches = batches_in(stream, name, layout)
+    while (batch := await asyncio.to_thread(next, batches, None)) is not None:
+        yield batch

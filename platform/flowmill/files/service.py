@@ -80,6 +80,20 @@ class Files:
         place, name = await self._find(source.url, access)
         await place.delete(name)
 
+    def name_under(self, pattern: str, source: Source, access: Access) -> str:
+        """The path of a file that `list` gave for `pattern`, from the folder that was named. Else its last name."""
+        from flowmill.files.bounds import Bounds
+        from flowmill.files.patterns import Pattern, is_glob
+
+        folder = Pattern.of_glob(pattern).folder if is_glob(pattern) else pattern
+        if (remote := _URL.fullmatch(source.url)) and (named := _URL.fullmatch(folder)):
+            path, folders = remote[3], [named[3]]
+        else:
+            places = Bounds(self._settings, access).places(folder.removeprefix("file://"))
+            path, folders = source.url, [str(place) for place in places]
+        starts = (each and f"{each.rstrip('/')}/" for each in folders)
+        return next((path[len(start) :] for start in starts if path.startswith(start)), path.rpartition("/")[2])
+
     async def create_bucket(self, url: str, access: Access) -> str:
         """For an `s3://` URL. One that these keys own already is left as it is. Returns the region."""
         from flowmill.files.remote.bucket import Bucket

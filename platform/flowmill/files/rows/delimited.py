@@ -1,22 +1,34 @@
 """CSV and TSV."""
 
-import csv
 import re
 from collections.abc import Iterator
-from itertools import chain
-from typing import Any, BinaryIO
+from contextlib import closing
+from itertools import chain, islice
+from typing import IO, NamedTuple
 
-from flowmill.files.rows.columns import Columns, as_text, is_results_header
+from flowmill.core.problem import FlowmillError
+from flowmill.files.rows.cells import USUAL, Delimited, unguarded
+from flowmill.files.rows.columns import is_results_header
 from flowmill.files.rows.header import Header
 from flowmill.files.rows.layout import find_delimiter, head_of, is_spaced, sample_of
-from flowmill.files.rows.opened import Opened, fault_in, unfenced, whole_lines, write_joined
+from flowmill.files.rows.names import Names
+from flowmill.files.rows.opened import Opened, fault_in, unfenced, whole_lines
+from flowmill.files.rows.output import to_new_line, write_text
 from flowmill.files.rows.records import NO_DELIMITER, OPEN_QUOTE, QUOTE_FIX, TangledQuotes, records
-from flowmill.files.rows.row import Fault, Lines, Row
+from flowmill.files.rows.row import Fault, Layout, Row
+from flowmill.files.rows.table import Table
 
-USUAL = {"csv": ",", "tsv": "\t"}
 DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
-FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*(?:[\t\r\n]|\s*[=+\-@])")
-"""Text that a spreadsheet would run. Apostrophes before it count, so that adding one can be undone."""
+
+
+class Top(NamedTuple):
+    """What the first lines tell."""
+
+    header: Header
+    delimiter: str
+    spaced: bool
+    lines: Iterator[str]
+    """All of them, from the first."""
 
 
 def read(opened: Opened) -> Iterator[Row]:
@@ -27,53 +39,78 @@ def read(opened: Opened) -> Iterator[Row]:
         raise opened.error("bad-csv", cause, QUOTE_FIX, error.args[0]) from None
 
 
-def write(stream: BinaryIO, format: str, lines: Lines) -> None:
-    columns = Columns(lines)
-    writer = csv.writer(_Encoder(), delimiter=USUAL[format])
-    rows = (writer.writerow(map(_guarded, cells)) for cells in chain([columns.names], columns.rows()))
-    # Without the byte order mark, Excel takes the file for a local code page.
-    write_joined(stream, chain(["\ufeff".encode()], rows))
+def write(stream: IO[bytes], layout: Layout, table: Table) -> None:
+    if table.names:
+        text = Delimited(layout, table.names)
+        header = [] if layout.header is False else [text.header()]
+        write_text(stream, layout, chain(header, map(text.of, table.batches())))
 
 
-class _Encoder:
-    """Makes `writerow` return the row's bytes."""
+def append(file: IO[bytes], name: str, layout: Layout, table: Table) -> None:
+    """Under the file's own header, with its delimiter and line ends."""
+    start = file.readline(2**20)
+    with closing(Opened(file, name, layout.format or "csv", layout._replace(columns=frozenset(table.names)))) as opened:
+        top = _top(opened)
+    if top is None:
+        file.truncate(file.seek(0))
+        return write(file, layout, table)
+    names = table.names if layout.header is False else Names(frozenset(table.names)).meant(_restored(top.header.names))
+    if new := [each for each in table.names if each not in names]:
+        cause = f"{name} has no column {new[0]!r}, which the new rows have"
+        raise FlowmillError("cannot-append", cause, "leave it out, add it to the header, or write a new file")
+    line_end = layout.line_end or ("\r\n" if b"\r" in start else "\n")
+    layout = layout._replace(delimiter=top.delimiter, line_end=line_end)
+    to_new_line(file, layout)
+    return write_text(file, layout, map(Delimited(layout, names).of, table.batches()), goes_on=True)
 
-    def write(self, text: str) -> bytes:
-        return text.encode(errors="backslashreplace")
+
+def _restored(cells: list[str]) -> list[str]:
+    return [unguarded(cell) for cell in cells]
 
 
-def _guarded(value: Any) -> str:
-    if type(value) is str:
-        return "'" + value if FORMULA.match(value) else value
-    return as_text(value) or ""
+def _swap(quote: str) -> dict[int, str]:
+    """Another quote trades places with the usual one while the text is cut."""
+    return {} if quote == '"' else {ord(quote): '"', ord('"'): quote}
 
 
-def _unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell
-
-
-def _read(opened: Opened) -> Iterator[Row]:
+def _top(opened: Opened) -> Top | None:
+    """None if the file is blank."""
     lines = whole_lines(unfenced(opened.pieces(newline="")))
+    if opened.layout.skip:
+        lines = chain(("\n" for _ in islice(lines, opened.layout.skip)), lines)
+    if swap := _swap(opened.layout.quote):
+        lines = (line.translate(swap) for line in lines)
     head = head_of(lines)
     if declared := head and DECLARED.fullmatch(head[0]):
         head[0] = "\n"
     delimiter = (
-        opened.reading.delimiter or (declared[1] if declared else find_delimiter(opened, head)) or USUAL[opened.format]
+        opened.layout.delimiter or (declared[1] if declared else find_delimiter(opened, head)) or USUAL[opened.format]
     )
     spaced = is_spaced(head, delimiter)
     if not (sample := sample_of(head, delimiter, spaced=spaced)):
         if not any(text.strip(f"{delimiter} \r\n") for text in head):
-            return
+            return None
         raise opened.error("bad-csv", "no row of this file has sound quotes", QUOTE_FIX, 1)
-    if opened.reading.header is not False:
+    if opened.layout.header is not False:
         _check_top(opened, head, delimiter, spaced, sample[0].line)
     header = Header(opened, sample)
     _check_top(opened, head, delimiter, spaced, header.line)
+    return Top(header, delimiter, spaced, chain(head, lines))
+
+
+def _read(opened: Opened) -> Iterator[Row]:
+    if not (top := _top(opened)):
+        return
+    header, delimiter, spaced, lines = top
     if len(header.cells) == 1:
         delimiter, spaced = NO_DELIMITER, False
-    names, width, is_ours = header.names, len(header.names), is_results_header(header.names)
+    if swap := _swap(opened.layout.quote):
+        header.names = [name.translate(swap) for name in header.names]
+    if is_guarded := opened.layout.guard or is_results_header(header.names):
+        header.names = _restored(header.names)
+    names, width = header.names, len(header.names)
     is_regular = all(names)
-    for cells, line, text, fault in records(chain(head, lines), delimiter, width=width, spaced=spaced):
+    for cells, line, text, fault in records(lines, delimiter, width=width, spaced=spaced):
         if line <= header.line:
             continue
         if fault:
@@ -81,8 +118,10 @@ def _read(opened: Opened) -> Iterator[Row]:
         elif (cells and cells[0].strip()) or "".join(cells).strip():
             if header.is_repeated_by(cells):
                 continue
-            if is_ours:
-                cells = [_unguarded(cell) for cell in cells]
+            if swap:
+                cells = [cell.translate(swap) for cell in cells]
+            if is_guarded and (swap or "'" in text):
+                cells = _restored(cells)
             if len(cells) == width and is_regular:
                 yield Row(dict(zip(names, cells, strict=False)), line)
             elif "".join(cells[width:]).strip():

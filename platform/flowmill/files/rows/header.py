@@ -34,11 +34,11 @@ class Header:
         self.cells: list[str] = []
         self.line = 0
         """Rows start after it."""
-        if opened.reading.header is False:
+        if opened.layout.header is False:
             self.names = [unnamed(column) for column in range(max(record.extent for record in sample))]
             return
-        wanted = Names(opened.reading.columns)
-        found = 0 if opened.reading.header else _find(opened, sample, wanted)
+        wanted = Names(opened.layout.columns)
+        found = 0 if opened.layout.header else _find(opened, sample, wanted)
         self.cells, self.line, _ = sample[found]
         # Under empty names at the end, a value in a few rows only has slipped there.
         extents = sorted(record.extent for record in sample[found:])

@@ -3,12 +3,17 @@
 import json
 from collections.abc import Iterator
 from itertools import chain
-from typing import BinaryIO
+from typing import IO, TYPE_CHECKING
 
+from flowmill.core.jsontext import to_json
 from flowmill.files.rows.jsonrow import JsonRows
 from flowmill.files.rows.jsonwalk import Walk
-from flowmill.files.rows.opened import Opened, unfenced, whole_lines, write_joined
-from flowmill.files.rows.row import MAX_ROW, TOO_LONG, Lines, Row
+from flowmill.files.rows.opened import Opened, unfenced, whole_lines
+from flowmill.files.rows.output import to_new_line, write_joined
+from flowmill.files.rows.row import MAX_ROW, TOO_LONG, Layout, Row
+
+if TYPE_CHECKING:
+    from flowmill.files.rows.table import Table
 
 BLANK = " \t\r\n\xa0\ufeff"
 """A byte order mark starts a later line where files were joined."""
@@ -45,8 +50,17 @@ def read(opened: Opened) -> Iterator[Row]:
             yield rows.parsed(text, number)
 
 
-def write(stream: BinaryIO, format: str, lines: Lines) -> None:
-    write_joined(stream, (line + b"\n" for line in lines()))
+def write(stream: IO[bytes], layout: Layout, table: "Table") -> None:
+    write_lines(stream, map(to_json, table.values()))
+
+
+def write_lines(stream: IO[bytes], lines: Iterator[bytes]) -> None:
+    write_joined(stream, (line + b"\n" for line in lines))
+
+
+def append(file: IO[bytes], name: str, layout: Layout, table: "Table") -> None:
+    to_new_line(file)
+    write(file, layout, table)
 
 
 def _is_document(head: list[str], rows: JsonRows, format: str) -> bool:

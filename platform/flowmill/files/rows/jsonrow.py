@@ -16,7 +16,7 @@ decode_at = JSONDecoder(strict=False).raw_decode
 
 class JsonRows:
     def __init__(self, opened: Opened) -> None:
-        self.names = Names(opened.reading.columns)
+        self.names = Names(opened.layout.columns)
         self._file = opened.name
 
     def parsed(self, text: str, line: int) -> Row:
@@ -40,12 +40,7 @@ class JsonRows:
         fault = fault_in(text)
         if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
             fault = TOO_DEEP
-        if fault is None:
-            try:
-                return Row(self.names.renamed(value), line)
-            except LookupError as error:
-                fault = Fault(f"two keys could be {error.args[0]!r}", "rename one")
-        return fault.row(self._file, line, text)
+        return fault.row(self._file, line, text) if fault else self.names.row(value, self._file, line, text)
 
 
 def _is_too_deep(value: Any) -> bool:

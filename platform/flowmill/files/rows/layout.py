@@ -45,7 +45,7 @@ def sample_of(head: list[str], delimiter: str, *, spaced: bool = False) -> list[
 
 def find_delimiter(opened: Opened, head: list[str]) -> str | None:
     """The one that reveals the most wanted names, else splits the most rows, else splits them most evenly."""
-    wanted = Names(opened.reading.columns)
+    wanted = Names(opened.layout.columns)
     lines = [line for line in re.split(r"[\r\n]+", _unquoted(head)) if line.strip()]
     scores = {}
     for delimiter in DELIMITERS:

@@ -1,15 +1,17 @@
 """A file being read: its bytes, its text, and how far the reading has come."""
 
+import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain, pairwise
-from typing import IO, Any, BinaryIO, TypeVar
+from typing import IO, Any, TypeVar
 
 from flowmill.core.problem import FlowmillError, Position
-from flowmill.files.rows.row import MAX_ROW, NOT_UTF8, TOO_LONG, Fault, Reading
+from flowmill.files.packing import Gunzipped
+from flowmill.files.rows.row import MAX_ROW, NOT_UTF8, TOO_LONG, Fault, Layout
 
 T = TypeVar("T")
 
@@ -21,12 +23,14 @@ FENCE = re.compile(r"```\w*\s*")
 class Opened(io.RawIOBase):
     """Stands between the caller's stream and libraries, which would close it and hide its errors."""
 
-    def __init__(self, stream: BinaryIO, name: str, format: str, reading: Reading) -> None:
-        self.name, self.format, self.reading = name, format, reading
+    def __init__(self, stream: IO[bytes], name: str, format: str, layout: Layout, *, in_order: bool = False) -> None:
+        """`in_order` is for a stream in which seeking is slow."""
+        self.name, self.format, self.layout = name, format, layout
         self.failure: Exception | None = None
         self.progress: float | None = None
         """Set by a format that does not read its bytes in order."""
-        self._stream = stream
+        self._stream, self._in_order = stream, in_order
+        self._gunzipped: Gunzipped | None = None
         self._size = self._read = 0
         self._held = ExitStack()
 
@@ -36,16 +40,22 @@ class Opened(io.RawIOBase):
             return self.progress
         return min(self._read / self._size, 1.0) if self._size else 0.0
 
+    @property
+    def taken(self) -> int:
+        """Bytes read so far, once unpacked."""
+        return self._gunzipped.count if self._gunzipped else self._read
+
     def error(self, code: str, cause: str, fix: str, line: int = 0) -> FlowmillError:
         return FlowmillError(code, cause, fix, Position(self.name, line))
 
     def pieces(self, newline: str | None = None) -> Iterator[str]:
         """The text by lines, one that is too long in several pieces. Bytes that are not UTF-8 become surrogates."""
-        data = self._unpacked()
-        if data.peek(BLOCK)[:64].count(0) > 1:
+        data = self.unpacked()
+        charset = self.layout.charset or "utf-8"
+        if (is_utf8 := codecs.lookup(charset).name == "utf-8") and data.peek(BLOCK)[:64].count(0) > 1:
             fix = f"{NOT_UTF8.fix}; if it is xlsx or parquet, set `format`"
             raise self.error("file-not-utf8", "this is not UTF-8 text: it may be binary, or UTF-16", fix)
-        text = io.TextIOWrapper(data, "utf-8-sig", "surrogateescape", newline)
+        text = io.TextIOWrapper(data, "utf-8-sig" if is_utf8 else charset, "surrogateescape", newline)
         return iter(partial(text.readline, MAX_ROW + 1), "")
 
     def random_access(self) -> IO[bytes]:
@@ -54,8 +64,8 @@ class Opened(io.RawIOBase):
         from tempfile import TemporaryFile
 
         self.progress = 0.0
-        data = self._unpacked()
-        if self.seekable() and isinstance(data, io.BufferedReader):
+        data = self.unpacked()
+        if self.seekable() and not self._gunzipped:
             return data
         copy = self._held.enter_context(TemporaryFile())  # noqa: SIM115
         copyfileobj(data, copy)
@@ -66,7 +76,7 @@ class Opened(io.RawIOBase):
         return True
 
     def seekable(self) -> bool:
-        return self._stream.seekable()
+        return not self._in_order and self._stream.seekable()
 
     def seek(self, offset: int, whence: int = 0) -> int:
         return self._watched(self._stream.seek, offset, whence)
@@ -84,7 +94,8 @@ class Opened(io.RawIOBase):
         self._held.close()
         super().close()
 
-    def _unpacked(self) -> Any:
+    def unpacked(self) -> Any:
+        """The bytes, as a buffered stream. Call it once."""
         if self.seekable():
             self._size = self.seek(0, io.SEEK_END)
             self.seek(0)
@@ -92,9 +103,8 @@ class Opened(io.RawIOBase):
         # By content, since some stores unpack a file on the way.
         if data.peek(2)[:2] != GZIP:
             return data
-        from gzip import GzipFile
-
-        return GzipFile(fileobj=data)
+        self._gunzipped = Gunzipped(data, self.name, lambda: self._size or self._read)
+        return io.BufferedReader(self._gunzipped, BLOCK)
 
     def _watched(self, call: Callable[..., T], *arguments: int) -> T:
         try:
@@ -130,14 +140,3 @@ def fault_in(text: str) -> Fault | None:
         except UnicodeEncodeError:
             return NOT_UTF8
     return None
-
-
-def write_joined(stream: BinaryIO, parts: Iterator[bytes]) -> None:
-    """In few writes, since each may be costly."""
-    held = bytearray()
-    for part in parts:
-        held += part
-        if len(held) >= BLOCK:
-            stream.write(bytes(held))
-            held.clear()
-    stream.write(bytes(held))

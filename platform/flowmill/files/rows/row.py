@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 MAX_ROW = 8_000_000
 """Characters."""
+BATCH_ROWS = 5000
+BATCH_BYTES = 2**23
 SHOWN = 200
 """Characters that a broken row keeps."""
 

@@ -98,7 +98,7 @@ class Formulas:
 
 
 def _chosen(opened: Opened, sheets: list[Sheet]) -> Sheet | None:
-    wanted = Names(opened.reading.columns)
+    wanted = Names(opened.layout.columns)
     matches = [max(wanted.matches(record.cells) for record in each.sample[: MOST_TITLES + 1]) for each in sheets]
     best = [sheet for sheet, count in zip(sheets, matches, strict=True) if count == max(matches)]
     if len(best) > 1:

@@ -22,7 +22,7 @@ from flowmill.core.run import run_folder
 from flowmill.core.settings import Settings
 from flowmill.expressions.pebble import to_ion
 from flowmill.files.local import file_inside, project_file, uploads_folder
-from flowmill.formats.flow.splitting import split_file, sync
+from flowmill.files.splitting import split_file, sync
 
 SCHEME = "kestra://"
 URI = re.compile(r"kestra:///((?:[\w.-]+/)+executions/\w+/([0-9a-f]{24})-[0-9a-f]{24}/[\w.~%-]+)", re.ASCII)
@@ -33,6 +33,11 @@ LONGEST_NAME = 200
 
 def is_uri(value: object) -> bool:
     return isinstance(value, str) and value.startswith(SCHEME)
+
+
+def holder_of(uri: str) -> str:
+    """The id of the run in whose folder the file lies."""
+    return parts[2] if (parts := URI.fullmatch(uri.strip())) else ""
 
 
 def locate(home: Path, uri: str) -> Path:

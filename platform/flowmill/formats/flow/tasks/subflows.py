@@ -12,12 +12,12 @@ from flowmill.core.run import Run, State
 from flowmill.engine import records
 from flowmill.engine.attempt import Attempt
 from flowmill.engine.outcome import Killed
+from flowmill.files.splitting import parse_size
 from flowmill.formats.flow.base import Context, Dynamic, FlowContainer, FlowScope, FlowTask, Spec, Text, flow_task, spec
 from flowmill.formats.flow.execution import execution_of, state_of
 from flowmill.formats.flow.labels import label_map
 from flowmill.formats.flow.names import CORRELATION, execution_names, labels_of
 from flowmill.formats.flow.scope import HIDDEN, TRIGGER
-from flowmill.formats.flow.splitting import parse_size
 from flowmill.tasks.spec import Reference
 
 if TYPE_CHECKING:

@@ -41,7 +41,7 @@ def split_file(
         held.clear()
 
     waiting = 0
-    for part, line in _dealt(_lines(source, separator.encode()), size, partitions, rows):
+    for part, line in dealt(_lines(source, separator.encode()), size, partitions, rows):
         if part == len(names):
             names.append(f"{part + 1}{source.suffix[:20]}")
         held[part] += line
@@ -60,7 +60,8 @@ def _lines(source: Path, ending: bytes) -> Iterator[bytes]:
         yield from (line.removesuffix(b"\n").removesuffix(b"\r") + ending for line in file)
 
 
-def _dealt(lines: Iterable[bytes], size: int | None, partitions: int | None, rows: int) -> Iterator[tuple[int, bytes]]:
+def dealt(lines: Iterable[bytes], size: int | None, partitions: int | None, rows: int) -> Iterator[tuple[int, bytes]]:
+    """Each line with the number of its part."""
     part = filled = 0
     for number, line in enumerate(lines):
         if size is None:
