@@ -13,6 +13,7 @@ from flowmill.core.run import LOCAL, Run
 from flowmill.triggers.poller import Poller
 from flowmill.triggers.relay import Relay
 from flowmill.triggers.scheduler import Scheduler
+from flowmill.triggers.streams import Streams
 
 log = logging.getLogger("flowmill")
 
@@ -29,6 +30,7 @@ class Keeper:
         """On entry, what was left unfinished is in the queue ahead of any new run. On exit, runs are drained."""
         mill = self._mill
         mill.serving = True
+        mill.notices.start()
         self._found_at_start = {run.id for run in await mill.runs.unfinished()}
         chores = [(self._follow_files, 0.5), (self._adopt, 2.0), (mill.secrets.guard_all, 2.0), (self._expire, 60.0)]
         await _safely(self._follow_files)
@@ -39,6 +41,7 @@ class Keeper:
                 Scheduler(mill.store, mill.engine, mill.settings, services=mill.services).working(),
                 Relay(mill.services, mill.engine, mill.outbox).working(),
                 Poller(mill.events).working(),
+                Streams(mill.events).working(),
             ):
                 yield
         finally:

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, unquote
 
 from flowmill.connectors.brokers import schemes
 from flowmill.core.codec import Values
+from flowmill.core.ids import derived_id
 from flowmill.core.problem import FlowmillError, nearest
 
 # Not urlsplit, for which the `#` of an MQTT or AMQP pattern would start a fragment.
@@ -72,8 +73,16 @@ def parse_address(url: str) -> Address:
     return Address(*known_schemes()[scheme], found, unquote(parts[3]), dict(parse_qsl(parts[4], True)))
 
 
-def credentials_for(url: str, variables: Callable[[str], Values]) -> Values:
-    """The `context-variables` entry of the URL's scheme and first host: with its port, or else without."""
-    address = parse_address(url)
+def credential_names(address: Address) -> list[str]:
+    """Where in `context-variables` to look: under the scheme and first host, with its port and then without."""
     server = address.servers[0]
-    return variables(f"{address.scheme}://{server}") or variables(f"{address.scheme}://{Server(server.host)}")
+    return [f"{address.scheme}://{each}" for each in dict.fromkeys([server, Server(server.host)])]
+
+
+def credentials_for(url: str, variables: Callable[[str], Values]) -> Values:
+    return next(filter(None, map(variables, credential_names(parse_address(url)))), {})
+
+
+def group_name(reader: str) -> str:
+    """One that every broker accepts, that an operator can recognise, and that no other reader has."""
+    return f"flowmill-{re.sub(r'[^A-Za-z0-9]+', '-', reader.rpartition(':')[2])[:40]}-{derived_id(reader)[:8]}"

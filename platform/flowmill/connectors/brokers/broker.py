@@ -63,7 +63,7 @@ class Broker:
         """Called once, before `receive`."""
 
     async def receive(self, most: int, seconds: float) -> list[Delivery]:
-        """What is there, waiting that long for the first. What is not acknowledged comes again on a later connection."""
+        """What is there, waiting that long for the first. What is left unacknowledged comes again later."""
         raise NotImplementedError
 
     async def acknowledge(self, deliveries: Sequence[Delivery]) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import socket
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from importlib import import_module
@@ -23,6 +25,10 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 60
 CLOSE_SECONDS = 3
+QUIET_SECONDS = 1
+MOST_GATHERED = 128 * 2**20
+OPTIONS = {"format": ("json", "text")}
+"""Those that every kind takes."""
 
 
 class Line:
@@ -65,6 +71,18 @@ class Line:
         async with self._calling(seconds + ANSWER_SECONDS):
             return await self._broker.receive(min(most, WINDOW), seconds)
 
+    async def gather(self, most: int, seconds: float | None) -> list[Delivery]:
+        """Receive until there are `most`, or `seconds` have passed, or without `seconds` until no more come."""
+        deliveries: list[Delivery] = []
+        size, end = 0, time.monotonic() + (math.inf if seconds is None else seconds)
+        while len(deliveries) < most and size < MOST_GATHERED:
+            some = await self.receive(most - len(deliveries), max(0, min(end - time.monotonic(), QUIET_SECONDS)))
+            deliveries += some
+            size += sum(len(each.message.body) for each in some)
+            if time.monotonic() >= end or (seconds is None and not some):
+                break
+        return deliveries
+
     async def acknowledge(self, deliveries: Sequence[Delivery]) -> None:
         """Give the oldest of those received, in their order. The others come again on a later line."""
         for start in range(0, len(deliveries), WINDOW):
@@ -98,11 +116,12 @@ def _checked_kind(address: Address, given: Mapping[str, str]) -> type[Broker]:
         kind: type[Broker] = import_module(f"{__package__}.schemes.{address.kind}").Client
     if kind.port and not address.name:
         raise FlowmillError("bad-url", f"{address} names no queue or topic", f"write {address.root}/NAME")
+    options = {**OPTIONS, **kind.options}
     for option, value in address.options.items():
-        if option not in kind.options:
+        if option not in options:
             cause = f"{option[:80]!r} is not an option of {address.scheme}://"
-            raise FlowmillError("bad-url", cause, nearest(option, kind.options))
-        if (choices := kind.options[option]) and value not in choices:
+            raise FlowmillError("bad-url", cause, nearest(option, options))
+        if (choices := options[option]) and value not in choices:
             raise FlowmillError("bad-url", f"the option {option} cannot be {value[:80]!r}", nearest(value, choices))
     for key in sorted(given.keys() - set(kind.variables)):
         cause = f"{key!r} in the context-variables of {address.root} has no meaning"

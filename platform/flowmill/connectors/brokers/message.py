@@ -21,6 +21,8 @@ class Message(NamedTuple):
     headers: Mapping[str, str] = MappingProxyType({})
     key: str = ""
     """Messages with one key keep their order: Kafka's key, and the group in a FIFO queue of SQS."""
+    delay: int = 0
+    """Seconds for which SQS holds it back."""
 
     @classmethod
     def of(cls, value: Any, id: str = "") -> "Message":
@@ -63,3 +65,9 @@ class Delivery(NamedTuple):
     """What its broker needs to acknowledge it."""
     details: Mapping[str, Any] = MappingProxyType({})
     """What only this kind of broker tells, such as an offset."""
+
+    def trace(self) -> dict[str, Any]:
+        """What is kept of a message that cannot be read: all of it, unless it is too large."""
+        body = self.message.body
+        kept = body if len(body) <= MOST_BYTES else body[:1000]
+        return {"id": self.message.id, "topic": self.topic, "body": kept.decode(errors="backslashreplace")}

@@ -68,10 +68,11 @@ class Brokers:
             await line.publish(messages)
         except BaseException as error:
             await line.close()
-            if kept and isinstance(error, Unavailable):  # it may have been dropped while it lay idle
-                return await self._publish(address, credentials, messages)
-            raise
-        self._idle.append((key, line))
+            if not (kept and isinstance(error, Unavailable)):
+                raise
+            await self._publish(address, credentials, messages)  # it may have been dropped while it lay idle
+        else:
+            self._idle.append((key, line))
         if len(self._idle) > MOST_IDLE:
             await self._idle.pop(0)[1].close()
 

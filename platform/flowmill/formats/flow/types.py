@@ -16,6 +16,7 @@ OLD_PREFIXES = {
     "core.models.conditions.types": "core.condition",
     "plugin.fs.http": "core.http",
 }
+LEFT_OUT = {"pulsar.": "Pulsar", "gcp.pubsub.": "Pub/Sub", "azure.eventhubs.": "Event Hubs", "debezium.": "Debezium"}
 RENAMED = {"core.condition.Variable": "core.condition.Expression", "core.flow.LoopUntil": "core.flow.WaitFor"}
 
 
@@ -42,6 +43,9 @@ def find_type(written: str, family: type[Typed], at: Position) -> type[Typed] | 
     shown = repr(written[:120])
     if found:
         return Problem("unknown-type", f"{shown} is a {found.noun}, not a {family.noun}", "move it", at)
+    if left_out := next((product for prefix, product in LEFT_OUT.items() if name.startswith(prefix)), None):
+        fix = "pass its messages on to a webhook, or to a broker that docs/brokers.md lists"
+        return Problem("missing-plugin", f"{shown} is for {left_out}, which Flowmill leaves out", fix, at)
     vendor = match[0] if (match := VENDOR.match(written)) else "io.kestra."
     own = [each for each, cls in known.items() if issubclass(cls, family)]
     plugin = name.rpartition(".")[0]

@@ -85,13 +85,13 @@ class Client(Broker):
 
     async def receive(self, most: int, seconds: float) -> list[Delivery]:
         if self._is_core:
-            return [_delivery(each, "") for each in await self._arrivals.take(most, seconds)]
+            return [_delivery(each) for each in await self._arrivals.take(most, seconds)]
         try:
             found = await self._pull.fetch(most, max(seconds, 0.05))
         except TimeoutError:
             await self._pull.consumer_info()  # a consumer that has been deleted is silent too
             return []
-        return [_delivery(each, f"{each.metadata.sequence.stream}@{each.metadata.timestamp}") for each in found]
+        return [_stored(each) for each in found]
 
     async def acknowledge(self, deliveries: Sequence[Delivery]) -> None:
         if not self._is_core:
@@ -110,6 +110,12 @@ class Client(Broker):
         return self.rejected("no JetStream stream holds that subject", fix)
 
 
-def _delivery(found: Msg, place: str) -> Delivery:
+def _delivery(found: Msg, place: str = "") -> Delivery:
     headers = found.headers or {}
     return Delivery(Message(found.data, headers.get(ID) or place, headers), found.subject, found)
+
+
+def _stored(found: Msg) -> Delivery:
+    """Its place has the time too, since a stream that is made anew counts from 1 again."""
+    number, moment = found.metadata.sequence.stream, found.metadata.timestamp
+    return _delivery(found, f"{number}@{moment.timestamp()}")._replace(details={"timestamp": moment})

@@ -27,14 +27,14 @@ AT_ONCE = 10
 
 
 class Client(Broker):
-    options: ClassVar = {"account": (), "delay": ()}
+    options: ClassVar = {"account": ()}
     variables = s3.VARIABLES
     faults = (aiohttp.ClientError, orjson.JSONDecodeError)
 
     async def connect(self, server: Server, tls: SSLContext | None) -> None:
         options = self.address.options
-        if self.address.name or not options.get("delay", "0").isdecimal():
-            raise FlowmillError("bad-url", f"{self.address} is not a queue's URL", "write sqs://QUEUE?delay=SECONDS")
+        if self.address.name:
+            raise FlowmillError("bad-url", f"{self.address} is not a queue's URL", "write sqs://QUEUE")
         self._keys = await aws_keys.Renewing.start(self._find_service())
         self._is_fifo = server.host.endswith(".fifo")
         self._queue: dict[str, str] = {}
@@ -100,8 +100,8 @@ class Client(Broker):
             entry["MessageAttributes"] = {k: {"DataType": "String", "StringValue": v} for k, v in headers.items()}
         if self._is_fifo:
             entry |= {"MessageGroupId": message.key or "flowmill", "MessageDeduplicationId": message.id or new_id()}
-        if delay := int(self.address.options.get("delay", 0)):
-            entry["DelaySeconds"] = delay
+        if message.delay:
+            entry["DelaySeconds"] = message.delay
         return entry
 
     async def _call_for_each(self, action: str, entries: list[dict[str, Any]]) -> None:
