@@ -1,10 +1,12 @@
 """Who is asking, and what they may do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from flowmill.access.roster import EMPTY, NAMESPACE, NOBODY, OPERATOR_ACCOUNT, Reach, Roster
+from flowmill.core.definition import Definition
 from flowmill.core.problem import Denied
-from flowmill.core.run import Origin, Run
+from flowmill.core.run import LOCAL, Origin, Run, Sight
 
 Role = Literal["viewer", "runner", "editor", "admin"]
 """Each may do all that those before it may: look, start and steer runs, change things, manage users."""
@@ -12,6 +14,19 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 BATCH_WORKFLOW = "flowmill-batch"
 """Its caller names the buckets that it reaches with the operator's credentials, as only a definition otherwise can."""
+
+
+ENVIRONMENT = "environment"
+"""The id of the token that FLOWMILL_API_KEY gives."""
+
+TRIGGERS = ("scheduler", "webhook")
+"""The users that a trigger of a common definition starts runs as."""
+
+
+def account_of(origin: Origin) -> str:
+    if origin == LOCAL or origin.token == ENVIRONMENT:
+        return OPERATOR_ACCOUNT
+    return NOBODY if origin.user in TRIGGERS and not origin.token else origin.user
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +39,37 @@ class Actor:
     """If set, all that it may do is run these, and look at and steer the runs that it started."""
     bucket: str | None = None
     """If set, its `workflows` are none, and all that it may do is send MyMagic's jobs on this bucket or on lists."""
+    roster: Roster = field(default=EMPTY, compare=False)
+    """As of the request."""
+
+    @property
+    def account(self) -> str:
+        return account_of(self.origin)
+
+    @property
+    def sight(self) -> Sight | None:
+        """None for an admin, who sees every run."""
+        keys = self.roster.audiences(self.account)
+        return None if keys is None else Sight(self.origin.user, keys)
+
+    def key_of(self, definition: Definition) -> str:
+        return self.roster.key(definition.kind, definition.name, definition.namespace)
+
+    def reach(self, definition: Definition) -> Reach:
+        return self.roster.reach(self.account, self.key_of(definition))
+
+    def reach_in(self, namespace: str) -> Reach:
+        """Only members reach a namespace's secrets, documents and keys: `public` shows its definitions alone."""
+        reach = self.roster.reach(self.account, self.roster.namespace_key(namespace))
+        return reach if reach > Reach.VIEW else Reach.NONE
+
+    def require_in(self, namespace: str, reach: Reach = Reach.EDIT) -> None:
+        if self.reach_in(namespace) < reach:
+            raise not_yours(self.roster.namespace_key(namespace), self.roster)
+
+    def require_edit(self, key: str) -> None:
+        if self.roster.reach(self.account, key) < Reach.EDIT:
+            raise not_yours(key, self.roster)
 
     def has(self, role: Role) -> bool:
         return self.workflows is None and self._ranks(role)
@@ -41,6 +87,12 @@ class Actor:
         self._require_rank(_role_to_run(name))
         if not self.may_run(name):
             self.require("runner")
+
+    def require_steer(self, run: Run) -> None:
+        self.require_run(run.name)
+        for key in (run.audience, run.guard) if run.origin.user != self.origin.user else (run.guard,):
+            if key in self.roster.grants:
+                self.require_edit(key)
 
     def require_bucket(self, bucket: str | None) -> None:
         """For a job on MyMagic's routes. Whoever can list the bucket sees the token, so no other kind will do there."""
@@ -62,7 +114,9 @@ class Actor:
         return self._ranks(_role_to_run(name)) and (self.workflows is None or name in self.workflows)
 
     def may_see(self, run: Run) -> bool:
-        return self.workflows is None or run.origin == self.origin
+        if self.workflows is not None:
+            return run.origin == self.origin
+        return (sight := self.sight) is None or sight.shows(run)
 
     def _ranks(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -71,6 +125,13 @@ class Actor:
         if not self._ranks(role):
             cause = f"this takes the role {role}, and this token has {self.role}"
             raise Denied("role-too-low", cause, "ask an admin for a token with that role")
+
+
+def not_yours(key: str, roster: Roster) -> Denied:
+    kind, _, name = key.partition(":")
+    owner = roster.grants[key].owner if key in roster.grants else "another project"
+    code = "other-namespace" if key.startswith(NAMESPACE) else "not-yours"
+    return Denied(code, f"the {kind} {name!r} belongs to {owner}", "ask to be made a delegate, or use another name")
 
 
 def _role_to_run(name: str) -> Role:

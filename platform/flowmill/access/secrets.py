@@ -7,12 +7,14 @@ from typing import Literal, NamedTuple
 
 from flowmill.access.cipher import Cipher
 from flowmill.access.redaction import Redactor
+from flowmill.core.namespaces import lineage
 from flowmill.core.problem import FlowmillError, NotFound, nearest
 from flowmill.core.settings import Settings
 from flowmill.stores.store import Store
+from flowmill.stores.write import Write
 
 NAME = re.compile(r"(?:[a-z0-9][a-z0-9._-]{0,149}\.)?[A-Za-z_][A-Za-z0-9_]{0,199}")
-"""What comes before the last dot is the namespace of flows that it is for."""
+"""What comes before the last dot is the namespace that it is for."""
 MAX_BYTES = 64 * 1024
 PREFIX = "FLOWMILL_SECRET_"
 BASE64_PREFIX = "SECRET_"
@@ -22,6 +24,10 @@ MACHINA_PREFIXES = ("TEMP_CONTEXT_VARIABLE_", "MACHINA_CONTEXT_VARIABLE_")
 class SecretName(NamedTuple):
     name: str
     source: Literal["vault", "environment"]
+
+
+def namespace_of(secret: str) -> str:
+    return secret.rpartition(".")[0]
 
 
 class Secrets:
@@ -64,18 +70,28 @@ class Secrets:
         self.redactor.guard(value)
         return value
 
-    async def values(self, names: Iterable[str]) -> dict[str, str | None]:
-        return {name: await self.get(name) for name in names}
+    async def nearest(self, name: str, namespace: str) -> str | None:
+        """The namespace's secret of this name, else that of the nearest one around it, else the common one."""
+        for each in lineage(namespace):
+            if (value := await self.get(f"{each}.{name}")) is not None:
+                return value
+        return await self.get(name)
+
+    async def values(self, names: Iterable[str], namespace: str = "") -> dict[str, str | None]:
+        return {name: await self.nearest(name, namespace) for name in names}
 
     async def set(self, name: str, value: str) -> None:
+        await self._store.commit(self.setting(name, value))
+
+    def setting(self, name: str, value: str) -> Write[None]:
         if not NAME.fullmatch(name):
             cause = f"{name[:60]!r} cannot name a secret"
             raise FlowmillError("bad-secret-name", cause, "use letters, digits and `_`, without the leading `$`")
         data = value.encode(errors="surrogatepass")
         if not data or len(data) > MAX_BYTES:
             raise FlowmillError("bad-secret", f"a secret takes 1 to {MAX_BYTES:,} bytes, and this has {len(data):,}")
-        await self._vault.put(name, self._cipher.encrypt(data, f"the secret {name}"))
         self.redactor.guard(value)
+        return self._vault.putting(name, self._cipher.encrypt(data, f"the secret {name}"))
 
     async def guard_all(self) -> None:
         """Mask and seal every secret, and not only those that this process's runs have read."""
@@ -83,7 +99,11 @@ class Secrets:
 
     async def delete(self, name: str) -> None:
         if not await self._store.commit(self._vault.deleting(name)):
-            fix = nearest(name, await self._vault.items(), "`flowmill secrets list` shows the names")
+            fix = nearest(
+                name,
+                [each for each in await self._vault.items() if namespace_of(each) == namespace_of(name)],
+                "`flowmill secrets list` shows the names",
+            )
             raise NotFound("unknown-secret", f"the vault has no secret {name!r}", fix)
 
     async def names(self) -> list[SecretName]:

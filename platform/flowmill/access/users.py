@@ -3,10 +3,13 @@
 import os
 import re
 import time
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-from flowmill.access.rights import ROLES, Actor, Role
+from flowmill.access.grants import Grants
+from flowmill.access.rights import ENVIRONMENT, ROLES, TRIGGERS, Actor, Role
+from flowmill.access.roster import Person
 from flowmill.core.codec import decode, encode
 from flowmill.core.ids import new_id
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Unauthenticated, nearest
@@ -15,9 +18,10 @@ from flowmill.core.settings import Settings
 from flowmill.stores.store import Store
 
 NAME = re.compile(r"\w[\w.@+-]{0,99}")
+PROJECT = re.compile(r"\w[\w.-]{0,99}")
 BUCKET = re.compile(r"(?:(s3|gs)://)?([a-z0-9][a-z0-9._-]{1,220}[a-z0-9])/?")
 ADMIN = "admin"
-FROM_ENVIRONMENT = Actor(Origin(ADMIN, "environment"), "admin", run_code=True)
+FROM_ENVIRONMENT = Actor(Origin(ADMIN, ENVIRONMENT), "admin", run_code=True)
 
 
 class User(NamedTuple):
@@ -25,6 +29,10 @@ class User(NamedTuple):
     role: Role
     run_code: bool
     created: float
+    project: str = ""
+    """The one that their runs are billed to."""
+    viewable: Sequence[str] = ()
+    """Other projects whose public work they see."""
 
 
 class Token(NamedTuple):
@@ -48,6 +56,7 @@ class Users:
         self._store = store
         self._users = store.shelf("users")
         self._tokens = store.shelf("tokens")
+        self.grants = Grants(store, self._people)
         key = settings.environ.get("FLOWMILL_API_KEY", "").strip()
         self._environment_hash = _hash(key) if key else None
 
@@ -60,10 +69,11 @@ class Users:
             user = await self._find(token.user)
             if user and (token.expires is None or time.time() < token.expires):
                 role = min(user.role, token.role or user.role, key=ROLES.index)
+                origin, roster = Origin(user.name, token.id), await self.grants.roster()
                 if token.bucket:
-                    return Actor(Origin(user.name, token.id), role, workflows=frozenset(), bucket=token.bucket)
+                    return Actor(origin, role, workflows=frozenset(), bucket=token.bucket, roster=roster)
                 workflows = None if token.workflows is None else frozenset(token.workflows)
-                return Actor(Origin(user.name, token.id), role, user.run_code or role == "admin", workflows)
+                return Actor(origin, role, user.run_code or role == "admin", workflows, roster=roster)
         cause = "the token is unknown, revoked or expired" if secret else "this request has no token"
         fix = "send `Authorization: Bearer TOKEN`; on the server's machine, `flowmill users token admin` makes one"
         raise Unauthenticated("bad-token", cause, fix)
@@ -87,22 +97,35 @@ class Users:
         fix = nearest(name, await self._users.items(), "`flowmill users add` makes one")
         raise NotFound("unknown-user", f"there is no user {name[:100]!r}", fix)
 
-    async def save(self, name: str, role: Role, *, run_code: bool = False) -> User:
-        """Adds the user, or changes their rights. An admin always has `run-code`."""
-        if not NAME.fullmatch(name):
-            raise FlowmillError("bad-user-name", f"{name[:100]!r} cannot name a user", "use letters, digits and .@+-_")
+    async def save(
+        self,
+        name: str,
+        role: Role,
+        *,
+        run_code: bool = False,
+        project: str | None = None,
+        viewable: Sequence[str] | None = None,
+    ) -> User:
+        """Adds the user, or changes their rights. An admin always has `run-code`. None leaves projects as they are."""
+        old = await self._find(name)
+        if not NAME.fullmatch(name) or (name in TRIGGERS and not old):
+            fix = f"use letters, digits and .@+-_, and not {' or '.join(TRIGGERS)}"
+            raise FlowmillError("bad-user-name", f"{name[:100]!r} cannot name a user", fix)
+        for each in [*filter(None, [project]), *(viewable or ())]:
+            check_project(each)
         if role != "admin":
             await self._keep_an_admin(name)
-        old = await self._find(name)
-        user = User(name, role, run_code, old.created if old else time.time())
-        await self._users.put(name, encode(list(user)))
+        was = old or User(name, role, run_code, time.time())
+        viewable = list(was.viewable if viewable is None else viewable)
+        user = User(name, role, run_code, was.created, was.project if project is None else project, viewable)
+        await self._store.commit(self.grants.stamped(self._users.putting(name, encode(list(user)))))
         return user
 
     async def remove(self, name: str) -> None:
         """With their tokens."""
         await self._keep_an_admin((await self.get(name)).name)
         theirs = [self._tokens.deleting(key) for key, token in (await self._by_hash()).items() if token.user == name]
-        await self._store.commit(self._store.together(self._users.deleting(name), *theirs))
+        await self._store.commit(self.grants.stamped(self._users.deleting(name), *theirs))
 
     async def issue(
         self,
@@ -138,6 +161,9 @@ class Users:
         writes = [self._tokens.deleting(key) for key, token in tokens.items() if token.id in gone]
         await self._store.commit(self._store.together(*writes))
 
+    async def _people(self) -> dict[str, Person]:
+        return {user.name: Person(user.role == "admin", user.project, (*user.viewable,)) for user in await self.all()}
+
     async def _find(self, name: str) -> User | None:
         stored = await self._users.get(name)
         return User(*decode(stored)) if stored else None
@@ -148,6 +174,12 @@ class Users:
     async def _keep_an_admin(self, leaving: str) -> None:
         if [user.name for user in await self.all() if user.role == "admin"] == [leaving]:
             raise Conflict("last-admin", f"{leaving} is the only admin", "make another user an admin first")
+
+
+def check_project(name: str) -> None:
+    if not PROJECT.fullmatch(name) or name in ("caller", "owner"):
+        fix = "use letters, digits and .-_, and not caller or owner"
+        raise FlowmillError("bad-project", f"{name[:100]!r} cannot name a project", fix)
 
 
 def _bucket_url(typed: str) -> str:

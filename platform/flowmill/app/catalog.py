@@ -14,6 +14,7 @@ from flowmill.core.problem import FlowmillError, NotFound, Problem, nearest, ref
 from flowmill.core.settings import Settings
 from flowmill.formats.workflow import secret_names, spec_of
 from flowmill.formats.workflow.compiler import compile_plan
+from flowmill.formats.workflow.notices import Notify
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.stores.store import Store
 
@@ -34,6 +35,8 @@ class Catalog:
     def __init__(self, store: Store, services: "FlowServices", secrets: Secrets, settings: Settings) -> None:
         self.problems_of: Callable[[Kind, str], list[Problem]] | None = None
         """What is wrong with the project file that a definition should mirror."""
+        self.notify: dict[tuple[Kind, str, int], list[Notify]] = {}
+        """Of each revision that has been compiled."""
         self._definitions = store.definitions
         self._services = services
         self._secrets = secrets
@@ -63,9 +66,17 @@ class Catalog:
         if version is None and self.problems_of:
             refuse_errors(list(dict.fromkeys(p for use in compiled.uses for p in self.problems_of(*use))))
         if compiled.secrets:
-            namespace = compiled.plan.namespace
-            self._secret_values[namespace].update(await self._secrets.values(compiled.secrets, namespace))
+            await self._read_secrets(compiled.secrets, compiled.plan.namespace)
         return compiled.plan
+
+    async def _read_secrets(self, names: set[str], namespace: str) -> None:
+        self._secret_values[""].update(await self._secrets.values(names))
+        for each in lineage(namespace):
+            for name in names:
+                if (value := await self._secrets.get(f"{each}.{name}")) is None:
+                    self._secret_values[each].pop(name, None)
+                else:
+                    self._secret_values[each][name] = value
 
     async def _compile(self, kind: Kind | None, name: str, version: int) -> Compiled:
         definition = await self.require((kind,) if kind else RUNNABLE, name, version)
@@ -80,6 +91,7 @@ class Catalog:
         defaults = self._settings.defaults
         runnable = spec_of(definition, to_json(defaults).decode() if defaults else "")
         assert isinstance(runnable, Runnable)
+        self.notify[definition.kind, name, definition.revision] = runnable.notify
         if not runnable.body():
             what = "tasks" if definition.kind == "workflow" else "workflows"
             raise FlowmillError("nothing-to-run", f"{name!r} has no `{what}`", f"add `{what}:`", definition.at)

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from weakref import WeakKeyDictionary
 
+from flowmill.access.roster import Reach
 from flowmill.app.chat_answer import answer_of
 from flowmill.app.chat_source import Source, find_source
 from flowmill.app.chat_text import AnswerReader
@@ -57,14 +58,18 @@ async def chat_models(ops: Operations) -> list[Definition]:
     await ops.mill.refresh()
     current = ops.mill.store.definitions.current
     found = {each.name: each for each in (*await current("agent"), *await current("workflow"))}
-    return [found[name] for name in sorted(found) if ops.actor.may_run(name)]
+    return [
+        found[name] for name in sorted(found) if ops.actor.may_run(name) and ops.actor.reach(found[name]) is Reach.EDIT
+    ]
 
 
 async def plan_of(ops: Operations, name: str, kind: Kind | None = None) -> Plan:
     """What a run of `name` would follow now, if the actor may start one."""
     ops.actor.require_run(name)
     await ops.mill.refresh()
-    return await ops.mill.catalog.plan(kind, name)
+    plan = await ops.mill.catalog.plan(kind, name)
+    await ops.mill.teams.admit(plan, ops.actor.origin)
+    return plan
 
 
 @asynccontextmanager

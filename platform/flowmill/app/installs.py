@@ -2,16 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowmill.access.rights import Actor
+from flowmill.access.roster import Reach
 from flowmill.core.codec import encode
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.problem import Conflict, Problem, refuse_errors
 from flowmill.core.settings import Settings
+from flowmill.documents.bounds import bounds_of
 from flowmill.formats.workflow import secret_names
 from flowmill.gallery.bundle import Bundle, Reader
 from flowmill.gallery.changes import Changes, Removal
@@ -27,6 +29,7 @@ from flowmill.models import is_model_connector
 from flowmill.stores.definitions import Saved
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write
+from flowmill.triggers.notices import saving_with_notices
 
 if TYPE_CHECKING:
     from flowmill.documents import Documents
@@ -34,6 +37,10 @@ if TYPE_CHECKING:
 RECORDS = "templates"
 DATA_FILES = "template data"
 """Shelves, by a template's name: its record, and the files that its documents were read from."""
+
+
+Claim = Callable[[Sequence[Definition]], Awaitable[list[Write[Any]]]]
+"""Raises unless the actor may save these, and gives what makes them theirs."""
 
 
 class Installed(NamedTuple):
@@ -73,6 +80,7 @@ class Install(NamedTuple):
     source: Opened
     records: Sequence[Record]
     choices: Choices
+    claim: Claim
 
     async def carry_out(self, template: str | None, upgrading: Record | None) -> Installed:
         if upgrading and not template and manifest_in(self.source.top / upgrading.path):
@@ -87,7 +95,10 @@ class Install(NamedTuple):
         found += flow_problems(bundle.definitions, self.settings)
         refuse_errors(found)
 
-        definitions = [replace(definition, template=before.name) for definition in bundle.definitions]
+        definitions = [
+            replace(definition, template=before.name, author=self.choices.actor.origin.user)
+            for definition in bundle.definitions
+        ]
         digests = {(definition.kind, definition.name): content_digest(definition) for definition in definitions}
         changes = Changes(self.store.definitions, before, others)
         for definition in definitions:
@@ -97,9 +108,12 @@ class Install(NamedTuple):
         # One file leaves no record, so its own last version could not be told from a change.
         await data.take(bundle.documents, overwrite=self.choices.overwrite or not offer)
         self._refuse_clashes(before.name, changes, data)
+        claims = await self.claim(definitions)
+        for document in bundle.documents:
+            bounds_of(self.choices.actor, Reach.EDIT).require(document.name)
 
         if not self.choices.preview:
-            writes = writes_for(self.store, changes, self.choices.actor)
+            writes = [*await writes_for(self.store, changes, self.choices.actor), *claims]
             if data.writes:
                 writes.append(self.documents().upserting((d.name, d.value, d.metadata) for d in data.writes))
             if offer:
@@ -203,12 +217,15 @@ class Install(NamedTuple):
         ]
 
 
-def writes_for(store: Store, changes: Changes, actor: Actor) -> list[Write[Any]]:
-    """Raises if they change code that `actor` may not."""
+async def writes_for(store: Store, changes: Changes, actor: Actor) -> list[Write[Any]]:
+    """Raises if they change something that `actor` may not."""
+    for name in [*changes.removal.archived, *((each.kind, each.name) for each in changes.saves)]:
+        if stored := await store.definitions.get(*name):
+            actor.require_edit(actor.key_of(stored))
     if changes.changes_host_code:
         actor.require_run_code()
     return [
-        store.definitions.saving(changes.saves),
+        saving_with_notices(store, changes.saves),
         store.definitions.archiving(changes.removal.archived),
         *(store.shelf(RECORDS).putting(name, heir.encoded()) for name, heir in changes.heirs.items()),
     ]

@@ -23,6 +23,8 @@ from flowmill.engine.engine import Engine
 from flowmill.engine.walk import Listener
 from flowmill.stores.sqlite.store import SqliteStore
 from flowmill.stores.store import Store
+from flowmill.stores.write import Write
+from flowmill.triggers.notices import Notices
 from flowmill.triggers.outbox import Outbox
 
 if TYPE_CHECKING:
@@ -71,13 +73,16 @@ class Flowmill:
         self.catalog = self.services.catalog = Catalog(self.store, self.services, self.secrets, settings)
         self.engine = Engine(self.store, self.catalog, self.teams, self.secrets.redactor, settings)
         self.outbox = Outbox(self.store)
-        self.engine.witness = self.outbox.noting
+        self.notices = Notices(self.services, self.catalog.notify)
+        self.engine.witness = self._witness
+        self.engine.observers.append(self.notices.run_ended)
         self.runs = Runs(self.store, self.engine, self.secrets.redactor, settings.home, self.refresh)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         try:
             await self.engine.close()
+            await self.notices.close()
             await self.services.close()
         finally:
             await self.store.close()
@@ -162,6 +167,10 @@ class Flowmill:
         project = Project(self.settings, self.store, lambda: self.documents)
         self.catalog.problems_of = project.problems_of
         return project
+
+    def _witness(self, run: Run) -> Write[Any] | None:
+        change, notice = self.outbox.noting(run), self.notices.noting(run)
+        return self.store.together(change, notice) if change and notice else change or notice
 
     async def _start(
         self, name: str, inputs: Mapping[str, Any] | None, kind: Kind | None, listener: Listener | None

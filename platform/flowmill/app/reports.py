@@ -1,5 +1,6 @@
 """Views that take more than one look at the store."""
 
+from flowmill.access.rights import Actor
 from flowmill.app.catalog import RUNNABLE
 from flowmill.app.mill import Flowmill
 from flowmill.app.views import RunDetail, RunView, run_detail, run_view
@@ -23,19 +24,28 @@ async def describe_run(mill: Flowmill, run: Run) -> RunDetail:
     return run_detail(run, interrupted=interrupted, edited=await _edited_since(mill, run))
 
 
-async def revisions(mill: Flowmill, name: str, kind: Kind | None = None, only: int | None = None) -> list[Definition]:
+async def revisions(
+    mill: Flowmill, actor: Actor, name: str, kind: Kind | None = None, only: int | None = None
+) -> list[Definition]:
     """Oldest first, or `only` the one of that number. `kind` is needed where several kinds have the name."""
     definitions = mill.store.definitions
     found = {each: got for each in ([kind] if kind else KINDS) if (got := await definitions.revisions(each, name))}
+    found = {each: history for each, history in found.items() if actor.reach(history[-1])}
     found = found or {each: [own] for each in ([kind] if kind else KINDS) if (own := builtin(each, name))}
     if not found:
-        fix = nearest(name, {d.name for d in await definitions.current(kind)}, "`flowmill definitions` lists them")
+        fix = nearest(
+            name,
+            {d.name for d in await definitions.current(kind) if actor.reach(d)},
+            "`flowmill definitions` lists them",
+        )
         raise NotFound("unknown-definition", f"there is no {kind or 'definition'} {name[:200]!r}", fix)
     if len(found) > 1:
         fix = f"give its kind: add --kind {' or '.join(found)}"
         raise FlowmillError("ambiguous-name", f"{name!r} names several things", fix)
     [history] = found.values()
-    if chosen := [definition for definition in history if only in (None, definition.revision)]:
+    if chosen := [
+        definition for definition in history if only in (None, definition.revision) and actor.reach(definition)
+    ]:
         return chosen
     raise NotFound("unknown-revision", f"{name!r} has no revision {only}", f"its last is {history[-1].revision}")
 

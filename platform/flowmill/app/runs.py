@@ -10,7 +10,7 @@ from typing import Any
 from flowmill.access.redaction import Redactor
 from flowmill.core.codec import Blob, Values
 from flowmill.core.problem import FlowmillError
-from flowmill.core.run import ROOT, LogLine, Record, Run, State, run_folder
+from flowmill.core.run import ROOT, LogLine, Record, Run, Sight, State, run_folder
 from flowmill.core.usage import by_model
 from flowmill.engine import records
 from flowmill.engine.engine import Engine, unknown_run
@@ -63,15 +63,16 @@ class Runs:
                 attempts[key] = merged(earlier, record) if earlier else record
         return [self._shown_record(record, run, attempts) for record in attempts.values()]
 
-    async def logs(self, run_id: str) -> list[LogLine]:
+    async def logs(self, run_id: str, sight: Sight | None = None) -> list[LogLine]:
         """The lines of the run and of its children, by time."""
         run = await self.locate(run_id)
-        return sorted([*await self._store.logs(run.id), *await self.children_logs(run.id)], key=lambda line: line.time)
+        lines = [*await self._store.logs(run.id), *await self.children_logs(run.id, sight)]
+        return sorted(lines, key=lambda line: line.time)
 
-    async def children_logs(self, run_id: str) -> list[LogLine]:
+    async def children_logs(self, run_id: str, sight: Sight | None = None) -> list[LogLine]:
         lines = []
-        for child in reversed(await self._store.find(RunFilter(parent=run_id), limit=2**31)):
-            lines += [line._replace(path=f"{child.name}/{line.path}") for line in await self.logs(child.id)]
+        for child in reversed(await self._store.find(RunFilter(parent=run_id, sight=sight), limit=2**31)):
+            lines += [line._replace(path=f"{child.name}/{line.path}") for line in await self.logs(child.id, sight)]
         return lines
 
     async def holds_secrets(self, run: Run) -> bool:
@@ -105,15 +106,16 @@ class Runs:
             await asyncio.to_thread(self._remove_folders, gone)
         return count
 
-    async def locate(self, run_id: str) -> Run:
+    async def locate(self, run_id: str, sight: Sight | None = None) -> Run:
         """As `find` gives it."""
         if active := self._engine.active.get(run_id):
             await active.saved()
         matches = await self._store.matching(run_id) if run_id.isascii() and run_id else []
-        if len(matches) > 1:
+        runs = [run for each in matches if (run := await self._store.get(each)) and (not sight or sight.shows(run))]
+        if len(runs) > 1:
             raise FlowmillError("ambiguous-run", f"several runs start with {run_id!r}", "give more of the id")
-        if matches and (run := await self._store.get(matches[0])):
-            return run
+        if runs:
+            return runs[0]
         raise unknown_run(run_id[:60])
 
     def _remove_folders(self, run_ids: list[str]) -> None:

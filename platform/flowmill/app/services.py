@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from flowmill.access.secrets import Secrets
+from flowmill.access.teams import Teams
 from flowmill.app.catalog import Catalog
 from flowmill.core.definition import Kind
 from flowmill.core.settings import Settings
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from flowmill.access.network import Network
     from flowmill.connectors import Connectors
     from flowmill.connectors.brokers import Brokers
+    from flowmill.connectors.messages import Messages
     from flowmill.connectors.sql import Sql
     from flowmill.documents import Documents
     from flowmill.files import Files
@@ -24,10 +26,11 @@ if TYPE_CHECKING:
 
 
 class Services:
-    def __init__(self, settings: Settings, store: Store, secrets: Secrets) -> None:
+    def __init__(self, settings: Settings, store: Store, secrets: Secrets, teams: Teams) -> None:
         self.settings = settings
         self.store = store
         self.secrets = secrets
+        self.teams = teams
         self.catalog: Catalog
 
     async def look_up(self, kind: Kind, name: str, version: int) -> Any:
@@ -93,7 +96,14 @@ class Services:
     def brokers(self) -> "Brokers":
         from flowmill.connectors.brokers import Brokers
 
-        return Brokers(self.settings, self.network, self.secrets.redactor.guard)
+        return Brokers(self.settings, self.network, self.secrets.redactor.guard, self.store)
+
+    @cached_property
+    def messages(self) -> "Messages":
+        from flowmill.connectors.messages import Messages
+
+        guard = self.secrets.redactor.guard
+        return Messages(self.settings, self.network, guard, lambda: self.connectors, lambda: self.brokers)
 
     async def close(self) -> None:
         for name in ("brokers", "sql", "connectors", "documents", "files", "models", "network"):

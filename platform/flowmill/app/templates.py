@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from flowmill.access.rights import OPERATOR, Actor
+from flowmill.access.roster import Reach
 from flowmill.app.installs import DATA_FILES, RECORDS, Choices, Install, Installed, writes_for
 from flowmill.core.codec import decode
 from flowmill.core.definition import Definition
 from flowmill.core.problem import Conflict, NotFound, Problem, nearest
 from flowmill.core.settings import Settings
+from flowmill.documents.bounds import bounds_of
 from flowmill.gallery.changes import Changes, Removal, uses
 from flowmill.gallery.data import DataChanges
 from flowmill.gallery.library import builtin_templates
@@ -32,12 +35,17 @@ class Templates:
     """Only the operator may name a path on this machine. Changing a Python connector takes `run-code`."""
 
     def __init__(
-        self, settings: Settings, store: Store | None = None, documents: "Callable[[], Documents] | None" = None
+        self,
+        settings: Settings,
+        store: Store | None = None,
+        documents: "Callable[[], Documents] | None" = None,
+        claims_for: "Callable[..., Any] | None" = None,
     ) -> None:
         """Without a store this can only validate."""
         self._settings = settings
         self._given_store = store
         self._documents = documents
+        self._claims_for = claims_for
         self._changing = asyncio.Lock()
         self._opening = asyncio.Semaphore(MOST_OPEN_SOURCES)
 
@@ -113,14 +121,16 @@ class Templates:
             others = [other for other in await self.installed() if other.name != name]
             changes = Changes(store.definitions, record, others)
             await changes.release(record.definitions)
-            writes = writes_for(store, changes, actor)
+            writes = await writes_for(store, changes, actor)
             if doomed := await DataChanges(store.documents, record, others, changes.removal).release(delete=data):
+                for document in doomed:
+                    bounds_of(actor, Reach.EDIT).require(document["name"])
                 writes.append(store.documents.deleting({"_id": {"$in": [document["_id"] for document in doomed]}}))
             writes += [store.shelf(shelf).deleting(name) for shelf in (RECORDS, DATA_FILES)]
             await store.commit(store.together(*writes))
         return changes.removal
 
-    async def export(self, name: str, secrets: Mapping[str, str | None]) -> bytes:
+    async def export(self, name: str, secrets: Mapping[str, str | None], actor: Actor = OPERATOR) -> bytes:
         """Its definitions with your edits, those that they use, and its documents as they came."""
         from flowmill.gallery.export import export
 
@@ -128,7 +138,11 @@ class Templates:
         definitions: dict[Name, Definition] = {}
         waiting = list(record.definitions)
         for each in waiting:
-            if each not in definitions and (found := await self._as_exported(each, record, records)):
+            if (
+                each not in definitions
+                and (found := await self._as_exported(each, record, records))
+                and actor.reach(found)
+            ):
                 definitions[each] = found
                 waiting += await asyncio.to_thread(uses, found)
         data = decode(await self._store.shelf(DATA_FILES).get(name) or b"")
@@ -153,10 +167,14 @@ class Templates:
         choices: Choices,
         upgrading: str | None = None,
     ) -> Installed:
-        assert self._documents is not None
+        assert self._documents and self._claims_for
+        # What anyone could fetch is common. An upload, or a repository that takes a token, is its installer's.
+        claim = partial(self._claims_for, choices.actor, owning=isinstance(source, bytes) or bool(token))
         opening = opened(source, branch, token, self._settings, local=_is_local(choices.actor))
         async with self._opening, opening as place, self._changing:
-            install = Install(self._settings, self._store, self._documents, place, await self.installed(), choices)
+            install = Install(
+                self._settings, self._store, self._documents, place, await self.installed(), choices, claim
+            )
             return await install.carry_out(template, await self.record(upgrading) if upgrading else None)
 
     async def _as_exported(self, name: Name, record: Record, records: list[Record]) -> Definition | None:

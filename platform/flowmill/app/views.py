@@ -46,6 +46,10 @@ class RunView(TypedDict):
     interrupted: bool
     """Unfinished, with nobody to carry it on."""
     parent: str | None
+    user: str
+    """Who started it. Empty for someone at the server's machine."""
+    project: str
+    """The one that pays."""
     labels: dict[str, str]
     created: str
     started: str | None
@@ -88,7 +92,11 @@ class DefinitionView(TypedDict):
     name: str
     revision: int
     title: str
+    namespace: str
+    labels: dict[str, str]
     saved: str
+    author: str
+    """Empty for someone at the server's machine, and for a project's file."""
     file: str
     line: int
     template: str | None
@@ -171,6 +179,8 @@ def run_view(run: Run, *, interrupted: bool = False) -> RunView:
         state=run.state.value,
         interrupted=interrupted,
         parent=run.parent,
+        user=run.origin.user,
+        project=run.project,
         labels=run.labels,
         created=iso_time(run.created),
         started=iso_time(run.started) if run.started else None,
@@ -212,7 +222,10 @@ def definition_view(definition: Definition) -> DefinitionView:
         name=definition.name,
         revision=definition.revision,
         title=str(definition.body.get("title") or ""),
+        namespace=definition.namespace,
+        labels=_labels(definition.body.get("labels")),
         saved=iso_time(definition.saved),
+        author=definition.author,
         file=definition.at.file,
         line=definition.at.line,
         template=definition.template or None,
@@ -264,6 +277,13 @@ def secret_view(secret: "SecretName") -> SecretView:
     return SecretView(name=secret.name, source=secret.source)
 
 
+def _labels(written: Any) -> dict[str, str]:
+    """A flow may write them as a list."""
+    if isinstance(written, list):
+        written = {each.get("key"): each.get("value") for each in written if isinstance(each, dict)}
+    return {str(key): str(value) for key, value in written.items()} if isinstance(written, dict) else {}
+
+
 def _usage(usage: Iterable[Usage]) -> list[UsageView]:
     return [
         UsageView(model=u.model, calls=u.calls, input_tokens=u.input_tokens, output_tokens=u.output_tokens, cost=u.cost)
@@ -273,6 +293,11 @@ def _usage(usage: Iterable[Usage]) -> list[UsageView]:
 
 def iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def epoch(moment: datetime | None) -> float | None:
+    """A time with no zone is in UTC."""
+    return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _seconds(started: float | None, finished: float | None) -> float | None:

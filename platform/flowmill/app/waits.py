@@ -4,6 +4,7 @@ import time
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from flowmill.access.rights import Actor
+from flowmill.access.roster import domain_of
 from flowmill.app.mill import Flowmill
 from flowmill.app.views import Json, iso_time
 from flowmill.core.codec import Values
@@ -76,8 +77,14 @@ async def waits_of(mill: Flowmill, run: Run, prefix: str = "") -> list[Wait]:
 async def give_answer(mill: Flowmill, actor: Actor, run: Run, task: str | None, answer: Any) -> None:
     wait = _chosen([wait for wait in await waits_of(mill, run) if wait.question], run, task)
     approvers = wait.question.get("approvers")
+    if approvers is None:
+        actor.require_steer(run)
     # Whoever can open the home's files could write the answer there.
-    if approvers is not None and actor.origin != LOCAL and actor.origin.user not in approvers:
+    if (
+        approvers is not None
+        and actor.origin != LOCAL
+        and not {actor.origin.user, domain_of(actor.origin.user)} & {*approvers} - {""}
+    ):
         cause = f"only {', '.join(approvers) or 'someone at the server'} may answer {wait.task!r}"
         raise Denied("not-an-approver", cause, "ask one of them")
     if (schema := wait.question.get("schema")) and (wrong := misfit(schema, answer)):

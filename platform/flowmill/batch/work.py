@@ -14,7 +14,7 @@ from flowmill.core.caller import Caller
 from flowmill.core.codec import Values
 from flowmill.core.jsontext import to_json
 from flowmill.core.plan import Plan
-from flowmill.core.problem import FlowmillError, Problem
+from flowmill.core.problem import Denied, FlowmillError, Problem
 from flowmill.core.run import LogLine
 from flowmill.engine.attempt import Attempt
 from flowmill.engine.inline import Inline
@@ -182,14 +182,19 @@ class RowKeeper:
 
 
 async def work_for(task: BatchTask, options: Options, attempt: Attempt, scope: TaskScope) -> Work:
-    version = attempt.run.version
+    version, walk = attempt.run.version, attempt.walk
     if options.workflow:
-        plan = await attempt.walk.ports.plan("workflow", options.workflow, version)
+        plan = await walk.ports.plan("workflow", options.workflow, version)
+        standing = await walk.ports.warden.admit_call(plan, walk.plan, walk.run)
+        if not standing.inherits:  # rows have no run of their own, which could keep its work apart
+            cause = f"{plan.name!r} is only shared, and a batch takes a workflow that you may change"
+            raise Denied("not-yours", cause, "call it from a workflow of your own, and give the batch that")
         return WorkflowWork(task, options, attempt, scope, plan)
     if isinstance(given := options.prompt, dict):
         prompt = Prompt(name=task.name, instruction=str(given.get("instruction") or ""), schema=given.get("schema"))
         return PromptWork(task, options, attempt, scope, prompt)
     if given:
+        await walk.ports.warden.admit_use("prompt", given, walk.plan, walk.run)
         return PromptWork(task, options, attempt, scope, await scope.services.look_up("prompt", given, version))
     return EmbedWork(task, options, attempt, scope)
 

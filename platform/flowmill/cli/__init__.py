@@ -32,6 +32,9 @@ COMMANDS = {
     "kv": "Read and change the keys that flows share",
     "secrets": "Keep credentials in the encrypted vault",
     "users": "Manage a server's users and tokens",
+    "share": "Show or change who reaches a definition or a namespace",
+    "costs": "Sum up runs, tokens and cost, by project, user, workflow or model",
+    "audit": "List who changed what",
     "doctor": "Check the setup, without calling a model",
 }
 ONLY_HERE = ("demo", "init", "schema", "serve")

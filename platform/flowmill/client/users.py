@@ -23,9 +23,18 @@ class Users(Subject[Flavour]):
         return answer(get(path("users")))
 
     @endpoint
-    def save(self, name: str, role: Role, *, run_code: bool = False) -> Calls[UserView]:
-        """Adds the user, or changes their rights."""
-        return answer(put(path("users", name), body={"role": role, "run_code": run_code}))
+    def save(
+        self,
+        name: str,
+        role: Role,
+        *,
+        run_code: bool = False,
+        project: str | None = None,
+        viewable: builtins.list[str] | None = None,
+    ) -> Calls[UserView]:
+        """Adds the user, or changes their rights. Projects that are left out stay as they are."""
+        body = {"role": role, "run_code": run_code, "project": project, "viewable": viewable}
+        return answer(put(path("users", name), body=body))
 
     @endpoint
     def remove(self, name: str) -> Calls[None]:

@@ -30,3 +30,9 @@ class Definition:
     revision: int = field(default=0, compare=False)
     """Counts from 1 per name; 0 until stored."""
     saved: float = field(default=0.0, compare=False)
+    author: str = field(default="", compare=False)
+    """The user who saved this revision. Empty for someone at the machine, and for a project's file."""
+
+    @property
+    def namespace(self) -> str:
+        return str(self.body.get("namespace") or "")

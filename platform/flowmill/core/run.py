@@ -75,6 +75,16 @@ class Run:
     parent: str | None = None
     depth: int = 0
     origin: Origin = LOCAL
+    account: str = ""
+    """The user whose rights it has."""
+    project: str = ""
+    """The one that pays."""
+    audience: str = ""
+    """The key of the grant whose people see it, and its children. Empty for everyone."""
+    guard: str = ""
+    """For a child, the key of a grant that they must be let in by as well."""
+    is_short: bool = False
+    """From its plan, and not stored."""
     lane: str | None = None
     """Runs in one lane take turns."""
     labels: dict[str, str] = field(default_factory=dict)
@@ -92,6 +102,16 @@ class Run:
     def is_settled(self) -> bool:
         """Whether it has ended with nothing that a resume would do."""
         return self.state is State.RETRIED or (self.state.ok and not can_retry(self.state, self.error))
+
+
+class Sight(NamedTuple):
+    """Which runs a user sees: those that they started, and those of the grants that let them in."""
+
+    user: str
+    keys: frozenset[str]
+
+    def shows(self, run: Run) -> bool:
+        return (run.audience in self.keys or run.origin.user == self.user) and run.guard in self.keys
 
 
 def run_folder(home: Path, run_id: str) -> Path:

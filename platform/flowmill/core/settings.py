@@ -52,6 +52,11 @@ class Settings:
     servers: Mapping[str, str] = field(default_factory=dict)
     """Base URLs by connector name, in place of the one in its OpenAPI document."""
 
+    smtp_url: str = field(default="", repr=False)
+    """The server for mail whose definition names none, as `smtp://user:password@host:587` or `smtps://...`."""
+    mail_from: str = ""
+    """The sender of all mail through that server."""
+
     flow_globals: Mapping[str, Any] = field(default_factory=dict)
     """What every flow's templates see as `globals`."""
     plugin_defaults: tuple[Any, ...] = ()
@@ -71,6 +76,8 @@ class Settings:
 
     max_runs: int = 500
     """Runs that one process carries out at once, not counting their children. Others wait as `queued`."""
+    short_seconds: float = 360.0
+    """How long a run of `class: short` may take."""
     max_queued: int = 2000
     """Runs that may wait in one server. Past that it answers 429."""
     max_request_mb: int = 64
@@ -79,5 +86,7 @@ class Settings:
     """How long a server that is told to stop lets its runs go on."""
     keep_days: float = 30.0
     """Days for which a server keeps a finished run. 0 sets no limit."""
+    keep_audit_days: float = 400.0
+    """Days for which a server keeps the audit log. 0 sets no limit."""
     keep_runs: int = 1_000_000
     """Most runs, and most cached replies, that a server keeps. 0 sets no limit."""

@@ -38,7 +38,7 @@ class SemanticSearch:
             embedder.check(space)
         vector = await embedder.query(query)
         for _ in range(TRIES):
-            if await self._refresh(names, embedder):
+            if await self._refresh(names, filters, embedder):
                 spaces = await self._spaces(names, filters)
             for space in spaces:
                 embedder.check(space, vector)
@@ -68,7 +68,7 @@ class SemanticSearch:
             return spaces
         return [space for space in spaces if await self._documents.find(_within(space, filters), limit=1)]
 
-    async def _refresh(self, names: list[str] | None, embedder: Embedder) -> bool:
+    async def _refresh(self, names: list[str] | None, filters: Values, embedder: Embedder) -> bool:
         """Embed again the documents whose value has changed. Says whether there were any."""
         if not await self._embeddings.stale(names, 0, 1):
             return False
@@ -79,6 +79,9 @@ class SemanticSearch:
                 for name in dict.fromkeys(source.name for source in stale):
                     space = next(iter(await self._embeddings.spaces([name])), None)
                     if space and space.model != embedder.model:
+                        continue
+                    # Texts that the search cannot find must not go to its caller's model.
+                    if names is None and not await self._documents.find({"name": name, "$and": [filters]}, limit=1):
                         continue
                     sources = [source for source in stale if source.name == name]
                     texts = [text_now(source) for source in sources]

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from flowmill.models import ModelChoice, Models
 
 
+def unknown_document(document_id: str) -> NotFound:
+    return NotFound("unknown-document", f"no document has the id {document_id!r}", "search for it by name")
+
+
 class Documents:
     """Methods that end in -ing give a `Write`, for a caller that commits it together with something else."""
 
@@ -41,7 +45,7 @@ class Documents:
     async def get(self, document_id: str) -> Document:
         for document in await self._documents.find({"_id": {"$eq": document_id}}):
             return document
-        raise NotFound("unknown-document", f"no document has the id {document_id!r}", "search for it by name")
+        raise unknown_document(document_id)
 
     async def names(self) -> list[Collection]:
         """Each collection's name, how many documents it has, how many are embedded, and with which model."""
@@ -139,7 +143,11 @@ class Documents:
     async def _collection(self, name: str) -> Collection:
         collections = {collection.name: collection for collection in await self.names()}
         if name not in collections:
-            raise NotFound("unknown-collection", f"no document is named {name!r}", nearest(name, collections))
+            raise NotFound(
+                "unknown-collection",
+                f"no document is named {name!r}",
+                nearest(name, [each for each in collections if "/" not in each]),
+            )
         return collections[name]
 
     async def _embedded(self, puts: Sequence[Put], embed: Embed) -> list[Put]:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id, new_id
-from flowmill.core.plan import Plan
+from flowmill.core.plan import Plan, Standing
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, Unavailable
 from flowmill.core.run import LOCAL, ROOT, UNFINISHED, Origin, Record, Run, State
 from flowmill.core.settings import Settings
@@ -25,6 +25,7 @@ from flowmill.engine.journal import Journal, Witness
 from flowmill.engine.lines import Lines
 from flowmill.engine.replay import records_before
 from flowmill.engine.walk import Family, Ports, Walk
+from flowmill.engine.warden import Warden
 from flowmill.stores.runs import LostRun, RunFilter
 from flowmill.stores.store import Store
 
@@ -40,7 +41,7 @@ class Plans(Protocol):
 
 
 class Engine:
-    def __init__(self, store: Store, plans: Plans, sealer: records.Sealer, settings: Settings) -> None:
+    def __init__(self, store: Store, plans: Plans, warden: Warden, sealer: records.Sealer, settings: Settings) -> None:
         self.active: dict[str, ActiveRun] = {}
         self.gate = Gate(store.runs, settings.max_runs)
         self.observers: list[Callable[[Run], None]] = []
@@ -48,10 +49,11 @@ class Engine:
         self.witness: Witness = lambda run: None
         self._inbox = Inbox(store.runs, sealer)
         self._ports = Ports(
-            settings.home, self.gate, self._inbox, sealer, plans.plan, self._run_child, self._start_apart
+            settings.home, self.gate, self._inbox, sealer, warden, plans.plan, self._run_child, self._start_apart
         )
         self._store = store
         self._plans = plans
+        self._warden = warden
         self._sealer = sealer
         self._settings = settings
         self._claiming: set[str] = set()
@@ -72,14 +74,16 @@ class Engine:
     ) -> ActiveRun:
         """If `run_id` is taken, nothing happens: this or the wait for the run raises a `Conflict`, `run-exists`."""
         plan = await self._plans.plan(kind, name, version)
+        standing = await self._warden.admit(plan, origin)
         inputs = plan.admit(inputs) if plan.admit else inputs
-        run = self._new_run(plan, inputs, origin, run_id, labels or {})
+        run = self._new_run(plan, inputs, origin, standing, run_id, labels or {})
         return self._begin(run, plan, inputs, {INHERITED: inherited} if inherited else None)
 
     async def start_over(self, run_id: str, inputs: Values, inherited: Values | None = None) -> ActiveRun:
         """Walk a run again, in whatever state, on new inputs and today's definitions. Equal calls are not repeated."""
         run = await self._stored(run_id)
         plan = await self._plans.plan(run.kind, run.name)
+        await self._warden.admit(plan, run.origin)
         run.restarts += 1
         return await self._take_over(run, plan, {INHERITED: inherited or {}}, inputs=inputs)
 
@@ -91,7 +95,10 @@ class Engine:
         history = History(journal)
         copied = records_before(task, journal, history) if task else []
         first = History(journal[:1]) if task else history
-        run = self._new_run(plan, first.inputs, origin, None, {**old.labels, REPLAY_OF: old.id})
+        standing = await self._warden.admit(plan, origin)
+        if old.audience:  # it holds what the old run did
+            standing = standing._replace(audience=old.audience, guard=old.guard)
+        run = self._new_run(plan, first.inputs, origin, standing, None, {**old.labels, REPLAY_OF: old.id})
         return self._begin(run, plan, first.inputs, {INHERITED: first.inherited}, copied=copied)
 
     async def answer(self, run_id: str, key: str, answer: Any) -> None:
@@ -113,6 +120,8 @@ class Engine:
         if run.is_settled or (only_unfinished and run.state.finished):
             raise _already_finished(run)
         plan = await self._plans.plan(run.kind, run.name, None if latest else run.version)
+        if latest:
+            await self._warden.admit(plan, run.origin)
         restart = {FRESH: fresh} if run.state.finished or latest else None
         run.restarts += restart is not None
         return await self._take_over(run, plan, restart)
@@ -159,12 +168,19 @@ class Engine:
             await asyncio.gather(*tasks, asyncio.sleep(0.001 if self._claiming else 0), return_exceptions=True)
 
     def _new_run(
-        self, plan: Plan, inputs: Values, origin: Origin, run_id: str | None, labels: Mapping[str, str]
+        self,
+        plan: Plan,
+        inputs: Values,
+        origin: Origin,
+        standing: Standing,
+        run_id: str | None,
+        labels: Mapping[str, str],
     ) -> Run:
         self._check_open()
         if run_id in self.active:
             raise Conflict("run-exists", f"run {run_id} already exists", f"flowmill runs show {run_id}")
         run = Run(run_id or new_id(), plan.kind, plan.name, plan.revision, plan.version, time.time(), origin=origin)
+        run.account, run.project, run.audience, run.guard, _ = standing
         run.lane, run.labels = (lane := plan.lane(inputs)) and lane.key, {**plan.labels, **labels}
         return run
 
@@ -210,7 +226,7 @@ class Engine:
             return active
 
     def _activate(self, run: Run, plan: Plan, history: History, journal: Journal, parent: Walk | None) -> ActiveRun:
-        run.inputs = history.inputs
+        run.inputs, run.is_short = history.inputs, plan.is_short
         family = parent.family if parent else Family(run.id, [])
         lines, budget = (
             Lines(self.gate, run, journal, parent.lines if parent else None),
@@ -246,9 +262,11 @@ class Engine:
         above = parent.run
         plan = await self._plans.plan(call.kind, call.name, call.version or above.version)
         run = await self._store.runs.get(call.id) if call.may_exist else None
+        standing = await self._warden.admit_call(plan, parent.plan, above)
+        call = call if standing.inherits else call._replace(inherited={})
         if run is None:
             inputs = plan.admit(call.inputs) if plan.admit else call.inputs
-            run = self._new_run(plan, inputs, above.origin, call.id, call.labels)
+            run = self._new_run(plan, inputs, above.origin, standing, call.id, call.labels)
             run.parent, run.depth, run.restarts = above.id, above.depth + 1, above.restarts
             run.lane = run.lane if (lane := plan.lane(inputs)) and lane.for_children else None
             return self._begin(run, plan, inputs, {INHERITED: call.inherited} if call.inherited else None, call)
@@ -262,8 +280,10 @@ class Engine:
 
     async def _start_apart(self, starter: Walk, call: ChildCall) -> None:
         plan = await self._plans.plan(call.kind, call.name, call.version or starter.run.version)
+        standing = await self._warden.admit_call(plan, starter.plan, starter.run)
         inputs = plan.admit(call.inputs) if plan.admit else call.inputs
-        await self._begin_once(starter, plan, call.id, inputs, call.labels, {INHERITED: call.inherited})
+        details = {INHERITED: call.inherited if standing.inherits else {}}
+        await self._begin_once(starter, plan, standing, call.id, inputs, call.labels, details)
 
     async def _reschedule(self, walk: Walk) -> bool:
         """Start the run that takes a failed one's place, if it may have one."""
@@ -273,14 +293,22 @@ class Engine:
         schedule = [time.time() + (retry.reschedule or 0), history.generation + 1]
         details = {INHERITED: history.inherited, SCHEDULE: schedule}
         successor = derived_id(run.id, RETRY_OF, str(run.restarts))
-        await self._begin_once(walk, walk.plan, successor, history.inputs, {**run.labels, RETRY_OF: run.id}, details)
+        standing, labels = Standing(run.account, run.project, run.audience, run.guard), {**run.labels, RETRY_OF: run.id}
+        await self._begin_once(walk, walk.plan, standing, successor, history.inputs, labels, details)
         return True
 
     async def _begin_once(
-        self, starter: Walk, plan: Plan, run_id: str, inputs: Values, labels: Mapping[str, str], details: Values
+        self,
+        starter: Walk,
+        plan: Plan,
+        standing: Standing,
+        run_id: str,
+        inputs: Values,
+        labels: Mapping[str, str],
+        details: Values,
     ) -> None:
         if run_id not in self.active and await self._store.runs.get(run_id) is None:
-            run = self._new_run(plan, inputs, starter.run.origin, run_id, labels)
+            run = self._new_run(plan, inputs, starter.run.origin, standing, run_id, labels)
             run.depth = starter.run.depth + (SCHEDULE not in details)
             _check_depth(run.depth)
             await self._begin(run, plan, inputs, details).saved()

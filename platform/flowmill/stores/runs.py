@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from flowmill.core.caller import Level
 from flowmill.core.definition import Kind
 from flowmill.core.problem import Conflict
-from flowmill.core.run import FoundLine, LogLine, Run, State
+from flowmill.core.run import FoundLine, LogLine, Run, Sight, State
+from flowmill.stores.totals import Dimension, Sums
 from flowmill.stores.write import Write
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class RunFilter:
     labels: Mapping[str, str] | None = None
     prefix: str | None = None
     """Of the name."""
+    sight: Sight | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,7 @@ class LogFilter:
     """This level or a graver one."""
     name: str | None = None
     before: int | None = None
+    sight: Sight | None = None
 
 
 class LostRun(Conflict):
@@ -72,6 +75,9 @@ class RunStore(Protocol):
     def fenced(self, run: Run, write: Write[T]) -> Write[T]:
         """`write`, as long as this process owns the run."""
 
+    def labelling(self, run_id: str, labels: Mapping[str, str | None]) -> Write[bool]:
+        """Sets these labels of a finished run, and removes those that are None. False if it has not finished."""
+
     async def claim(self, run: Run, length: int) -> bool:
         """Become the owner, and raise `run.fence`.
 
@@ -90,6 +96,11 @@ class RunStore(Protocol):
         """Newest first."""
 
     async def count(self, where: RunFilter) -> int: ...
+
+    async def totals(
+        self, by: Sequence[Dimension], since: float, until: float, sight: Sight | None = None
+    ) -> dict[tuple[Any, ...], Sums]:
+        """Over the finished runs that were created in the hours which begin from `since` and before `until`."""
 
     async def unowned(self) -> list[Run]:
         """Unfinished runs with no parent that no other live process owns, oldest first."""

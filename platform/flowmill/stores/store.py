@@ -3,6 +3,7 @@
 from asyncio import Future
 from typing import Any, Protocol, TypeVar
 
+from flowmill.stores.audit import AuditStore
 from flowmill.stores.batches import BatchStore
 from flowmill.stores.definitions import DefinitionStore
 from flowmill.stores.documents import DocumentStore
@@ -25,6 +26,9 @@ class Store(Protocol):
 
     @property
     def batches(self) -> BatchStore: ...
+
+    @property
+    def audit(self) -> AuditStore: ...
 
     def shelf(self, name: str) -> Shelf: ...
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from flowmill.access.network import Network
     from flowmill.connectors import Connectors
     from flowmill.connectors.brokers import Brokers
+    from flowmill.connectors.messages import Messages
     from flowmill.connectors.sql import Sql
     from flowmill.documents import Documents
     from flowmill.files import Files
@@ -56,6 +57,9 @@ class Services(Protocol):
 
     @property
     def brokers(self) -> "Brokers": ...
+
+    @property
+    def messages(self) -> "Messages": ...
 
     @property
     def sql(self) -> "Sql": ...

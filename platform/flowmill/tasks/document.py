@@ -9,7 +9,8 @@ from flowmill.core.codec import Values
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.documents import Document, Embed, Put
-from flowmill.documents.requests import read_count, read_sort
+from flowmill.documents.bounds import Bounds
+from flowmill.documents.requests import check_target, read_count, read_sort
 from flowmill.documents.texts import NoRun
 from flowmill.engine.attempt import Attempt
 from flowmill.expressions.python import DROPPED, Expression, compile_expression
@@ -49,29 +50,34 @@ class DocumentTask(Task):
 
     async def run(self, attempt: Attempt, scope: TaskScope) -> Values:
         action, service = self.config.action, scope.services.documents
+        roster = await scope.services.teams.roster()
+        bounds = Bounds(roster.guards, home=roster.guard(attempt.walk.plan.namespace))
         if action == "search":
             await attempt.see_own_writes()
-            return {"documents": await self._search(attempt, scope)}
+            filters = bounds.filters(self._search_filters(scope), reading=True)
+            return {"documents": bounds.shown(await self._search(attempt, scope, filters))}
 
         if action == "delete":
             filters = evaluate(self.filters, scope.state, scope)
 
             async def deleting() -> Write[list[Document]]:
-                return service.deleting(filters)
+                check_target(filters)
+                return service.deleting(bounds.filters(filters))
 
-            return {"documents": await attempt.write(filters, deleting)}
+            return {"documents": bounds.shown(await attempt.write(filters, deleting))}
         puts = self._items(scope) if action.startswith("bulk") else self._named(scope)
         embed = self._embed(attempt, scope) if _read(self.config.embed_vector, scope) else None
         if embed:
             await attempt.see_own_writes()  # or a text that was just embedded would be paid for again
         request = [[put.name, put.value, put.metadata, put.replaces] for put in puts]
-        return {"documents": await attempt.write(request, lambda: service.putting(puts, embed))}
+        written = await attempt.write(request, lambda: service.putting([*map(bounds.put, puts)], embed))
+        return {"documents": bounds.shown(written)}
 
     def getter(self, result: Any, scope: TaskScope) -> Getter:
         return falling_back(result, scope)
 
-    async def _search(self, attempt: Attempt, scope: TaskScope) -> list[Document]:
-        config, service, filters = self.config, scope.services.documents, self._search_filters(scope)
+    async def _search(self, attempt: Attempt, scope: TaskScope, filters: Values) -> list[Document]:
+        config, service = self.config, scope.services.documents
         limit = _read(config.search_limit, scope, scope.inputs.get("search-limit"))
         limit = None if limit is None else read_count("search-limit", limit)
         if not _read(config.search_vector, scope):

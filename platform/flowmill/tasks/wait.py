@@ -12,7 +12,7 @@ from flowmill.engine import records
 from flowmill.engine.attempt import Attempt
 from flowmill.engine.engine import RETRY_OF, unknown_run
 from flowmill.stores.runs import RunStore
-from flowmill.tasks.base import Task, TaskScope, task
+from flowmill.tasks.base import Services, Task, TaskScope, task
 from flowmill.tasks.log import message_of
 from flowmill.tasks.policy import parse_duration
 from flowmill.tasks.schemas import schema_problems
@@ -70,7 +70,7 @@ class WaitTask(Task):
     async def run(self, attempt: Attempt, scope: TaskScope) -> Any:
         config = self.config
         if config.runs:
-            return {"runs": await _await_runs(_texts(config.runs, "runs", scope), attempt, scope.services.store.runs)}
+            return {"runs": await _await_runs(_texts(config.runs, "runs", scope), attempt, scope.services)}
         seconds = parse_duration(config.duration(scope.state, scope)) if config.duration else None
         if config.resume is False:
             await attempt.sleep(seconds or 0)
@@ -96,7 +96,13 @@ def _texts(expression: Text, key: str, scope: TaskScope) -> list[str]:
     return texts
 
 
-async def _await_runs(ids: list[str], attempt: Attempt, store: RunStore) -> list[Values]:
+async def _await_runs(ids: list[str], attempt: Attempt, services: Services) -> list[Values]:
+    store = services.store.runs
+    for run_id in ids:
+        if (run := await store.get(run_id)) and not await services.teams.reaches_run(
+            run, attempt.walk.plan, attempt.run
+        ):
+            raise unknown_run(run_id)
     if attempt.run.id in ids:
         raise FlowmillError("bad-value", "a run cannot wait for itself", "leave its id out of `runs`")
     attempt.note(AWAITED, ids)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from flowmill.app.operations.runs import RunOperations
     from flowmill.app.operations.schedules import ScheduleOperations
     from flowmill.app.operations.secrets import SecretOperations
+    from flowmill.app.operations.teams import TeamOperations
     from flowmill.app.operations.templates import TemplateOperations
     from flowmill.app.operations.users import UserOperations
 
@@ -85,6 +86,12 @@ class Operations:
         from flowmill.app.operations.secrets import SecretOperations
 
         return SecretOperations(self.mill, self.actor)
+
+    @cached_property
+    def teams(self) -> "TeamOperations":
+        from flowmill.app.operations.teams import TeamOperations
+
+        return TeamOperations(self.mill, self.actor)
 
     @cached_property
     def templates(self) -> "TemplateOperations":

@@ -3,6 +3,7 @@
 import orjson
 
 from flowmill.access.rights import BATCH_WORKFLOW
+from flowmill.app.audit import audited
 from flowmill.app.batch_views import (
     BatchOptions,
     BatchView,
@@ -104,19 +105,20 @@ class BatchOperations(Subject):
     async def records(self) -> list[RecordView]:
         """What `only-new` remembers, for every workflow's batch tasks and every job."""
         self._actor.require("viewer")
-        batches = self._mill.store.batches
-        return [_record_view(name, await batches.claims(name)) for name in await batches.records()]
+        return [_record_view(name, await self._mill.store.batches.claims(name)) for name in await self._records()]
 
     async def record(self, name: str) -> list[RecordedFileView]:
         self._actor.require("viewer")
         return [_file_view(claim) for claim in await self._claims(name)]
 
+    @audited("batch-record.reset", "name", "file")
     async def reset(self, name: str, *, file: str | None = None) -> int:
         """Make a record's rows new again, or one file's, unless a run is at work on them. Gives how many files."""
         self._actor.require("editor")
         await self._claims_of(name, file)
         return await self._mill.store.commit(self._mill.store.batches.forgetting(name, file))
 
+    @audited("batch-record.retry", "name", "file")
     async def retry_given_up(self, name: str, *, file: str | None = None) -> int:
         """Make a record's given-up rows new again, or one file's, unless a run is at work on it. Gives how many."""
         self._actor.require("editor")
@@ -181,21 +183,34 @@ class BatchOperations(Subject):
         for each in run_ids:  # grows as it is walked
             for job, stored in (await store.batches.states(each)).items():
                 jobs.append(_job_view(job, each, JobState(**decode(redactor.unseal(stored)))))
-            run_ids += [child.id for child in reversed(await store.runs.find(RunFilter(parent=each), limit=2**31))]
+            run_ids += [
+                child.id
+                for child in reversed(
+                    await store.runs.find(RunFilter(parent=each, sight=self._actor.sight), limit=2**31)
+                )
+            ]
         shown: list[JobView] = redactor.masked(jobs)
         return shown
 
     async def _claims_of(self, name: str, file: str | None) -> list[Claim]:
         claims = await self._claims(name)
+        self._actor.require_edit(await self._key_of(name))
         if file is not None and file not in (urls := {claim.url for claim in claims}):
             raise NotFound("unknown-file", f"the record has no file {file[:200]!r}", nearest(file, urls))
         return [claim for claim in claims if file in (None, claim.url)]
 
+    async def _records(self) -> list[str]:
+        actor, names = self._actor, await self._mill.store.batches.records()
+        return [name for name in names if actor.roster.reach(actor.account, await self._key_of(name))]
+
+    async def _key_of(self, record: str) -> str:
+        """A task's own record begins with its workflow's name. One that was given a name is common."""
+        return await self._mill.teams.key_of("workflow", record.partition("/")[0])
+
     async def _claims(self, name: str) -> list[Claim]:
-        batches = self._mill.store.batches
-        if claims := await batches.claims(name):
-            return claims
-        fix = nearest(name, await batches.records(), "`flowmill batches records` lists them")
+        if name in (known := await self._records()):
+            return await self._mill.store.batches.claims(name)
+        fix = nearest(name, known, "`flowmill batches records` lists them")
         raise NotFound("unknown-record", f"there is no only-new record {name[:200]!r}", fix)
 
 

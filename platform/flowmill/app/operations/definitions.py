@@ -24,12 +24,14 @@ from flowmill.app.views import (
     problem_view,
     saved_view,
 )
+from flowmill.app.webhook_keys import as_shown
 from flowmill.core.definition import KINDS, Definition, Kind
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, refuse_errors
 from flowmill.gallery.checks import is_host_code
 from flowmill.gallery.library import LIBRARY, builtin
 from flowmill.stores.definitions import Saved
 from flowmill.stores.write import Write
+from flowmill.triggers.notices import saving_with_notices
 
 MOST_DIFF_WORK = 30_000_000
 """Lines times changed places, which is what comparing costs. Past this, a text is shown as replaced whole."""
@@ -71,7 +73,7 @@ class DefinitionOperations(Subject):
     async def get(self, name: str, *, kind: Kind | None = None, revision: int | None = None) -> DefinitionDetail:
         """An archived definition is found only with its `revision`."""
         await self._look()
-        return definition_detail(await self._find(name, kind, revision))
+        return definition_detail(as_shown(await self._find(name, kind, revision), self._actor))
 
     async def revisions(self, name: str, *, kind: Kind | None = None) -> builtins.list[DefinitionView]:
         """Oldest first, also for an archived name."""
@@ -86,7 +88,7 @@ class DefinitionOperations(Subject):
         after = (await revisions(self._mill, self._actor, name, kind, new))[-1]
         old = max(after.revision - 1, min(after.revision, 1)) if old is None else old
         before = await self._find(name, after.kind, old)
-        diff = await asyncio.to_thread(_diff, before, after)
+        diff = await asyncio.to_thread(_diff, as_shown(before, self._actor), as_shown(after, self._actor))
         return DiffView(kind=after.kind, name=name, old=old, new=after.revision, diff=diff)
 
     async def links(self, *, name: str | None = None) -> builtins.list[LinkView]:
@@ -176,7 +178,11 @@ class DefinitionOperations(Subject):
     ) -> tuple[builtins.list[Definition], builtins.list[Problem]]:
         from flowmill.app.drafts import read_draft
 
-        return await read_draft(source, attachment, only, self._mill.catalog.find, self._mill.settings)
+        async def find(kind: Kind, name: str) -> Definition | None:
+            found = await self._mill.catalog.find(kind, name)
+            return found if found and self._actor.reach(found) else None
+
+        return await read_draft(source, attachment, only, find, self._mill.settings)
 
     async def _store(
         self, definitions: builtins.list[Definition], base: int | None = None, warnings: Iterable[Problem] = ()
@@ -194,7 +200,7 @@ class DefinitionOperations(Subject):
             unchanged = old and (old.body, old.attachment) == (new.body, new.attachment)
             template = old.template if old and unchanged else new.template
             kept.append(replace(new, template=template, author=self._actor.origin.user))
-        saving = store.definitions.saving(kept)
+        saving = saving_with_notices(store, kept)
         # Checked inside the commit, so that of two writers in any processes only one wins.
         checked = Write(lambda db: _based_on(saving.apply(db), base), slow=saving.slow)
         saved, *_ = await store.commit(store.together(checked, *claims))

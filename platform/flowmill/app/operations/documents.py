@@ -3,13 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
+from flowmill.access.roster import Reach
+from flowmill.app.audit import audited
 from flowmill.app.operations import Subject
 from flowmill.app.views import CollectionView, DocumentView, Json, collection_view, document_view
 from flowmill.core.caller import Caller, Progress
 from flowmill.core.problem import FlowmillError
 from flowmill.documents import Embed
+from flowmill.documents.bounds import bounds_of
+from flowmill.documents.service import unknown_document
 from flowmill.models import ModelChoice
-from flowmill.stores.documents import Put
+from flowmill.stores.documents import Document, Put
 
 OnProgress = Callable[[Progress], None] | None
 
@@ -25,7 +29,8 @@ class DocumentOperations(Subject):
 
     async def collections(self) -> list[CollectionView]:
         await self._look()
-        return [collection_view(collection) for collection in await self._mill.documents.names()]
+        allows = bounds_of(self._actor, Reach.CALL).allows
+        return [collection_view(each) for each in await self._mill.documents.names() if allows(each.name)]
 
     async def search(
         self,
@@ -40,7 +45,7 @@ class DocumentOperations(Subject):
     ) -> DocumentPage:
         """Each of `sort` is `FIELD` or `FIELD:desc`. `query` ranks by meaning, which calls a model: a runner may."""
         await self._look()
-        documents, filters = self._mill.documents, _filters(name, filter)
+        documents, filters = self._mill.documents, bounds_of(self._actor, Reach.CALL).filters(_filters(name, filter))
         if query is None:
             found = await documents.search(filters, sort=[*map(_order, sort)], limit=limit + 1, offset=offset)
         elif sort:
@@ -54,12 +59,13 @@ class DocumentOperations(Subject):
 
     async def count(self, name: str | None = None, *, filter: Json | None = None) -> int:
         await self._look()
-        return await self._mill.documents.count(_filters(name, filter))
+        return await self._mill.documents.count(bounds_of(self._actor, Reach.CALL).filters(_filters(name, filter)))
 
     async def get(self, document_id: str) -> DocumentView:
         await self._look()
-        return document_view(await self._mill.documents.get(document_id))
+        return document_view(await self._get(document_id, Reach.CALL))
 
+    @audited("document.save", "name")
     async def save(
         self, name: str, value: Any, metadata: Json | None = None, *, upsert: bool = False, embed: bool = False
     ) -> DocumentView:
@@ -68,16 +74,20 @@ class DocumentOperations(Subject):
         With `embed`, it can be found by meaning, under its collection's model or else the default one.
         """
         self._actor.require("editor")
-        put = Put(name, value, metadata, "same-metadata" if upsert else "nothing")
+        put = bounds_of(self._actor, Reach.EDIT).put(
+            Put(name, value, metadata, "same-metadata" if upsert else "nothing")
+        )
         return document_view((await self._mill.documents.put([put], Embed() if embed else None))[0])
 
+    @audited("document.update", "document_id")
     async def update(self, document_id: str, value: Any, metadata: Json | None = None) -> DocumentView:
         """Replaces the value, and the metadata if given. An embedding is renewed by the next search by meaning."""
         self._actor.require("editor")
-        old = await self._mill.documents.get(document_id)
+        old = await self._get(document_id, Reach.EDIT)
         put = Put(old["name"], value, metadata, {"_id": document_id})
         return document_view((await self._mill.documents.put([put]))[0])
 
+    @audited("document.delete", "name", "ids")
     async def delete(self, ids: Sequence[str] = (), *, name: str | None = None, filter: Json | None = None) -> int:
         """Those that match all that is given, which must be something. An unknown id deletes none. Gives how many."""
         self._actor.require("editor")
@@ -87,14 +97,23 @@ class DocumentOperations(Subject):
                 "empty-filter", "nothing says which documents to delete", "give ids, a name or a filter"
             )
         if ids:
-            known = [(await documents.get(document_id))["_id"] for document_id in ids]
+            known = [(await self._get(document_id, Reach.EDIT))["_id"] for document_id in ids]
             filters = {"_id": {"$in": known}} | ({"$and": [filters]} if filters else {})
-        return len(await documents.delete(filters))
+        return len(await documents.delete(bounds_of(self._actor, Reach.EDIT).filters(filters)))
 
+    @audited("document.reindex", "name", "model")
     async def reindex(self, name: str, model: str, *, on_progress: OnProgress = None) -> CollectionView:
         """Embed a collection again with another model. After an interruption, it goes on where it stopped."""
         self._actor.require("editor")
+        bounds_of(self._actor, Reach.EDIT).require(name)
         return collection_view(await self._mill.documents.reindex(name, ModelChoice(model=model), Caller(on_progress)))
+
+    async def _get(self, document_id: str, needed: Reach) -> Document:
+        found = await self._mill.documents.get(document_id)
+        if not bounds_of(self._actor, Reach.CALL).allows(found["name"]):
+            raise unknown_document(document_id)
+        bounds_of(self._actor, needed).require(found["name"])
+        return found
 
     async def _look(self) -> None:
         self._actor.require("viewer")

@@ -3,6 +3,9 @@
 import builtins
 from typing import Any, TypedDict
 
+from flowmill.access.roster import Reach
+from flowmill.app.audit import audited
+from flowmill.app.claims import claim_namespace
 from flowmill.app.operations import Subject
 from flowmill.app.views import iso_time
 from flowmill.formats.flow.kv import Pair
@@ -27,24 +30,31 @@ class KvOperations(Subject):
     async def list(self, namespace: str, prefix: str = "") -> builtins.list[KeyView]:
         """In order of key."""
         self._actor.require("viewer")
+        self._actor.require_in(namespace, Reach.CALL)
         return [_key_view(pair) for pair in await self._mill.services.kv.keys(namespace, prefix)]
 
     async def get(self, namespace: str, key: str) -> PairView:
         self._actor.require("viewer")
+        self._actor.require_in(namespace, Reach.CALL)
         pair = await self._mill.services.kv.require(namespace, key)
         value = as_json(self._mill.secrets.redactor.masked(pair.value))
         return PairView(**_key_view(pair), type=pair.type, value=value)
 
+    @audited("kv.set", "key", "namespace")
     async def set(self, namespace: str, key: str, value: Any, type: str | None = None, ttl: str | None = None) -> None:
         """With a `type`, text is read as that type. `ttl` is an ISO 8601 duration."""
         self._actor.require("editor")
         life = None if ttl is None else as_type(ttl, "DURATION")
         await self._mill.secrets.guard_all()
-        await self._mill.store.commit(self._mill.services.kv.setting(namespace, key, as_type(value, type), ttl=life))
+        claims = await claim_namespace(self._mill, self._actor, namespace)
+        setting = self._mill.services.kv.setting(namespace, key, as_type(value, type), ttl=life)
+        await self._mill.store.commit(self._mill.store.together(*claims, setting))
 
+    @audited("kv.delete", "key", "namespace")
     async def delete(self, namespace: str, key: str) -> bool:
         """Gives whether the key was there."""
         self._actor.require("editor")
+        self._actor.require_in(namespace)
         return await self._mill.store.commit(self._mill.services.kv.deleting(namespace, key))
 
 

@@ -4,6 +4,8 @@ import builtins
 from itertools import islice
 from typing import Literal, TypedDict
 
+from flowmill.access.roster import Reach
+from flowmill.app.audit import audited
 from flowmill.app.catalog import RUNNABLE
 from flowmill.app.operations import Subject
 from flowmill.app.views import ProblemView, iso_time, problem_view
@@ -82,7 +84,7 @@ class ScheduleOperations(Subject):
 
     async def get(self, name: str) -> ScheduleDetail:
         self._actor.require("viewer")
-        schedule = await self._one(name)
+        schedule = await self._one(name, Reach.VIEW)
         listing = await self._listing([schedule])
         view, mark = listing["schedules"][0], (await self._ledger.marks()).get(schedule.key) or Mark()
         history = [await self._run_view(schedule, slot) for slot in mark.fired] + [*map(_gap_view, mark.gaps)]
@@ -94,6 +96,7 @@ class ScheduleOperations(Subject):
         upcoming = islice(schedule.timetable.slots(max(Clock().now(), mark.cursor)), UPCOMING if view["next"] else 0)
         return ScheduleDetail(**view, upcoming=[*map(_iso, upcoming)], history=history, firing=listing["firing"])
 
+    @audited("schedule.pause", "name")
     async def pause(self, name: str) -> ScheduleList:
         """Also calls off its backfill. Runs under way go on."""
         self._actor.require("editor")
@@ -101,6 +104,7 @@ class ScheduleOperations(Subject):
         await self._ledger.switch({key: Switch(paused=True)}, found)
         return await self._listing(found)
 
+    @audited("schedule.resume", "name")
     async def resume(self, name: str) -> ScheduleList:
         """From the next slot on. Also switches on an agent that is not `active`, or a disabled job named in full."""
         self._actor.require("editor")
@@ -115,6 +119,7 @@ class ScheduleOperations(Subject):
             await self._ledger.switch({key: switch, **kept}, found)
         return await self._listing(found)
 
+    @audited("schedule.backfill", "name", "start", "end")
     async def backfill(self, name: str, start: str, end: str | None = None) -> BackfillView:
         """Have a server run, one by one and oldest first, the slots from `start` to `end` that have no run.
 
@@ -146,9 +151,13 @@ class ScheduleOperations(Subject):
 
     async def _all(self) -> builtins.list[Schedule]:
         await self._mill.refresh()
-        return await Sources(self._mill.store.definitions, self._mill.settings).schedules()
+        actor, schedules = self._actor, await Sources(self._mill.store.definitions, self._mill.settings).schedules()
+        return [each for each in schedules if actor.roster.reach(actor.account, await self._key_of(each))]
 
-    async def _named(self, name: str) -> tuple[builtins.list[Schedule], str]:
+    async def _key_of(self, schedule: Schedule) -> str:
+        return await self._mill.teams.key_of(schedule.kind, schedule.owner)
+
+    async def _named(self, name: str, needed: Reach = Reach.EDIT) -> tuple[builtins.list[Schedule], str]:
         """The schedules that `name` means, and the key of the one switch for them."""
         schedules = await self._all()
         jobs = [each for each in schedules if name in (each.name, each.key)]
@@ -160,10 +169,12 @@ class ScheduleOperations(Subject):
         if len(kinds := sorted({each.kind for each in found})) > 1:
             fix = f"write {' or '.join(f'{kind}:{name}' for kind in kinds)}"
             raise FlowmillError("ambiguous-schedule", f"definitions of several kinds have a schedule {name!r}", fix)
+        if needed is Reach.EDIT:
+            self._actor.require_edit(await self._key_of(found[0]))
         return found, found[0].key if jobs else found[0].owner_key
 
-    async def _one(self, name: str) -> Schedule:
-        found, _ = await self._named(name)
+    async def _one(self, name: str, needed: Reach = Reach.EDIT) -> Schedule:
+        found, _ = await self._named(name, needed)
         if len(found) > 1:
             fix = f"write {' or '.join(each.name for each in found[:20])}"
             raise FlowmillError("ambiguous-schedule", f"{name!r} has several jobs", fix)

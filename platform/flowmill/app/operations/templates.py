@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, TypedDict
 
+from flowmill.app.audit import audited
 from flowmill.app.operations import Subject
 from flowmill.app.views import InstalledView, ProblemView, installed_view, problem_view
+from flowmill.core.problem import NotFound
 
 if TYPE_CHECKING:
     from flowmill.app.templates import Installed
@@ -89,6 +91,10 @@ class InstallView(InstalledView, RemovalView):
     models: list[str]
 
 
+def _installed(view: InstallView) -> str:
+    return view["template"] or ", ".join(each["name"] for each in view["definitions"])
+
+
 class TemplateOperations(Subject):
     """A `source` is a git URL, a built-in template's name or a zip's bytes, and for the operator also a path.
 
@@ -97,11 +103,11 @@ class TemplateOperations(Subject):
 
     async def list(self) -> builtins.list[TemplateView]:
         self._actor.require("viewer")
-        return [_template_view(record) for record in await self._mill.templates.installed()]
+        return [_template_view(record) for record in await self._mill.templates.installed() if await self._sees(record)]
 
     async def get(self, name: str) -> TemplateView:
         self._actor.require("viewer")
-        return _template_view(await self._mill.templates.record(name))
+        return _template_view(await self._record(name))
 
     async def offers(
         self, source: str | bytes | None = None, *, branch: str | None = None, token: str | None = None
@@ -123,6 +129,7 @@ class TemplateOperations(Subject):
             for offer, record in offers
         ]
 
+    @audited("template.install", "template", "preview", named=_installed)
     async def install(
         self,
         source: str | bytes,
@@ -153,6 +160,7 @@ class TemplateOperations(Subject):
         )
         return await self._install_view(installed, preview)
 
+    @audited("template.upgrade", "name", "preview")
     async def upgrade(
         self,
         name: str,
@@ -168,6 +176,7 @@ class TemplateOperations(Subject):
         """As `install`, by default from the recorded source. Edits to what the new version leaves alone are kept."""
         self._actor.require("editor")
         await self._mill.refresh()
+        await self._record(name)
         installed = await self._mill.templates.upgrade(
             name,
             source,
@@ -181,18 +190,30 @@ class TemplateOperations(Subject):
         )
         return await self._install_view(installed, preview)
 
+    @audited("template.uninstall", "name", "data")
     async def uninstall(self, name: str, *, data: bool = False) -> RemovalView:
         """Keeps what others list or use. With `data`, the documents that it installed are deleted too."""
         self._actor.require("editor")
         await self._mill.refresh()
+        await self._record(name)
         return _removal_view(await self._mill.templates.uninstall(name, data=data, actor=self._actor))
 
     async def export(self, name: str) -> bytes:
         """A zip that installs to the same definitions."""
         self._actor.require("viewer")
+        await self._record(name)
         secrets = self._mill.secrets
         values = await secrets.values([secret.name for secret in await secrets.names()])
-        return await self._mill.templates.export(name, values)
+        return await self._mill.templates.export(name, values, self._actor)
+
+    async def _sees(self, record: "Record") -> bool:
+        keys = [await self._mill.teams.key_of(*name) for name in record.definitions]
+        return all(self._actor.roster.reach(self._actor.account, key) for key in keys)
+
+    async def _record(self, name: str) -> "Record":
+        if not await self._sees(record := await self._mill.templates.record(name)):
+            raise NotFound("unknown-template", f"no template is installed as {name!r:.200}", "install it first")
+        return record
 
     async def _install_view(self, installed: "Installed", preview: bool) -> InstallView:
         return InstallView(

@@ -2,10 +2,12 @@
 
 import builtins
 import time
+from operator import itemgetter
 from typing import TypedDict
 
 from flowmill.access.rights import ROLES, Role
 from flowmill.access.users import ADMIN, Token, User
+from flowmill.app.audit import audited
 from flowmill.app.operations import Subject
 from flowmill.app.views import iso_time
 from flowmill.core.problem import FlowmillError, NotFound
@@ -26,6 +28,10 @@ class UserView(TypedDict):
     name: str
     role: Role
     run_code: bool
+    project: str
+    """The one that their runs are billed to."""
+    viewable: list[str]
+    """Other projects whose public work they see."""
     created: str
 
 
@@ -58,11 +64,23 @@ class UserOperations(Subject):
         self._actor.require("admin")
         return [_user_view(user) for user in await self._mill.users.all()]
 
-    async def save(self, name: str, role: Role, *, run_code: bool = False) -> UserView:
-        """Adds the user, or changes their rights."""
+    @audited("user.save", "name", "role", "run_code", "project", "viewable")
+    async def save(
+        self,
+        name: str,
+        role: Role,
+        *,
+        run_code: bool = False,
+        project: str | None = None,
+        viewable: builtins.list[str] | None = None,
+    ) -> UserView:
+        """Adds the user, or changes their rights. Projects that are left out stay as they are."""
         self._actor.require("admin")
-        return _user_view(await self._mill.users.save(name, role, run_code=run_code))
+        return _user_view(
+            await self._mill.users.save(name, role, run_code=run_code, project=project, viewable=viewable)
+        )
 
+    @audited("user.remove", "name")
     async def remove(self, name: str) -> None:
         """With their tokens."""
         self._actor.require("admin")
@@ -74,6 +92,7 @@ class UserOperations(Subject):
         whose = user if self._actor.has("admin") else self._name
         return [_token_view(token) for token in await self._mill.users.tokens() if whose in (None, token.user)]
 
+    @audited("token.issue", "user", "role", "workflows", "days", "bucket", named=itemgetter("id"))
     async def issue(
         self,
         user: str | None = None,
@@ -106,6 +125,7 @@ class UserOperations(Subject):
         )
         return {**_token_view(token), "secret": secret}
 
+    @audited("token.revoke", "token_id")
     async def revoke(self, token_id: str) -> None:
         """A token cannot revoke one with a higher role."""
         actor, users = self._actor, self._mill.users
@@ -125,7 +145,14 @@ class UserOperations(Subject):
 
 def _user_view(user: User) -> UserView:
     run_code = user.run_code or user.role == "admin"
-    return UserView(name=user.name, role=user.role, run_code=run_code, created=iso_time(user.created))
+    return UserView(
+        name=user.name,
+        role=user.role,
+        run_code=run_code,
+        project=user.project,
+        viewable=list(user.viewable),
+        created=iso_time(user.created),
+    )
 
 
 def _token_view(token: Token) -> TokenView:

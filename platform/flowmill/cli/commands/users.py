@@ -18,6 +18,8 @@ def define(parser: ArgumentParser) -> None:
     adding.add_argument("name", metavar="NAME")
     adding.add_argument("--role", choices=ROLES, required=True, help="each may do all that those before it may")
     adding.add_argument("--run-code", action="store_true", help="may install code that runs on the server's machine")
+    adding.add_argument("--project", metavar="NAME", help="the one that their runs are billed to")
+    adding.add_argument("--view", metavar="PROJECT", nargs="*", help="other projects whose public work they see")
     actions.add("remove", remove, "Remove a user, with their tokens").add_argument("name", metavar="NAME")
 
     issuing = actions.add("token", token, "Make a token, and print it this once", lists=True)
@@ -40,15 +42,20 @@ async def list_(args: Namespace) -> int:
     if args.json:
         show_json(users)
     else:
-        rows = ((u["name"], u["role"], "yes" if u["run_code"] else "no", local_time(u["created"])) for u in users)
+        rows = (
+            (u["name"], u["role"], "yes" if u["run_code"] else "no", u["project"], local_time(u["created"]))
+            for u in users
+        )
         empty = "There are no users. `flowmill users add NAME --role ROLE` makes one."
-        show_table(("name", "role", "run-code", "created"), rows, empty)
+        show_table(("name", "role", "run-code", "project", "created"), rows, empty)
     return OK
 
 
 async def add(args: Namespace) -> int:
     async with connected(args, keeps=True) as ops:
-        user = await ops.users.save(args.name, args.role, run_code=args.run_code)
+        user = await ops.users.save(
+            args.name, args.role, run_code=args.run_code, project=args.project, viewable=args.view
+        )
     rights = f"the role {user['role']}, {'with' if user['run_code'] else 'without'} run-code"
     note(f"{user['name']} has {rights}. To make a token:\n  {program(args)} users token {user['name']}")
     return OK

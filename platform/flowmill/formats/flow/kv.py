@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from flowmill.access.redaction import Redactor
 from flowmill.core.codec import Values, decode, encode
 from flowmill.core.ids import derived_id
+from flowmill.core.namespaces import check_namespace, lineage
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, TooLarge, nearest
-from flowmill.formats.flow.namespaces import check_namespace, lineage
 from flowmill.stores.shelf import Shelf
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write

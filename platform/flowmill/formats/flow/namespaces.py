@@ -8,23 +8,10 @@ from pathlib import Path
 from flowmill.access.secrets import Secrets
 from flowmill.connectors.scripts.folder import glob_regex
 from flowmill.core.codec import Values
+from flowmill.core.namespaces import check_namespace, lineage
 from flowmill.core.problem import FlowmillError, NotFound, nearest
 from flowmill.core.settings import Settings
 from flowmill.files.local import NAMESPACE_FILES, project_file
-
-NAMESPACE = re.compile(r"[a-z0-9][a-z0-9._-]{0,149}")
-
-
-def check_namespace(namespace: str) -> None:
-    if not NAMESPACE.fullmatch(namespace):
-        fix = "use lower-case letters, digits, `_`, `-` and `.`, as in company.team"
-        raise FlowmillError("bad-namespace", f"{namespace[:60]!r} cannot name a namespace", fix)
-
-
-def lineage(namespace: str) -> list[str]:
-    """The namespace and its dotted parents, nearest first."""
-    parts = namespace.split(".")
-    return [".".join(parts[:count]) for count in range(len(parts), 0, -1)]
 
 
 class Namespaces:
@@ -39,10 +26,9 @@ class Namespaces:
         """`<namespace>.<name>` from the vault, else the secret `name` that all share, else `SECRET_<NAME>`."""
         # With a dot, a name would reach into another namespace.
         if "." not in name:
-            for each in [*(f"{each}.{name}" for each in lineage(namespace)), name, name.upper()]:
-                if (value := await self._secrets.get(each)) is not None:
-                    return value
-            if (value := self._secrets.from_base64(name)) is not None:
+            secrets = self._secrets
+            value = await secrets.nearest(name, namespace) or await secrets.get(name.upper())
+            if value is not None or (value := secrets.from_base64(name)) is not None:
                 return value
         known = [each for each, _ in await self._secrets.names() if "." not in each]
         fix = nearest(name, known, f"flowmill secrets set {name[:60]}")

@@ -9,6 +9,7 @@ from flowmill.access.redaction import Redactor
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
+from flowmill.core.namespaces import lineage
 from flowmill.core.plan import Lane, Plan, Scope, Sequence
 from flowmill.core.run import Run
 from flowmill.formats.workflow.nodes import Builder
@@ -45,17 +46,22 @@ def compile_plan(
         root = replace(root, before=partial(begin, runnable, redactor, is_counted))
     opener = _scope_opener(runnable, linked, services, secrets)
     plan = Plan(definition.kind, runnable.name, definition.revision, version, root, opener, thread_lane)
-    if not isinstance(runnable, Workflow):
-        return plan
-    runnable.context = _namespace_context(runnable.namespace, services.settings.namespaces) | runnable.context
-    labels = runnable.labels | ({NAMESPACE: runnable.namespace} if runnable.namespace else {})
-    return _with_ends(replace(plan, root=replace(root, **builder.policy(runnable)), labels=labels), runnable, redactor)
+    plan = replace(plan, labels={NAMESPACE: runnable.namespace} if runnable.namespace else {})
+    if isinstance(runnable, Workflow):
+        runnable.context = _namespace_context(runnable.namespace, services.settings.namespaces) | runnable.context
+        root, labels = replace(root, **builder.policy(runnable)), {**runnable.labels, **plan.labels}
+        plan = _with_ends(replace(plan, root=root, labels=labels), runnable, redactor)
+    return _shortened(plan, services.settings.short_seconds) if runnable.process_class == "short" else plan
 
 
 def thread_lane(inputs: Values) -> Lane | None:
     """Turns of one conversation each read the thread and write it back, so two at once would lose a message."""
     thread = inputs.get("thread_id")
     return Lane(derived_id("thread", str(thread)), for_children=False) if thread else None
+
+
+def _shortened(plan: Plan, seconds: float) -> Plan:
+    return replace(plan, root=replace(plan.root, timeout=min(plan.root.timeout or seconds, seconds)), is_short=True)
 
 
 def _with_ends(plan: Plan, workflow: Workflow, redactor: Redactor) -> Plan:
@@ -73,9 +79,9 @@ def _with_ends(plan: Plan, workflow: Workflow, redactor: Redactor) -> Plan:
 
 def _namespace_context(namespace: str, namespaces: Mapping[str, Mapping[str, Mapping[str, object]]]) -> Values:
     """`shop.eu` has the context of `shop` too, under its own."""
-    parts, context = namespace.split("."), dict[str, object]()
-    for length in range(1, len(parts) + 1):
-        context |= namespaces.get(".".join(parts[:length]), {}).get("context") or {}
+    context: Values = {}
+    for each in reversed(lineage(namespace)):
+        context |= namespaces.get(each, {}).get("context") or {}
     return context
 
 

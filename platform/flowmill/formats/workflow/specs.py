@@ -9,6 +9,7 @@ from flowmill.core.problem import Problem, nearest
 from flowmill.expressions.python import Expression
 from flowmill.formats.times import parse_zone
 from flowmill.formats.workflow.jobs import FREQUENCY, Job, frequency_job, job_mistakes
+from flowmill.formats.workflow.notices import Notify
 from flowmill.tasks.base import Getter, Policy, Task, TaskScope, falling_back, task_type, task_types, with_nested
 from flowmill.tasks.schemas import defaults_of, schema_problems
 from flowmill.tasks.spec import Expressions, Locate, Named, Reference, Spec, refusal, spec
@@ -53,6 +54,7 @@ class Runnable(Named):
     namespace: str = ""
     process_class: Literal["short", "long"] = "long"
     jobs: list[Job] = field(default_factory=list)
+    notify: list[Notify] = field(default_factory=list)
     timezone: str = ""
     """For its jobs, and the times in `$.run`."""
 

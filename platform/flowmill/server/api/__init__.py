@@ -13,6 +13,7 @@ from flowmill.server.api import (
     schedules,
     secrets,
     status,
+    teams,
     templates,
     users,
 )
@@ -20,7 +21,21 @@ from flowmill.server.api.routing import failure
 from flowmill.server.protocol import Protocol
 
 router = APIRouter(prefix="/api")
-for subject in (runs, batches, schedules, definitions, templates, documents, files, kv, secrets, users, status, docs):
+for subject in (
+    runs,
+    batches,
+    schedules,
+    definitions,
+    templates,
+    documents,
+    files,
+    kv,
+    secrets,
+    users,
+    teams,
+    status,
+    docs,
+):
     router.include_router(subject.router)
 
 protocol = Protocol(

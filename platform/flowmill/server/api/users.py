@@ -14,6 +14,10 @@ class Rights(Fields):
     role: Role
     run_code: bool = False
     """May store Python connectors, which run with the server's own rights. An admin always may."""
+    project: str | None = None
+    """The one that their runs are billed to. Left out, it stays as it is."""
+    viewable: list[str] | None = Field(None, max_length=1000)
+    """Other projects whose public work they see."""
 
 
 class NewToken(Fields):

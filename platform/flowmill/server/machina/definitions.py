@@ -5,6 +5,7 @@ import asyncio
 from fastapi import APIRouter
 
 from flowmill.app.operations import Operations
+from flowmill.app.webhook_keys import as_shown
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.problem import FlowmillError
@@ -24,7 +25,8 @@ def _add_routes(kind: Kind) -> None:
     async def search_definitions(search: Searched, ops: Ops) -> Json:
         ops.actor.require("viewer")
         await ops.mill.refresh()
-        records = await records_of(ops.mill, await ops.mill.store.definitions.current(kind))
+        stored = await ops.mill.store.definitions.current(kind)
+        records = await records_of(ops.mill, [as_shown(each, ops.actor) for each in stored if ops.actor.reach(each)])
         found = await asyncio.to_thread(_matching, records, search)
         return search.answer(found[search.offset : search.offset + search.page_size], len(found))
 

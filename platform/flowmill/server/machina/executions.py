@@ -55,7 +55,7 @@ async def get_run(run_id: str, ops: Ops, compact: bool = False) -> Json:
     record = run_record(run) | {"response": run["outputs"]}
     if run["kind"] == "workflow":
         return success(record | {"workflow_run_id": run["id"], "workflow_output": run["outputs"]})
-    return success(record | await steps_of(ops.mill, await ops.runs.locate(run["id"]), compact=compact))
+    return success(record | await steps_of(ops, await ops.runs.locate(run["id"]), compact=compact))
 
 
 @router.post("/execution/workflow-search")
@@ -70,7 +70,7 @@ async def search_agent_runs(search: Searched, ops: Ops) -> Json:
     records = []
     for run in runs:
         response = {"response": (await ops.mill.runs.get(run.id)).outputs}
-        records.append(run_record(run_view(run)) | response | await steps_of(ops.mill, run, compact=search.compact))
+        records.append(run_record(run_view(run)) | response | await steps_of(ops, run, compact=search.compact))
     return search.answer(records, total)
 
 

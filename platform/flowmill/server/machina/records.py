@@ -1,6 +1,6 @@
 """Runs as Machina's clients read them."""
 
-from flowmill.app.mill import Flowmill
+from flowmill.app.operations import Operations
 from flowmill.app.views import RunView, run_view
 from flowmill.core.codec import Values
 from flowmill.core.problem import Problem
@@ -41,10 +41,10 @@ def run_record(run: RunView) -> Values:
     }
 
 
-async def steps_of(mill: Flowmill, run: Run, *, compact: bool) -> Values:
+async def steps_of(ops: Operations, run: Run, *, compact: bool) -> Values:
     """What an agent's record adds about the workflows that it ran."""
-    children = await mill.runs.find(RunFilter(parent=run.id), limit=2**31)
-    agent = await mill.catalog.find(run.kind, run.name, run.version)
+    children = await ops.mill.runs.find(RunFilter(parent=run.id, sight=ops.actor.sight), limit=2**31)
+    agent = await ops.mill.catalog.find(run.kind, run.name, run.version)
     listed = len(agent.body.get("workflows") or ()) if agent else 0
     steps: Values = {
         "total_workflows": max(listed, len(children)),  # a step with `foreach` runs several

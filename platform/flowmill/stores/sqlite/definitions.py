@@ -73,18 +73,19 @@ def _latest(db: Connection, kind: Kind, name: str, version: int | None = None) -
 def _save(db: Connection, definition: Definition) -> Saved:
     kind, name = definition.kind, definition.name
     content = encode([definition.body, definition.attachment])
-    origin = encode([definition.source, list(definition.at), definition.template, definition.project_file])
+    origin = [definition.source, list(definition.at), definition.template, definition.project_file]
     _, _, revision, saved, old_content, old_origin = _latest(db, kind, name) or (kind, name, 0, 0, None, None)
     if content == old_content:
-        if origin != old_origin:
-            db.execute(INSERT, (kind, name, revision, saved, content, origin))
+        if origin != (was := decode(old_origin))[:4]:
+            db.execute(INSERT, (kind, name, revision, saved, content, encode(origin + was[4:])))
         return Saved(kind, name, revision, "unchanged")
-    db.execute(INSERT, (kind, name, revision + 1, time.time(), content, origin))
+    db.execute(INSERT, (kind, name, revision + 1, time.time(), content, encode([*origin, definition.author])))
     return Saved(kind, name, revision + 1, "changed" if old_content else "added")
 
 
 def _definition(row: Any) -> Definition:
     kind, name, revision, saved, content, origin = row
     body, attachment = decode(content)
-    source, at, template, project_file = decode(origin)
-    return Definition(kind, name, body, source, Position(*at), attachment, template, project_file, revision, saved)
+    source, at, *rest = decode(origin)
+    template, file, author = [*rest, ""][:3]
+    return Definition(kind, name, body, source, Position(*at), attachment, template, file, revision, saved, author)

@@ -7,6 +7,7 @@ from typing import get_args
 from flowmill.core.caller import Level
 from flowmill.core.run import FoundLine, LogLine
 from flowmill.stores.runs import LogFilter
+from flowmill.stores.sqlite.sight import in_sight
 
 SCHEMA = [
     """CREATE TABLE logs (
@@ -41,6 +42,8 @@ def search(db: Connection, where: LogFilter, limit: int) -> list[FoundLine]:
     given = {"log_words MATCH ?": words or None, "name = ?": where.name, f"{line} < ?": where.before}
     terms = {term: value for term, value in given.items() if value is not None}
     levels = ", ".join(f"'{level}'" for level in LEVELS[LEVELS.index(where.level or LEVELS[0]) :])
+    seen, values = in_sight(where.sight)
     query = f"""SELECT line, id, name, time, level, path, logs.message FROM {source} CROSS JOIN runs ON number = run
-        WHERE {" AND ".join([f"level IN ({levels})", *terms])} ORDER BY {line} DESC LIMIT ?"""
-    return [FoundLine(row[0], row[1], row[2], LogLine(*row[3:])) for row in db.execute(query, (*terms.values(), limit))]
+        WHERE {" AND ".join([f"level IN ({levels})", seen, *terms])} ORDER BY {line} DESC LIMIT ?"""
+    rows = db.execute(query, (*values, *terms.values(), limit))
+    return [FoundLine(row[0], row[1], row[2], LogLine(*row[3:])) for row in rows]

@@ -2,19 +2,21 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
 from flowmill.core.codec import decode, encode
 from flowmill.core.problem import Conflict, Problem
-from flowmill.core.run import FoundLine, LogLine, Origin, Run, State
+from flowmill.core.run import FoundLine, LogLine, Origin, Run, Sight, State
 from flowmill.core.usage import Usage
 from flowmill.stores.runs import Entry, LogFilter, LostRun, RunFilter
-from flowmill.stores.sqlite import batches
+from flowmill.stores.sqlite import batches, totals
 from flowmill.stores.sqlite import logs as log_tables
 from flowmill.stores.sqlite.database import Database
 from flowmill.stores.sqlite.owners import Owners
+from flowmill.stores.sqlite.sight import in_sight
+from flowmill.stores.totals import Dimension, Sums, shares_of
 from flowmill.stores.write import Write
 
 T = TypeVar("T")
@@ -38,10 +40,14 @@ SCHEMA = [
     *log_tables.SCHEMA,
     "CREATE TABLE inbox (run INTEGER, key TEXT, body BLOB NOT NULL, PRIMARY KEY (run, key))",
 ]
-FIXED = "id, kind, name, created, parent, depth, fence, user, token, lane"
+TEAMS = [
+    "ALTER TABLE runs ADD account TEXT",  # null for the user who started it
+    *(f"ALTER TABLE runs ADD {column} TEXT NOT NULL DEFAULT ''" for column in ("project", "audience", "guard")),
+]
+FIXED = "id, kind, name, created, parent, depth, fence, user, token, lane, account, project, audience, guard"
 CHANGING = "revision, version, state, started, finished, restarts, error, usage, labels"
 SELECT = f"SELECT {FIXED}, {CHANGING} FROM runs"
-INSERT = f"INSERT OR IGNORE INTO runs ({FIXED}, {CHANGING}, owner) VALUES ({', '.join('?' * 20)})"
+INSERT = f"INSERT OR IGNORE INTO runs ({FIXED}, {CHANGING}, owner) VALUES ({', '.join('?' * 24)})"
 UPDATE = f"UPDATE runs SET ({CHANGING}) = ({', '.join('?' * 9)}) WHERE number = ?"
 JOURNAL = f"records.key BETWEEN runs.number * {SPAN} AND runs.number * {SPAN} + {SPAN - 1}"
 NEXT_KEY = f"SELECT number, (SELECT max(key) + 1 FROM records WHERE {JOURNAL}) FROM runs WHERE id = ? AND fence = ?"
@@ -71,19 +77,22 @@ class SqliteRuns:
 
     def creating(self, run: Run, entries: Sequence[Entry], logs: Sequence[LogLine]) -> Write[None]:
         fixed = (run.id, run.kind, run.name, run.created, run.parent, run.depth, run.fence, *run.origin, run.lane)
-        row = (*fixed, *_changing(run), self._owners.enlist())
+        row = (*fixed, run.account, run.project, run.audience, run.guard, *_changing(run), self._owners.enlist())
+        shares = shares_of(run)
 
         def apply(db: Connection) -> None:
             added = db.execute(INSERT, row)
             if not added.rowcount or added.lastrowid is None:
                 raise Conflict("run-exists", f"run {run.id} already exists", f"flowmill runs show {run.id}")
             _append(db, added.lastrowid, added.lastrowid * SPAN, entries, logs)
+            totals.add(db, shares)
 
         return Write(apply, slow=_is_large(entries))
 
     def appending(self, run: Run, entries: Sequence[Entry], logs: Sequence[LogLine], *, update: bool) -> Write[None]:
         changing = _changing(run) if update else None
         finished = update and run.state.finished
+        shares = shares_of(run) if finished else ()
 
         def apply(db: Connection) -> None:
             number, key = _next_key(db, run)
@@ -92,6 +101,7 @@ class SqliteRuns:
                 db.execute(UPDATE, (*changing, number))
             if finished:
                 db.execute("DELETE FROM inbox WHERE run = ?", (number,))
+                totals.add(db, shares)
 
         return Write(apply, slow=_is_large(entries))
 
@@ -111,6 +121,10 @@ class SqliteRuns:
 
         return Write(apply, slow=write.slow)
 
+    def labelling(self, run_id: str, labels: Mapping[str, str | None]) -> Write[bool]:
+        query = f"UPDATE runs SET labels = json_patch(coalesce(labels, '{{}}'), ?) WHERE id = ? AND NOT ({UNFINISHED})"
+        return Write(lambda db: db.execute(query, (json.dumps(dict(labels)), run_id)).rowcount > 0)
+
     async def claim(self, run: Run, length: int) -> bool:
         me = self._owners.enlist()
 
@@ -123,6 +137,7 @@ class SqliteRuns:
                 return False
             # Unfinished from this commit on, or a second claimant would take a finished run from under us.
             db.execute("UPDATE runs SET owner = ?, fence = fence + 1, state = 'queued' WHERE id = ?", (me, run.id))
+            totals.add(db, shares_of(run, -1))
             return True
 
         claimed = await self._database.commit(Write(apply))
@@ -165,6 +180,11 @@ class SqliteRuns:
             return int(db.execute(f"SELECT count(*) FROM runs WHERE {terms}", values).fetchone()[0])
 
         return await self._database.read(read)
+
+    async def totals(
+        self, by: Sequence[Dimension], since: float, until: float, sight: Sight | None = None
+    ) -> dict[tuple[Any, ...], Sums]:
+        return await self._database.read(lambda db: totals.read(db, by, since, until, sight))
 
     async def unowned(self) -> list[Run]:
         query = f"SELECT {FIXED}, {CHANGING}, owner FROM runs WHERE {UNFINISHED} AND parent IS NULL ORDER BY +number"
@@ -220,6 +240,11 @@ class SqliteRuns:
         return self._database.peek().execute(query, (self._owners.me,)).fetchall()
 
 
+def add_all_to_totals(db: Connection) -> None:
+    for row in db.execute(f"{SELECT} WHERE parent IS NULL"):
+        totals.add(db, shares_of(_run(row)))
+
+
 def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
     state = where.state and where.state.value
     given = {
@@ -239,7 +264,8 @@ def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
     }
     terms = {term: value for term, value in given.items() if value is not None}
     roots = "1" if where.children or where.parent else "parent IS NULL"
-    return " AND ".join([roots, *terms]), list(terms.values())
+    seen, values = in_sight(where.sight)
+    return " AND ".join([roots, seen, *terms]), [*values, *terms.values()]
 
 
 def _first_created_from(db: Connection, time: float) -> int:
@@ -277,10 +303,12 @@ def _changing(run: Run) -> tuple[Any, ...]:
 
 
 def _run(row: Any) -> Run:
-    run_id, kind, name, created, parent, depth, fence, user, token, lane, revision, version, state = row[:13]
+    run_id, kind, name, created, parent, depth, fence, user, token, lane, account = row[:11]
+    revision, version, state = row[14:17]
     run = Run(run_id, kind, name, revision, version, created, State(state), parent=parent, depth=depth, lane=lane)
     run.fence, run.origin = fence, Origin(user, token)
-    run.started, run.finished, run.restarts, error, usage, labels = row[13:]
+    run.account, (run.project, run.audience, run.guard) = user if account is None else account, row[11:14]
+    run.started, run.finished, run.restarts, error, usage, labels = row[17:]
     run.labels = json.loads(labels) if labels else {}
     run.error = Problem.from_plain(decode(error)) if error else None
     run.usage = [Usage(*parts) for parts in decode(usage)] if usage else []

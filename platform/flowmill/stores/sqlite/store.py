@@ -3,20 +3,24 @@
 import sqlite3
 import time
 from asyncio import Future
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
 from flowmill.core.problem import FlowmillError, Unavailable
-from flowmill.stores.sqlite import batches, definitions, documents, runs, shelf
+from flowmill.stores.sqlite import audit, batches, definitions, documents, runs, shelf, totals
 from flowmill.stores.sqlite.database import Database, is_passing
 from flowmill.stores.sqlite.owners import Owners
 from flowmill.stores.write import Write
 
 T = TypeVar("T")
 
-# One list of statements per format, each applied to the one before. The file's `user_version` counts them.
-FORMATS = [[*definitions.SCHEMA, *runs.SCHEMA, *shelf.SCHEMA, *documents.SCHEMA, *batches.SCHEMA]]
+# One list of steps per format, each applied to the one before. The file's `user_version` counts them.
+FORMATS: list[list[str | Callable[[sqlite3.Connection], None]]] = [
+    [*definitions.SCHEMA, *runs.SCHEMA, *shelf.SCHEMA, *documents.SCHEMA, *batches.SCHEMA],
+    [*runs.TEAMS, *audit.SCHEMA, *totals.SCHEMA, runs.add_all_to_totals],
+]
 
 
 class SqliteStore:
@@ -33,6 +37,7 @@ class SqliteStore:
         self.definitions = definitions.SqliteDefinitions(self._database)
         self.runs = runs.SqliteRuns(self._database, self._owners)
         self.batches = batches.SqliteBatches(self._database)
+        self.audit = audit.SqliteAudit(self._database)
         self.documents = documents.SqliteDocuments(self._database)
 
     def shelf(self, name: str) -> shelf.SqliteShelf:
@@ -76,9 +81,9 @@ def _upgrade(path: Path, patience: float) -> None:
             return
         db.execute("PRAGMA journal_mode=WAL")
         db.execute("BEGIN IMMEDIATE")
-        for statements in FORMATS[_format(db, path) :]:
-            for statement in statements:
-                db.execute(statement)
+        for steps in FORMATS[_format(db, path) :]:
+            for step in steps:
+                db.execute(step) if isinstance(step, str) else step(db)
         db.execute(f"PRAGMA user_version={len(FORMATS)}")
         db.commit()
 

@@ -25,6 +25,7 @@ async def _find(context: Context, namespace: str, key: str, required: bool) -> P
     """A namespace that is named is read alone. The flow's own inherits."""
     if context.attempt:
         await context.attempt.see_own_writes()
+    await context.services.teams.require_namespace(namespace, context.namespace)
     find = context.services.kv.require if required else context.services.kv.get
     return await find(namespace or context.namespace, key, inherit=not namespace)
 
@@ -40,7 +41,9 @@ class KvTask(FlowTask):
     namespace: Text | None = None
 
     async def place(self, scope: FlowScope) -> str:
-        return await scope.text(self.namespace) or scope.namespace
+        namespace = await scope.text(self.namespace) or scope.namespace
+        await scope.services.teams.require_namespace(namespace, scope.namespace)
+        return namespace
 
 
 @flow_task("core.kv.Set")

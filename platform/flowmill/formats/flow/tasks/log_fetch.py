@@ -43,7 +43,8 @@ class Fetch(FlowTask):
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
         wanted = await scope.text(self.execution_id) or scope.run.id
         run = scope.run if wanted == scope.run.id else await scope.services.store.runs.get(wanted)
-        if run is None or run.kind != scope.run.kind:
+        reaches = scope.services.teams.reaches_run
+        if run is None or run.kind != scope.run.kind or not await reaches(run, attempt.walk.plan, scope.run):
             raise NotFound("unknown-run", f"there is no execution {wanted[:60]!r}", "give its whole id", self.at)
         tasks = await texts(self.tasks_id, scope)
         rows = [row for row in await _entries(scope, attempt, run, self.level) if not tasks or row["taskId"] in tasks]

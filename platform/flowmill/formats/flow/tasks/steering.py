@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from flowmill.access.roster import Reach
 from flowmill.core.codec import Values
 from flowmill.core.problem import Conflict, Denied, NotFound, nearest
 from flowmill.core.run import Run, State
@@ -52,7 +53,8 @@ class Resume(Steering):
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values | None:
         run_id, given = await scope.text(self.execution_id) or scope.run.id, await scope.value(self.inputs) or {}
         run = await scope.services.store.runs.get(run_id)
-        if run is None or run.kind != "flow":
+        reaches = scope.services.teams.reaches_run
+        if run is None or run.kind != "flow" or not await reaches(run, attempt.walk.plan, scope.run, Reach.EDIT):
             raise NotFound("unknown-run", f"there is no execution {run_id[:60]!r}", "check `executionId`")
         # The id is often an input, and whoever gives that must not reach further than the flow's author meant.
         is_named, name = self.namespace or self.flow_id, await self.flow_name(scope)
@@ -77,6 +79,7 @@ class Toggle(Steering):
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values | None:
         services = scope.services
         name, trigger = await self.flow_name(scope), await scope.text(self.trigger)
+        await services.teams.require_edit("flow", name, attempt.walk.plan, scope.run)
         definition = await services.store.definitions.get("flow", name)
         known = [str(each["id"]) for each in (definition and definition.body.get("triggers")) or ()]
         if trigger not in known:
