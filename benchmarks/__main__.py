@@ -16,7 +16,7 @@ from types import ModuleType
 from benchmarks import report, workloads
 from benchmarks.harness import Bench, Failed
 
-ON_REQUEST = ("million", "soak")
+ON_REQUEST = ("export", "million", "soak")
 
 
 def main() -> int:
@@ -39,6 +39,7 @@ def main() -> int:
 
 def _options(known: dict[str, ModuleType]) -> argparse.Namespace:
     methods = (f"{name}\n{textwrap.indent(module.__doc__ or '', '  ').rstrip()}" for name, module in known.items())
+    left_out = ", ".join(ON_REQUEST)
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
@@ -46,7 +47,7 @@ def _options(known: dict[str, ModuleType]) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "workloads", nargs="*", type=str.lower, metavar="WORKLOAD", help="see below (default: all but million and soak)"
+        "workloads", nargs="*", type=str.lower, metavar="WORKLOAD", help=f"see below (default: all but {left_out})"
     )
     parser.add_argument("--repeat", type=int, default=3, metavar="N", help="turns for each contender (default: 3)")
     parser.add_argument("--scale", type=float, default=1, metavar="X", help="multiply sizes; targets hold for 1")

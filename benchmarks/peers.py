@@ -14,6 +14,7 @@ REQUIREMENTS = {
     "LiteLLM": ("litellm[proxy]==1.108.22", "uvicorn==0.58.0", *CLIENT),
     "openai": ("openai[aiohttp]==3.77.0", *CLIENT),
     "Curator": ("bespokelabs-curator==0.1.31", "litellm==1.83.7", "aiohttp==3.13.5", "datasets==3.6.0"),
+    "ADBC": ("adbc-driver-postgresql==1.13.0", "pyarrow==27.0.0", "obstore==0.12.1"),
     "FastAPI": ("fastapi==0.170.9", "uvicorn==0.58.0", "httptools==0.9.0", *CLIENT),
 }
 LITELLM_DOWNLOADS = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")

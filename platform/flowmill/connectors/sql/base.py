@@ -6,8 +6,9 @@ It imports its driver on first use.
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from flowmill.core.codec import Values
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
 
 Batch: TypeAlias = Any
 """A `pyarrow.RecordBatch` or a `list[dict]`."""
+
+UNCOMMITTED: Batch = []
+"""Follows the last rows of a query that `holds_commit`."""
+
+RESULT_END: Batch = []
+"""Follows the rows of each statement, in a query that wants `every_result`."""
 
 Mode = Literal["append", "replace", "create"]
 
@@ -55,6 +62,14 @@ class Query:
     options: Values = field(default_factory=dict)
     export: bool = False
     """The rows go to a file or a table, so Arrow batches are best. One comes even if it is empty, for its columns."""
+    holds_commit: bool = False
+    """Give `UNCOMMITTED` before committing, so that the reader can first put the rows somewhere safe."""
+    every_result: bool = False
+    """Give the rows of each statement that has any, and not only the last."""
+    repeats: Iterable[Values] | None = None
+    """Run it for each of these in place of `values`, all in one transaction. It is read on a thread."""
+    folder: Path | None = None
+    """A working folder, whose files DuckDB may read and write."""
     facts: Values = field(default_factory=dict)
     """The database adds plain values here that belong in the task's result, such as `affected`."""
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator
-from typing import TYPE_CHECKING, get_args
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar, get_args
 
-from flowmill.connectors.sql.address import opener, read_address
-from flowmill.connectors.sql.base import Address, Batch, Context, Database, Load, Mode, Query
+from flowmill.connectors.sql.address import is_table_url, opener, read_address
+from flowmill.connectors.sql.base import UNCOMMITTED, Address, Batch, Context, Database, Load, Mode, Query
 from flowmill.connectors.sql.pool import Pool
+from flowmill.connectors.sql.rows import Rows
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, nearest
 from flowmill.core.settings import Settings
@@ -15,6 +18,8 @@ from flowmill.core.settings import Settings
 if TYPE_CHECKING:
     from flowmill.access.network import Network
     from flowmill.files import Access
+
+T = TypeVar("T")
 
 
 class Sql:
@@ -27,6 +32,39 @@ class Sql:
     def query(self, url: str, query: Query, access: Access) -> AsyncGenerator[Batch, None]:
         """The result in batches. Read it inside `aclosing`: its transaction commits once the last one is taken."""
         return self._database(read_address(url, access.variables, query.options), access).query(query)
+
+    async def rows(self, url: str, query: Query, access: Access) -> list[Values]:
+        """The whole result as plain values. One that is over `max-result-mb` is refused, and its query undone."""
+        rows = Rows(self._settings)
+        async with aclosing(self.query(url, query, access)) as batches:
+            async for batch in batches:
+                await rows.add(batch)
+        return rows.rows
+
+    async def export(
+        self,
+        url: str,
+        query: Query,
+        access: Access,
+        write: Callable[[AsyncIterator[Batch]], Awaitable[T]],
+        to: str = "",
+    ) -> T:
+        """Pass the result to `write`. What the query changes, as `delete ... returning` does, is committed only once
+        that has succeeded, unless it writes `to` the same file of a database, which the query keeps locked."""
+        ours = read_address(url, access.variables, {})
+        theirs = read_address(to, access.variables, {}) if is_table_url(to) else None
+        is_locked = theirs is not None and not ours.host and (ours.scheme, ours.path) == (theirs.scheme, theirs.path)
+        async with aclosing(self.query(url, replace(query, export=True, holds_commit=not is_locked), access)) as source:
+
+            async def batches() -> AsyncIterator[Batch]:
+                async for batch in source:
+                    if batch is UNCOMMITTED:
+                        return
+                    yield batch
+
+            result = await write(batches())
+            await anext(source, None)
+        return result
 
     async def load(
         self,

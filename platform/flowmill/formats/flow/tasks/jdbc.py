@@ -1,0 +1,181 @@
+"""`jdbc.*`: SQL, on a database that a JDBC URL names."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from itertools import count
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from flowmill.connectors.scripts.folder import Folder
+from flowmill.core.codec import Values
+from flowmill.core.problem import FlowmillError
+from flowmill.engine.attempt import Attempt
+from flowmill.expressions.pebble import read_ion, to_ion
+from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
+from flowmill.formats.flow.tasks.scripts_files import Texts, texts
+
+if TYPE_CHECKING:
+    from flowmill.connectors import sql
+
+DATABASES = ("postgresql", "mysql", "mariadb", "sqlite")
+# JDBC's own parameters. Those that matter here are translated; the rest tune a driver that is not used.
+_RENAMED = {"ApplicationName": "application_name", "sslMode": "sslmode"}
+_IGNORED = ("allowMultiQueries", "allowPublicKeyRetrieval", "characterEncoding", "rewriteBatchedStatements")
+_IGNORED += ("reWriteBatchedInserts", "serverTimezone", "useCursorFetch", "useUnicode", "autoReconnect", "stringtype")
+_SSL_MODES = {"disabled": "disable", "preferred": "prefer", "allow": "prefer", "required": "require"}
+_SSL_MODES |= {"verify-identity": "verify-full"}
+
+
+@spec
+class JdbcTask(FlowTask):
+    inert = (*FlowTask.inert, "fetchSize", "autoCommit", "chunk")
+
+    url: Text | None = None
+    username: Text | None = None
+    password: Text | None = None
+    time_zone_id: Text | None = None
+    ssl: bool | None = None
+    ssl_mode: Text | None = None
+
+    async def target(self, scope: FlowScope) -> tuple[str, Values]:
+        """The URL and the options, as the `sql` task would have them."""
+        from urllib.parse import parse_qsl
+
+        database = self.type.split(".")[-2]
+        url, _, parameters = (await scope.text(self.url)).strip().removeprefix("jdbc:").partition("?")
+        options: Values = {_RENAMED.get(key, key): text for key, text in parse_qsl(parameters) if key not in _IGNORED}
+        for key in ("ssl", "useSSL"):
+            if wanted := options.pop(key, None):
+                secure = "verify-full" if key == "ssl" else "require"
+                options.setdefault("sslmode", secure if wanted.lower() == "true" else "disable")
+        if schema := options.pop("currentSchema", None):
+            options["options"] = f"-c search_path={schema}"
+        if self.ssl:
+            options.setdefault("sslmode", "verify-full")
+        given = {"username": self.username, "password": self.password, "sslmode": self.ssl_mode}
+        if database not in ("sqlite", "duckdb"):
+            options |= {key: await scope.text(value) for key, value in given.items() if value}
+        if self.time_zone_id and database in ("postgresql", "duckdb"):
+            options["timezone"] = await scope.text(self.time_zone_id)
+        if mode := options.get("sslmode", "").lower().replace("_", "-"):
+            options["sslmode"] = _SSL_MODES.get(mode, mode)
+        return url or f"{database}:", options
+
+    def batches(self, url: str, query: "sql.Query", attempt: Attempt, scope: FlowScope) -> Any:
+        from flowmill.files import Access
+
+        return aclosing(scope.services.sql.query(url, query, Access(lambda _: {}, attempt)))
+
+
+@flow_task(*(f"jdbc.{name}.Query" for name in DATABASES))
+@spec
+class Query(JdbcTask):
+    every_result: ClassVar[bool] = False
+
+    sql: Text
+    parameters: Dynamic | None = None
+    fetch_type: Literal["NONE", "FETCH", "FETCH_ONE", "STORE"] | None = None
+    fetch: bool = False
+    fetch_one: bool = False
+    store: bool = False
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        return await self.outputs(await scope.text(self.sql), None, attempt, scope)
+
+    async def outputs(self, text: str, folder: Folder | None, attempt: Attempt, scope: FlowScope) -> Values:
+        from flowmill.connectors import sql
+        from flowmill.connectors.sql.base import RESULT_END
+
+        url, options = await self.target(scope)
+        values = self.parameters and await scope.render(self.parameters)
+        if not isinstance(values or {}, dict):
+            raise FlowmillError("bad-value", "`parameters` must be a map", "write `name: value`", self.at)
+        query = sql.Query(text, values, options, every_result=self.every_result, folder=folder and folder.path)
+
+        async def call() -> Values:
+            async with self.batches(url, query, attempt, scope) as source:
+                results = []
+                # The first batch of each result is taken here, and the rest by whoever reads that result.
+                async for first in source:
+
+                    async def result(batch: Any = first) -> AsyncIterator[Any]:
+                        while batch is not None and batch is not RESULT_END:
+                            yield batch
+                            batch = await anext(source, None)
+
+                    results.append(await self._fetched(result(), scope))
+            outputs = {"outputs": list(filter(None, results))} if self.every_result else next(iter(results), {})
+            return outputs | await self.files(folder, scope)
+
+        return await attempt.once([url, text, values], call)
+
+    async def files(self, folder: Folder | None, scope: FlowScope) -> Values:
+        """Outputs for the files that the query made."""
+        return {}
+
+    async def _fetched(self, batches: AsyncIterator[Any], scope: FlowScope) -> Values:
+        from flowmill.connectors.sql.rows import Rows, plain_rows
+
+        older = "FETCH_ONE" if self.fetch_one else "STORE" if self.store else "FETCH" if self.fetch else "NONE"
+        how = older if self.fetch_type in (None, "NONE") else self.fetch_type
+        if how == "STORE":
+            size = 0
+            with scope.storage.draft() as draft:
+                with draft.open("w", encoding="utf-8") as file:
+                    async for batch in batches:
+                        lines = (f"{to_ion(row)}\n" for each in [batch] for row in plain_rows(each))
+                        await asyncio.to_thread(file.writelines, lines)
+                        size += len(batch)
+                return {"uri": await scope.storage.adopt(draft, f"{self.id}.ion"), "size": size}
+        found = Rows(scope.services.settings)
+        async for batch in batches:
+            if how == "FETCH" or (how == "FETCH_ONE" and not found.rows):
+                await found.add(batch if how == "FETCH" else batch[:1])
+        if how == "FETCH_ONE":
+            return {"row": found.rows[0], "size": 1} if found.rows else {"size": 0}
+        return {"rows": found.rows, "size": len(found.rows)} if how == "FETCH" else {}
+
+
+@flow_task(*(f"jdbc.{name}.Queries" for name in DATABASES))
+@spec
+class Queries(Query):
+    inert = (*Query.inert, "transaction")
+    every_result: ClassVar[bool] = True
+
+
+@flow_task(*(f"jdbc.{name}.Batch" for name in DATABASES))
+@spec
+class Batch(JdbcTask):
+    """Runs `sql` for each row of an Ion file, whose values take the places of its question marks."""
+
+    from_: Text
+    sql: Text
+    columns: Texts | None = None
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        from flowmill.connectors import sql
+        from flowmill.connectors.sql.statements import numbered
+
+        url, options = await self.target(scope)
+        uri, text, columns = await scope.text(self.from_), await scope.text(self.sql), await texts(self.columns, scope)
+        text, marks = numbered(text)
+        rows = count()
+
+        def values(row: Any) -> Values:
+            number = next(rows) + 1
+            if isinstance(row, dict):
+                row = [row[name] for name in columns or row if name in row]
+            if not isinstance(row, list) or len(row) != marks:
+                cause = f"row {number} does not have one value for each of the {marks} question marks"
+                raise FlowmillError("bad-row", cause, "list the values to use in `columns`", self.at)
+            return {f"p{index}": value for index, value in enumerate(row)}
+
+        async def call() -> Values:
+            with scope.storage.path(uri).open("rb") as file:
+                query = sql.Query(text, options=options, repeats=map(values, read_ion(file)))
+                async with self.batches(url, query, attempt, scope) as batches:
+                    async for _ in batches:
+                        pass
+            return {"rowCount": next(rows), "updatedCount": query.facts["affected"]}
+
+        return await attempt.once([url, text, uri, columns], call)

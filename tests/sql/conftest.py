@@ -1,0 +1,3 @@
+from tests.support.sql import db
+
+__all__ = ["db"]
