@@ -10,7 +10,7 @@ import pytest
 
 from flowmill.core.codec import decode, encode
 from flowmill.core.problem import FlowmillError, Unavailable
-from flowmill.files.rows import Reading, check_writable_format, read_rows
+from flowmill.files.rows import Layout, check_writable_format, read_rows
 from tests.support.rows import Trickle, rows, values, written
 
 NAMES = [f"f.{ending}{packed}" for ending in ("jsonl", "json", "csv", "tsv", "parquet") for packed in ("", ".gz")]
@@ -21,7 +21,7 @@ PAIRS = [({"text": f"é {number}"}, "out") for number in range(3000)]
 def test_what_is_written_can_be_read_with_or_without_seeking(name):
     data = written(name, *PAIRS)
     stream = io.BytesIO(data)
-    reader = read_rows(stream, name, Reading())
+    reader = read_rows(stream, name, Layout())
     assert (reader.fraction, stream.tell()) == (0, 0)
 
     found, fractions = zip(*[(row.value, reader.fraction) for row in reader], strict=True)
@@ -48,7 +48,7 @@ def test_an_outage_passes_through_unchanged(name):
 def test_rows_come_before_the_file_has_been_read(name):
     stream = io.BytesIO(written(name, *PAIRS * 30))
 
-    next(iter(read_rows(stream, name, Reading())))
+    next(iter(read_rows(stream, name, Layout())))
 
     assert stream.tell() < len(stream.getvalue()) / 5
 

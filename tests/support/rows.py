@@ -1,9 +1,9 @@
-"""Reading and writing files of rows in memory."""
+"""Layout and writing files of rows in memory."""
 
 import io
 
 from flowmill.core.jsontext import to_json
-from flowmill.files.rows import Reading, read_rows, write_results
+from flowmill.files.rows import Layout, read_rows, write_results
 
 
 class Trickle(io.RawIOBase):
@@ -32,7 +32,7 @@ class Sink:
 def rows(data, name, *columns, **reading):
     data = data.encode() if isinstance(data, str) else data
     stream = io.BytesIO(data) if isinstance(data, bytes) else data
-    return list(read_rows(stream, name, Reading(columns=frozenset(columns), **reading)))
+    return list(read_rows(stream, name, Layout(columns=frozenset(columns), **reading)))
 
 
 def values(*arguments, **reading):

@@ -14,7 +14,7 @@ from flowmill.core.ids import digest
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError, Unavailable
 from flowmill.files import Access, Files, Source
-from flowmill.files.rows import Reading, Row, read_rows
+from flowmill.files.rows import Layout, Row, read_rows
 
 PAGE_ROWS = 1000
 PAGE_BYTES = 4 * 2**20
@@ -53,7 +53,7 @@ class Input:
         files: Files,
         access: Access,
         sources: Sequence[Source],
-        reading: Reading,
+        reading: Layout,
         *,
         rows: list[Any] | None,
         leftovers: Sequence[Leftover] | None,

@@ -23,7 +23,7 @@ from flowmill.core.run import ROWS_FAILED
 from flowmill.core.usage import total
 from flowmill.engine.attempt import Attempt
 from flowmill.files import Access, Source
-from flowmill.files.rows import Reading
+from flowmill.files.rows import Layout
 from flowmill.tasks.base import TaskScope
 
 MARKS = r"\[\d+\]|\{\d+\}|[@~!]\d+"
@@ -132,16 +132,16 @@ class Job:
 
     def _input(self, sources: list[Source]) -> Input:
         options = self._options
-        reading = Reading(options.format, options.delimiter, options.header, frozenset(self._work.columns))
+        layout = Layout(options.format, options.delimiter, options.header, frozenset(self._work.columns))
         rows = options.source if isinstance(options.source, list) else None
         leftovers = self._record.leftovers if self._record else None
-        return Input(self._files, self._access, sources, reading, rows=rows, leftovers=leftovers, limit=self._limit)
+        return Input(self._files, self._access, sources, layout, rows=rows, leftovers=leftovers, limit=self._limit)
 
     async def _begin(self, sources: list[Source]) -> None:
         """Square the stored rows with the input as it is now."""
         state, options, job = self._state, self._options, self._checkpoint.job
         leftovers = [each.encoded() for each in self._record.leftovers] if self._record else []
-        reading = [options.format, options.delimiter, options.header]
+        layout = [options.format, options.delimiter, options.header]
         fingerprint = digest(encode([[[source.url, source.version] for source in sources], leftovers, reading]))
         last, writes = state.result, []
         whole = last is not None and not last["failed"]

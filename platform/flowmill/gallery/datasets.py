@@ -7,7 +7,7 @@ from io import BytesIO
 from typing import Any
 
 from flowmill.core.problem import FlowmillError, Position
-from flowmill.files.rows import Reading, read_rows
+from flowmill.files.rows import Layout, read_rows
 
 MAX_MEGABYTES = 16
 
@@ -29,10 +29,10 @@ def _json(text: str, file: str) -> Any:
         raise FlowmillError("bad-json", cause, "simplify it", Position(file, 1)) from None
 
 
-def _rows(text: str, file: str, reading: Reading, code: str) -> Iterator[Any]:
+def _rows(text: str, file: str, layout: Layout, code: str) -> Iterator[Any]:
     """A document is stored whole, so one broken row refuses the file."""
     try:
-        for row in read_rows(BytesIO(text.encode()), file, reading):
+        for row in read_rows(BytesIO(text.encode()), file, layout):
             if row.error:
                 at = Position(file, row.line)
                 cause, _, fix = row.error.removeprefix(f"{at}: ").rpartition("; ")
@@ -43,13 +43,13 @@ def _rows(text: str, file: str, reading: Reading, code: str) -> Iterator[Any]:
 
 
 def _json_lines(text: str, file: str) -> list[Any]:
-    return list(_rows(text, file, Reading("jsonl"), "bad-json"))
+    return list(_rows(text, file, Layout("jsonl"), "bad-json"))
 
 
 def _table(format: str, text: str, file: str) -> list[Any]:
     # Any column of a document may be read, so none may share its name.
-    first: dict[str, str] = next(_rows(text, file, Reading(format), "bad-csv"), {})
-    return list(_rows(text, file, Reading(format, columns=frozenset(first)), "bad-csv"))
+    first: dict[str, str] = next(_rows(text, file, Layout(format), "bad-csv"), {})
+    return list(_rows(text, file, Layout(format, columns=frozenset(first)), "bad-csv"))
 
 
 READERS: dict[str, Callable[[str, str], Any]] = {

@@ -13,7 +13,8 @@ from flowmill.tasks.base import Task, TaskScope, task
 from flowmill.tasks.spec import Spec, Text, refusal, spec
 
 if TYPE_CHECKING:
-    from flowmill.files import Source
+    from flowmill.connectors.sql import Mode
+    from flowmill.files import Access, Source
     from flowmill.files.rows import Layout
     from flowmill.files.transfer import Item, Made
 
@@ -217,12 +218,7 @@ class _Work:
         return is_table
 
     async def _load(self, batches: AsyncGenerator[Any]) -> Values:
-        config, key = self._config, self._attempt.idempotency_key
-        mode = config.mode or ("replace" if config.where else "append")
-        async with aclosing(batches):
-            count = await self._scope.services.sql.load(
-                self.to, batches, self._access, mode=mode, where=config.where, values=self._scope.inputs, key=key
-            )
+        count = await load_table(self.to, batches, self._config.mode, self._config.where, self._access, self._scope)
         return _result([]) | {"count": count}
 
     def _patterns(self) -> list[str]:
@@ -239,6 +235,17 @@ class _Work:
 
     async def _items(self) -> list["Item"]:
         return [self._transfer.item(pattern, source) for pattern, source in await self._listed()]
+
+
+async def load_table(
+    url: str, batches: AsyncGenerator[Any], mode: "Mode | None", where: str | None, access: "Access", scope: TaskScope
+) -> int:
+    """Once, however often the task is resumed. `where` binds the task's inputs."""
+    key = access.caller.idempotency_key
+    async with aclosing(batches):
+        return await scope.services.sql.load(
+            url, batches, access, mode=mode or "append", where=where, values=scope.inputs, key=key
+        )
 
 
 def _url(value: Any, key: str) -> str:

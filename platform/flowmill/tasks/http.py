@@ -17,7 +17,7 @@ from flowmill.tasks.spec import Spec, Text, spec
 if TYPE_CHECKING:
     from flowmill.connectors.restapi.message import Reply, Request
 
-ROW_FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx")
+ROW_FORMATS = ("csv", "tsv", "jsonl", "parquet", "avro", "xlsx")
 MEDIA_TYPES = {"text/csv": "csv", "application/x-ndjson": "jsonl", "application/xml": "xml", "text/xml": "xml"}
 
 
@@ -29,20 +29,34 @@ class HttpConfig(Spec):
     method: Text | None = None
     headers: Text | None = None
     body: Text | None = None
-    format: Literal["json", "xml", "text", "bytes", "csv", "tsv", "jsonl", "parquet", "xlsx"] | None = None
+    format: Literal["json", "xml", "text", "bytes", "csv", "tsv", "jsonl", "parquet", "avro", "xlsx"] | None = None
     delimiter: str | None = None
     header: bool | None = None
     to: Text | None = None
+    mode: Literal["append", "replace", "create"] | None = None
+    where: str | None = None
 
     def problems(self) -> Iterable[Problem]:
-        if self.to and self.format:
-            yield Problem("bad-value", "`to` saves the reply as it is, so it takes no `format`", "remove one", self.at)
+        to = self.written.get("to")
+        return () if "$." in str(to) else self.misfits(to)
+
+    def misfits(self, to: Any) -> list[Problem]:
+        """The keys that make sense only if `to` is a table."""
+        if not (self.mode or self.where or (to and self.format)):
+            return []
+        from flowmill.connectors.sql import is_table_url
+
+        if is_table_url(to):
+            return []
+        if self.mode or self.where:
+            return [Problem("bad-value", "`mode` and `where` are for a table in `to`", "remove them", self.at)]
+        return [Problem("bad-value", "`to` saves the reply as it is, so it takes no `format`", "remove one", self.at)]
 
 
 @task("http")
 @spec
 class HttpTask(Task):
-    """Call a URL. The result holds `status`, `headers` and `body`, or with `to` the `file` that took the body.
+    """Call a URL. The result holds `status`, `headers` and `body`, or with `to` a `file` or a table's `count`.
 
     Example:
         type: http
@@ -67,17 +81,45 @@ class HttpTask(Task):
 
         async def call() -> list[Any]:
             if config.to:
-                return await _save(request, str(to or ""), attempt, scope)
+                return await self._save(request, url.name, str(to or ""), attempt, scope)
             return [None, *await scope.services.connectors.send(request, attempt)]
 
         # A reply that could not be read is fetched anew at a restart, where that does no harm.
-        file, *kept = await attempt.once([given, attempt.round if request.method == "GET" else 0], call)
+        saved, *kept = await attempt.once([given, attempt.round if request.method == "GET" else 0], call)
         reply = Reply(*kept)
         result = {"status": reply.status, "headers": {name: ", ".join(each) for name, each in reply.headers.items()}}
-        return result | ({"body": None, "file": file} if file else {"body": await self._read(reply, url.name)})
+        if saved is None:
+            return result | {"body": await self._read(reply, url.name)}
+        return result | {"body": None, "file" if isinstance(saved, str) else "count": saved}
+
+    async def _save(self, request: "Request", name: str, to: str, attempt: Attempt, scope: TaskScope) -> list[Any]:
+        """By way of the run's folder, so that a reply which breaks off leaves the destination as it was."""
+        from flowmill.connectors.restapi.message import Handling
+        from flowmill.connectors.sql import is_table_url
+        from flowmill.files import Access
+        from flowmill.files.export import Layout, batches_from
+        from flowmill.tasks.file import load_table
+
+        config, files, access = self.config, scope.services.files, Access(scope.variables, attempt)
+        for problem in config.misfits(to):
+            raise FlowmillError(problem.code, problem.cause, problem.fix, problem.at)
+        place = None if is_table_url(to) else await files.check_writable(to, access)
+        draft = attempt.folder() / f".download-{new_id()}"
+        try:
+            reply = await scope.services.connectors.send(request, attempt, Handling(target=draft))
+            with draft.open("rb") as source:
+                if place:
+                    await files.write(to, access, lambda target: shutil.copyfileobj(source, target, 2**20))
+                    return [place, *reply]
+                form = config.format or _implied(reply, name) or "json"
+                layout = Layout(form, config.delimiter, config.header, charset=None if form == "xml" else reply.charset)
+                batches = batches_from(source, name or "the reply", layout)
+                return [await load_table(to, batches, config.mode, config.where, access, scope), *reply]
+        finally:
+            draft.unlink(missing_ok=True)
 
     async def _read(self, reply: "Reply", name: str) -> Any:
-        form = self.config.format or _implied(reply, name)
+        form = self.config.format or (_implied(reply, name) if reply.body else None)
         if form is None:
             return reply.value()
         if form in ("text", "bytes"):
@@ -94,10 +136,11 @@ class HttpTask(Task):
             from flowmill.files.xml import read_xml
 
             return read_xml(reply.body)
-        from flowmill.files.rows import Reading, read_rows
+        from flowmill.files.rows import Layout, read_rows
 
-        data = reply.body if reply.charset.lower() in ("utf-8", "utf8") else reply.text().encode()
-        rows = list(read_rows(io.BytesIO(data), name, Reading(form, self.config.delimiter, self.config.header)))
+        is_as_sent = form in ("parquet", "avro", "xlsx") or reply.charset.lower() in ("utf-8", "utf8")
+        data = reply.body if is_as_sent else reply.text().encode()
+        rows = list(read_rows(io.BytesIO(data), name, Layout(form, self.config.delimiter, self.config.header)))
         if broken := next((row.error for row in rows if row.error), None):
             raise FlowmillError("bad-row", broken)
         return [row.value for row in rows]
@@ -106,25 +149,8 @@ class HttpTask(Task):
 def _implied(reply: "Reply", name: str) -> str | None:
     """The format that the media type or the file's name tells, if it is one that `Reply.value` does not read."""
     ending = name.lower().removesuffix(".gz").rpartition(".")[2] if "." in name else ""
-    if not reply.body or reply.media_type == "application/json":
+    if reply.media_type == "application/json":
         return None
     if ending in (*ROW_FORMATS, "xml"):
         return ending
     return "xml" if reply.media_type.endswith("+xml") else MEDIA_TYPES.get(reply.media_type)
-
-
-async def _save(request: "Request", to: str, attempt: Attempt, scope: TaskScope) -> list[Any]:
-    """By way of the run's folder, so that a reply which breaks off leaves an older file as it was."""
-    from flowmill.connectors.restapi.message import Handling
-    from flowmill.files import Access
-
-    files, access = scope.services.files, Access(scope.variables, attempt)
-    place = await files.check_writable(to, access)
-    draft = attempt.folder() / f".download-{new_id()}"
-    try:
-        reply = await scope.services.connectors.send(request, attempt, Handling(target=draft))
-        with draft.open("rb") as source:
-            await files.write(to, access, lambda target: shutil.copyfileobj(source, target, 2**20))
-    finally:
-        draft.unlink(missing_ok=True)
-    return [place, *reply]

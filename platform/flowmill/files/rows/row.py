@@ -50,9 +50,6 @@ class Layout(NamedTuple):
     """The Avro schema to write with, as a dict or as JSON."""
 
 
-Reading = Layout
-
-
 class Fault(NamedTuple):
     """What is wrong with one row."""
 

@@ -36,7 +36,7 @@ def _names_file(text: str, foreach: Foreach, attempt: Attempt, scope: WorkflowSc
 
 async def _rows(url: str, foreach: Foreach, limit: int | None, attempt: Attempt, scope: WorkflowScope) -> list[Any]:
     from flowmill.files import Access
-    from flowmill.files.rows import Reading, read_rows
+    from flowmill.files.rows import Layout, read_rows
 
     files, access = scope.services.files, Access(scope.variables, attempt)
     megabytes, size = scope.services.settings.max_result_mb, 0
@@ -44,7 +44,7 @@ async def _rows(url: str, foreach: Foreach, limit: int | None, attempt: Attempt,
 
     def take(stream: BinaryIO, name: str) -> None:
         nonlocal size
-        reader = read_rows(stream, name, Reading(foreach.format, foreach.delimiter, foreach.header))
+        reader = read_rows(stream, name, Layout(foreach.format, foreach.delimiter, foreach.header))
         for row in islice(reader, None if limit is None else limit - len(rows)):
             if row.error:
                 raise FlowmillError("bad-row", row.error, at=foreach.value.at)
