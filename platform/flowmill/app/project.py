@@ -14,6 +14,7 @@ from flowmill.gallery.root import real
 from flowmill.gallery.survey import Survey
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write
+from flowmill.triggers.notices import saving_with_notices
 
 if TYPE_CHECKING:
     from flowmill.documents import Documents
@@ -75,7 +76,7 @@ class Project:
         definitions = self._store.definitions
         writes: list[Write[Any]] = []
         if read := [survey.read[file][name] for name, file in survey.owners.items() if file in survey.read]:
-            writes.append(definitions.saving(read))
+            writes.append(saving_with_notices(self._store, read))
         gone = {name for note in before.values() for name in note.names} - survey.owners.keys() - survey.blocked.keys()
         # What has been installed in a file's place is not the project's to archive.
         if ours := [name for name in sorted(gone) if (found := await definitions.get(*name)) and found.project_file]:
