@@ -85,6 +85,16 @@ async def test_a_connection_is_reused_and_made_again_once_it_is_lost(user_of, tm
         assert await user.read(server.root + "a") == b"x"
 
 
+@pytest.mark.parametrize(
+    "wrong", [{"password": "hush"}, {"password": "hush\n"}, {"username": "a\nb"}, {"password": ""}]
+)
+async def test_a_wrong_sftp_sign_in_says_where_to_correct_it(user_of, tmp_path, wrong):
+    async with sftp_server(tmp_path / "served") as server:
+        with pytest.raises(FlowmillError, match=r"storage-denied|bad-credentials") as refusal:
+            await user_of(server, **wrong).list(server.root)
+    assert "hush" not in str(refusal.value)
+
+
 async def test_a_server_that_renames_onto_no_file_still_has_it_replaced(user_of, tmp_path):
     def unsupported(*_):
         raise asyncssh.SFTPOpUnsupported("no")

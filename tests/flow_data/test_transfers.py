@@ -3,7 +3,11 @@
 import json
 
 import pytest
+from aiohttp.test_utils import RawTestServer
 
+from flowmill import Flowmill
+from flowmill.core.problem import Invalid
+from tests.support.cloud import Cloud
 from tests.support.file_servers import USER, ftp_server, sftp_server
 from tests.support.plugins import outputs_of, plugin, run_tasks
 from tests.support.s3 import s3  # noqa: F401
@@ -65,8 +69,31 @@ async def test_no_move_writes_one_file_over_another(mill, s3, on_s3):  # noqa: F
 
 
 async def test_a_mistyped_filter_is_refused_before_anything_is_deleted(mill):
-    with pytest.raises(Exception, match="prefix"):
+    with pytest.raises(Invalid, match="prefix"):
         await run_tasks(mill, plugin("aws.s3.DeleteList", "clear", bucket="b", prefx="old/"))
+
+
+async def test_the_gcs_types_against_a_stand_in(tmp_path):
+    cloud, root = Cloud(), "gs://bucket"
+    async with (
+        RawTestServer(cloud) as server,
+        Flowmill(home=tmp_path / "home", environ={"STORAGE_EMULATOR_HOST": str(server.make_url(""))}) as mill,
+    ):
+        done = await outputs_of(
+            mill,
+            plugin("core.storage.Write", "text", content="hello"),
+            plugin("gcp.gcs.Upload", "up", from_="{{ outputs.text.uri }}", to=f"{root}/in/a"),
+            plugin("gcp.gcs.Copy", "copy", from_="{{ outputs.up.uri }}", to=f"{root}/in/deep/b"),
+            plugin("gcp.gcs.Downloads", "take", from_=f"{root}/in/", action="MOVE", moveDirectory=f"{root}/done"),
+            plugin("gcp.gcs.List", "list", from_=root, listingType="RECURSIVE"),
+            plugin("gcp.gcs.Download", "down", from_="{{ outputs.list.blobs[1].uri }}"),
+            plugin("gcp.gcs.DeleteList", "clear", from_=f"{root}/done/"),
+            plugin("gcp.gcs.Delete", "delete", uri=f"{root}/in/deep/b"),
+            plugin("core.debug.Return", "read", format="{{ read(outputs.down.uri) }}"),
+        )
+
+    assert [each["name"] for each in done["list"]["blobs"]] == ["done/a", "in/deep/b"]
+    assert (done["read"]["value"], cloud.files) == ("hello", {})
 
 
 @pytest.fixture(params=["sftp", "ftp", "ftps"])

@@ -19,5 +19,5 @@ async def run_tasks(mill, *tasks, **files):
 
 async def outputs_of(mill, *tasks, **files):
     run = await run_tasks(mill, *tasks, **files)
-    assert run.error is None
+    assert run.error is None, run.error
     return {each["taskId"]: each.get("outputs") for each in (await execution(mill, run.id))["taskRunList"]}

@@ -31,7 +31,7 @@ async def dialler(address: Address, given: Given, host: Host) -> Dial:
         except (ssl.SSLError, TypeError):
             cause = f"the `ca` of {address.root} is no certificate"
             raise FlowmillError("bad-credentials", cause, "give the PEM file's whole text") from None
-    return partial(Ftp, address, given, host, context)
+    return partial(Ftp, address, given, context)
 
 
 class Ftp:
@@ -40,12 +40,12 @@ class Ftp:
     ftplib opens a data connection only to the control connection's own address, whatever PASV names.
     """
 
-    def __init__(self, address: Address, given: Given, host: Host, context: ssl.SSLContext | None) -> None:
+    def __init__(self, address: Address, given: Given, context: ssl.SSLContext | None) -> None:
         self._address, self._context = address, context
         self._ftp = ftplib.FTP(timeout=SILENT_SECONDS)
         try:
             with _translated():
-                self._sign_in(address.reach(host), given)
+                self._sign_in(address.reach(), given)
                 self._home = self._ftp.pwd()
                 self._has_facts = "MLST" in (self._ask("FEAT") or "").upper()
                 self._ask("OPTS UTF8 ON")
@@ -99,7 +99,7 @@ class Ftp:
 
     @contextmanager
     def writing(self, path: str, like: str) -> Iterator[Callable[[bytes], object]]:
-        with _translated(), self._data(f"STOR {self._full(path)}") as data:
+        with self._data(f"STOR {self._full(path)}") as data:
             yield data.sendall
 
     def rename(self, old: str, new: str, *, replace: bool) -> None:
@@ -166,10 +166,13 @@ class Ftp:
 
     @contextmanager
     def _data(self, command: str) -> Iterator[socket.socket]:
-        with self._open(command) as data:
+        with _translated():
+            data = self._open(command)
+        with data:
             yield data
             _end_tls(data)
-        self._ftp.voidresp()
+        with _translated():
+            self._ftp.voidresp()
 
     def _ask(self, command: str) -> str | None:
         """None if it is refused."""

@@ -39,6 +39,8 @@ class Network(Protocol):
 
     def check(self, url: str) -> None: ...
 
+    async def resolve(self, host: str, port: int) -> list[str]: ...
+
     def proxy_for(self, scheme: str, host: str, port: int | None, /) -> object: ...
 
 
@@ -74,8 +76,11 @@ class Host:
         home = self.variable("HOME")
         return Path(home, in_home) if home and os.path.isfile(Path(home, in_home)) else None
 
-    def check_host(self, name: str) -> None:
-        self.network.check(f"http://[{name.partition('%')[0]}]" if ":" in name else f"http://{name}")
+    async def addresses(self, endpoint: str, host: str, port: int) -> list[str]:
+        try:
+            return await self.network.resolve(host, port)
+        except Unavailable:
+            raise unreachable(endpoint, "its name is not known") from None
 
     def checked(self, endpoint: str) -> str:
         try:
@@ -110,22 +115,13 @@ class Host:
 
     async def _reach(self, endpoint: str, host: str, port: int) -> str:
         """An address of `host` that is allowed and answers, as a URL has it."""
-        import socket
-
-        try:
-            found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError):
-            raise unreachable(endpoint, "its name is not known") from None
-        addresses = {str(ip): f"[{ip}]" if ":" in str(ip) else str(ip) for *_, (ip, *_) in found}
-        for ip in addresses:
-            self.check_host(ip)
-        for ip, written in addresses.items():
+        for ip in await self.addresses(endpoint, host, port):
             try:
                 _, writer = await asyncio.wait_for(asyncio.open_connection(ip, port), CONNECT_SECONDS)
             except OSError:
                 continue
             writer.close()
-            return written
+            return f"[{ip}]" if ":" in ip else ip
         raise unreachable(endpoint, "nothing answers there")
 
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from flowmill.core.problem import Denied
-from flowmill.files.remote.host import Host, unreachable
+from flowmill.files.remote.host import unreachable
 
 GREETING_SECONDS = 20
 SILENT_SECONDS = 120
@@ -56,17 +56,11 @@ class Address(NamedTuple):
     """Such as `sftp://example.com:2222`."""
     name: str
     port: int
+    ips: tuple[str, ...] = ()
+    """What the guard has seen. No other address is connected to."""
 
-    def reach(self, host: Host) -> socket.socket:
-        """Connects to the very addresses that the guard has seen."""
-        host.check_host(self.name)
-        try:
-            found = [str(ip) for *_, (ip, *_) in socket.getaddrinfo(self.name, self.port, type=socket.SOCK_STREAM)]
-        except (OSError, UnicodeError):
-            raise unreachable(self.root, "its name is not known") from None
-        for ip in found:
-            host.check_host(ip)
-        for ip in found:
+    def reach(self) -> socket.socket:
+        for ip in self.ips:
             try:
                 connected = socket.create_connection((ip, self.port), GREETING_SECONDS)
             except OSError:

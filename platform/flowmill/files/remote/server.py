@@ -34,16 +34,18 @@ class Server:
         self._writers = ThreadPoolExecutor(AT_ONCE, "flowmill-write")
 
     async def list(self, path: str) -> Sources:
-        def work(link: Link) -> Sources:
+        def work(link: Link) -> Sources | None:
             entry = link.stat(path.rstrip("/") or path)
             if entry and not entry.is_folder:
                 return [self._source(path.rstrip("/"), entry)]
             pattern = Pattern.of_glob(path) if is_glob(path) and not entry else Pattern(join(path, ""))
             if not entry and not (is_glob(path) and link.stat(pattern.folder.rstrip("/") or pattern.folder)):
-                raise FileNotFoundError
+                return None
             return sorted(self._under(link, pattern))
 
-        return await self._soon("list", path, work)
+        if (found := await self._soon("list", path, work)) is None:
+            raise _missing(f"{self._root}/{path}")
+        return found
 
     async def read(self, path: str, source: Source) -> bytes:
         return await asyncio.wrap_future(self._readers.submit(self._fetch, path, source, 0, source.size))
@@ -164,14 +166,18 @@ class Server:
             with self.links.borrowed() as link:
                 yield link
         except FileNotFoundError:
-            fix = "check the path: it starts at the server's root for SFTP, and at the user's folder for FTP"
-            raise NotFound("file-not-found", f"there is no file or folder {url}", fix) from None
+            raise _missing(url) from None
         except PermissionError as error:
             cause = f"the server refused to {verb} {url}: {str(error)[:200]}"
             raise Denied("storage-denied", cause, "check the path, the user's rights and the free space") from None
         except OSError as error:
             cause = f"the server failed to {verb} {url}: {str(error)[:200] or 'it did not answer'}"
             raise Unavailable("storage-unavailable", cause, "check the server, then try again") from None
+
+
+def _missing(url: str) -> NotFound:
+    fix = "check the path: it starts at the server's root for SFTP, and at the user's folder for FTP"
+    return NotFound("file-not-found", f"there is no file or folder {url}", fix)
 
 
 def _missing_folders(link: Link, path: str) -> list[str]:

@@ -50,6 +50,7 @@ class Servers:
     async def _prepare(self, scheme: str, address: Address, given: Given) -> Server:
         protocol = await asyncio.to_thread(import_module, f"{__package__}.{scheme.removesuffix('s')}")
         refuse_unknown(address.root, given, protocol.VARIABLES[scheme])
+        address = address._replace(ips=tuple(await self._host.addresses(address.root, address.name, address.port)))
         dial = await protocol.dialler(address, {name: value for name, value in given.items() if value}, self._host)
         return Server(address.root, Links(dial))
 

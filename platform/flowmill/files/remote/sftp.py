@@ -29,6 +29,7 @@ _ALONE: dict[str, Any] = {
     "encryption_algs": "^aes128-gcm@openssh.com,aes256-gcm@openssh.com",  # several times faster than its first choice
     "compression_algs": ["none", "zlib@openssh.com", "zlib"],
 }
+_KEY_KINDS = [kind.decode() for kind in get_default_public_key_algs()]
 _PIECE = 2 * 2**20
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ async def dialler(address: Address, given: Given, host: Host) -> Dial:
         """Trusting no key, the connection ends before the sign-in."""
         checker = _Checker(frozenset())
         try:
-            _connect(address, host, checker, {"username": given["username"], "client_keys": None})
+            _connect(address, checker, _KEY_KINDS, {"username": given["username"], "client_keys": None})
         except OSError as error:
             raise unreachable(address.root, str(error)[:200] or "it does not greet as an SSH server") from None
         return checker.shown[0].get_fingerprint()
@@ -53,7 +54,7 @@ async def dialler(address: Address, given: Given, host: Host) -> Dial:
         trusted = sftp_hosts.as_given(given["host_key"], address)
     else:
         trusted = await sftp_hosts.first_seen(host.store, address, partial(asyncio.to_thread, look))
-    return partial(_dial, address, host, trusted, options)
+    return partial(_dial, address, trusted, options)
 
 
 def _private_key(given: Given, address: Address) -> asyncssh.SSHKey:
@@ -76,29 +77,33 @@ class _Checker(asyncssh.SSHClient):
         return self.accepted
 
 
-def _dial(address: Address, host: Host, trusted: Trusted, options: dict[str, Any]) -> "Sftp":
+def _dial(address: Address, trusted: Trusted, options: dict[str, Any]) -> "Sftp":
     """A server has a key of each kind, and a fingerprint does not tell which it is of, so each is asked for."""
-    checker, kinds = _Checker(trusted.fingerprints), get_default_public_key_algs()
+    checker, kinds = _Checker(trusted.fingerprints), _KEY_KINDS
     while kinds:
-        connection = _connect(address, host, checker, options | {"server_host_key_algs": [k.decode() for k in kinds]})
-        if connection:
+        if connection := _connect(address, checker, kinds, options):
             return Sftp(connection)
-        rest = [kind for kind in kinds if kind not in checker.shown[-1].sig_algorithms]
+        rest = [kind for kind in kinds if kind.encode() not in checker.shown[-1].sig_algorithms]
         kinds = rest if rest != kinds else []
     raise trusted.refusal(address, checker.shown[0].get_fingerprint())
 
 
 def _connect(
-    address: Address, host: Host, checker: _Checker, options: dict[str, Any]
+    address: Address, checker: _Checker, kinds: list[str], options: dict[str, Any]
 ) -> asyncssh.SSHClientConnection | None:
     """None if the server's key was refused, or it has none left to show."""
-    connected = address.reach(host)
+    connected = address.reach()
 
     async def connect() -> asyncssh.SSHClientConnection | None:
         try:
-            return await asyncssh.connect(sock=connected, client_factory=lambda: checker, **_ALONE, **options)
+            return await asyncssh.connect(
+                sock=connected, client_factory=lambda: checker, server_host_key_algs=kinds, **_ALONE, **options
+            )
         except asyncssh.PermissionDenied:
             raise address.refused_sign_in("username, and password or private_key,") from None
+        except ValueError:  # its words quote the character
+            cause = f"the username or password of {address.root} holds a character that SSH does not allow"
+            raise FlowmillError("bad-credentials", cause, "copy it again, without the end of its line") from None
         except (asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed, asyncssh.ConnectionLost, ConnectionError):
             if not checker.shown or checker.accepted:
                 raise

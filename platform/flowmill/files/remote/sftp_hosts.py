@@ -44,9 +44,9 @@ async def first_seen(store: Store, address: Address, look: Callable[[], Awaitabl
     """The key is on disk before any password is sent. Of two processes that look at once, the first decides."""
     shelf, name = store.shelf(SHELF), f"{address.name.rstrip('.')}:{address.port}"
     while (known := await shelf.get(name)) is None:
-        await _remember(store, name, (await look()).encode())
+        await store.commit(shelf.updating(name, _unless_known((await look()).encode())))
     return Trusted(frozenset([known.decode()]), "the one that it showed at first")
 
 
-async def _remember(store: Store, name: str, fingerprint: bytes) -> None:
-    await store.commit(store.shelf(SHELF).updating(name, lambda known: known or fingerprint))
+def _unless_known(fingerprint: bytes) -> Callable[[bytes | None], bytes]:
+    return lambda known: known or fingerprint

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -68,10 +68,7 @@ class ArchiveCompress(FlowTask):
 
         def fill(target: BinaryIO) -> None:
             with _packing(target, self.compression) as packed:
-                if self.algorithm == "TAR":
-                    _write_tar(packed, paths)
-                else:
-                    _write_zip(_InOrder(packed) if self.compression else packed, paths)
+                (_write_tar if self.algorithm == "TAR" else _write_zip)(packed, paths)
 
         name = f"{self.id}.{self.algorithm.lower()}{_ENDINGS[self.compression]}"
         return {"uri": await scope.storage.write(name, fill)}
@@ -147,7 +144,7 @@ class Unpacking:
         from lzma import LZMAError
         from tarfile import TarError
         from zipfile import BadZipFile
-        from zlib import error as ZlibError  # noqa: N812
+        from zlib import error as ZlibError
 
         try:
             yield
@@ -156,30 +153,23 @@ class Unpacking:
             raise FlowmillError("damaged-file", f"{self._path.name} cannot be unpacked: {error}", fix) from None
 
 
-class _InOrder:
-    """Hides `seek` from zipfile, since a compressed stream cannot go back."""
+def _packing(target: BinaryIO, compression: Compression | None) -> AbstractContextManager[Any]:
+    from flowmill.files.packing import packed
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self.write, self.flush = stream.write, stream.flush
-
-
-@contextmanager
-def _packing(target: BinaryIO, compression: Compression | None) -> Iterator[BinaryIO]:
-    if compression is None:
-        yield target
-        return
-    module = import_module(_MODULES[compression])
-    # Left to itself, gzip would record the draft's name.
-    with module.GzipFile("", "wb", 6, target, 0) if compression == "GZIP" else module.open(target, "wb") as packed:
-        yield packed
+    if compression in (None, "GZIP"):
+        return packed(target, compression and "gzip", "")
+    return closing(import_module(_MODULES[compression]).open(target, "wb"))
 
 
-def _write_zip(stream: Any, paths: dict[str, Path]) -> None:
-    from zipfile import ZIP_DEFLATED, ZipFile
+def _write_zip(stream: BinaryIO, paths: dict[str, Path]) -> None:
+    from flowmill.files.packing import zipping
+    from flowmill.files.rows.output import Sink
 
-    with ZipFile(stream, "w", ZIP_DEFLATED) as archive:
+    forward: Any = Sink(stream)  # a compressed stream cannot go back
+    with zipping(forward) as add:
         for name, path in paths.items():
-            archive.write(path, name)
+            with path.open("rb") as source, add(name) as member:
+                copy_stream(source, member)
 
 
 def _write_tar(stream: BinaryIO, paths: dict[str, Path]) -> None:

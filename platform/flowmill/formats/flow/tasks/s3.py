@@ -7,7 +7,7 @@ from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import FlowScope, FlowTask, Spec, Text, flow_task, spec
 from flowmill.formats.flow.tasks.scripts_files import Texts, texts
-from flowmill.formats.flow.tasks.transfer import Action, Remote, Transfer, as_folder, named, path_of
+from flowmill.formats.flow.tasks.transfer import Action, Remote, Transfer, named, path_of
 
 if TYPE_CHECKING:
     from flowmill.files import Source
@@ -146,7 +146,7 @@ class Downloads(List):
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
         remote, to = await self.remote(attempt, scope), self.move_to
-        folder = to and as_folder(await _url(to.bucket or self.bucket, to.key, scope))
+        folder = await _url(to.bucket or self.bucket, to.key, scope) if to else None
         sources = await self.listed(remote, scope)
         uris = await remote.take(sources, self.action, folder)
         objects = [_object(source) | {"uri": uri} for source, uri in zip(sources, uris, strict=True)]

@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 from urllib.parse import unquote
 
 from flowmill.core.codec import Values
@@ -79,7 +79,7 @@ class Remote:
         return await self._attempt.once("download", call)
 
     async def take(self, sources: "list[Source]", action: Action, folder: str | None) -> list[str]:
-        """Download them all, and only once that is on record, delete them or move them to `folder`. Gives their URIs."""
+        """Gives the URIs of their copies. Only once those are on record are they deleted, or moved to `folder`."""
         targets = {}
         if action == "MOVE":
             if not folder:
@@ -150,7 +150,7 @@ class Remote:
             return []
 
 
-def copy_stream(source: BinaryIO, target: BinaryIO) -> None:
+def copy_stream(source: IO[bytes], target: IO[bytes]) -> None:
     shutil.copyfileobj(source, target, 2**20)
 
 
@@ -164,15 +164,16 @@ def path_of(url: str) -> str:
 
 
 def as_folder(url: str) -> str:
-    return url.removesuffix("/") + "/"
+    return url if url.endswith("/") else f"{url}/"
 
 
 def named(folder: str, uris: list[str]) -> dict[str, str]:
     """For `Remote.upload`: files of internal storage under their own names."""
-    return dict(zip(_in_folder(as_folder(folder), [unquote(last_part(uri)) for uri in uris]), uris, strict=True))
+    return dict(zip(_in_folder(folder, [unquote(last_part(uri)) for uri in uris]), uris, strict=True))
 
 
 def _in_folder(folder: str, names: list[str]) -> list[str]:
+    folder = as_folder(folder)
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise FlowmillError("bad-value", f"{count} files would all become {folder}{name}", "take them one by one")

@@ -6,7 +6,7 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import FlowScope, FlowTask, Text, flow_task, spec
-from flowmill.formats.flow.tasks.transfer import Action, Remote, Transfer, as_folder, path_of
+from flowmill.formats.flow.tasks.transfer import Action, Remote, Transfer, path_of
 
 if TYPE_CHECKING:
     from flowmill.files import Source
@@ -97,7 +97,7 @@ class Downloads(List):
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
         remote = await self.remote(attempt, scope)
-        folder = self.move_directory and as_folder(await _url(self.move_directory, scope))
+        folder = await _url(self.move_directory, scope) if self.move_directory else None
         sources = await self.listed(remote, scope)
         uris = await remote.take(sources, self.action, folder)
         blobs = [_blob(source) | {"uri": uri} for source, uri in zip(sources, uris, strict=True)]

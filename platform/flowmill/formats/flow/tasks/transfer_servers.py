@@ -139,7 +139,7 @@ class Downloads(List):
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
         remote, base = await self.remote(attempt, scope), await self.base(scope)
-        folder = self.move_directory and as_folder(await self.url(self.move_directory, scope))
+        folder = await self.url(self.move_directory, scope) if self.move_directory else None
         sources, start = await self.listed(remote, scope), as_folder(await self.url(self.from_, scope))
         taken = list(zip(sources, await remote.take(sources, self.action, folder), strict=True))
         return {
