@@ -71,6 +71,7 @@ class WorkflowScope:
             "started": _moment(run.started or 0, zone),
             "previous-start": previous and _moment(previous, zone),
             "event": None,
+            "timezone": self._setting.runnable.timezone or "UTC",
             "index": trail.item,
             "error": trail.last_error,
             "errors": dict(trail.errors),
