@@ -38,7 +38,7 @@ class Bounds(NamedTuple):
             return filters
         name = filters.get("name")
         if self.home and not (reading and isinstance(name, str) and name.startswith("/")):
-            filters = _renamed(filters, prefix := self.home + "/")
+            filters = dict(_renamed(filters, prefix := self.home + "/"))
             if (names := required(parse(filters), "name")) and all(each.startswith(prefix) for each in names):
                 return filters
             return {"name": {"$gte": prefix, "$lt": self.home + "0"}, "$and": [filters]}  # "0" follows "/"

@@ -76,7 +76,7 @@ def _save(db: Connection, definition: Definition) -> Saved:
     origin = [definition.source, list(definition.at), definition.template, definition.project_file]
     _, _, revision, saved, old_content, old_origin = _latest(db, kind, name) or (kind, name, 0, 0, None, None)
     if content == old_content:
-        if origin != (was := decode(old_origin))[:4]:
+        if origin != (was := decode(old_origin or b""))[:4]:
             db.execute(INSERT, (kind, name, revision, saved, content, encode(origin + was[4:])))
         return Saved(kind, name, revision, "unchanged")
     db.execute(INSERT, (kind, name, revision + 1, time.time(), content, encode([*origin, definition.author])))
