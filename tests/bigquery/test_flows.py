@@ -1,7 +1,12 @@
 """The `gcp.bigquery.*` types."""
 
+import re
+
+import pytest
+
 from flowmill.formats.flow.storage import locate
-from tests.support.flows import run_flow, task_run
+from tests.support.flows import run_flow, save, task_run
+from tests.support.needs import shared
 
 FLOW = """
 pluginDefaults:
@@ -55,3 +60,12 @@ async def test_each_type_makes_its_job_and_gives_its_outputs(mill, google):
     csv, avro = google.sent("load")
     assert (csv["fieldDelimiter"], csv["allowQuotedNewlines"], "skipLeadingRows" in csv) == (";", False, False)
     assert (avro["sourceFormat"], google.sent("extract")[0]["compression"]) == ("AVRO", "GZIP")
+
+
+@pytest.mark.parametrize(("number", "kind"), [(10, "load"), (22, "query")])
+async def test_the_examples_of_mymagics_manual_run(start, google, number, kind):
+    (example,) = shared("corpus/flows/manual-examples").glob(f"{number}*")
+    google.on("GET /orders.csv", "id\n1\n")
+    async with start({"BIGQUERY_EMULATOR_HOST": google.url, "GOOGLE_CLOUD_PROJECT": "acme"}) as mill:
+        run = await mill.run(await save(mill, re.sub(r"https://\S+", f"{google.url}/orders.csv", example.read_text())))
+    assert (run.error, len(google.sent(kind))) == (None, 1)

@@ -115,3 +115,8 @@ async def test_a_table_is_copied_as_it_was_an_hour_ago(mill, google):
     (sent,) = google.sent("copy")
     assert sent["sourceTables"] == [{"projectId": "other", "datasetId": "raw", "tableId": "orders@-3600000"}]
     assert sent["writeDisposition"] == "WRITE_EMPTY"
+
+
+async def test_a_load_is_not_run_in_earnest_when_a_dry_run_was_asked_for(mill, google):
+    run = await ran(mill, job("load", {"dry-run": True}, from_="gs://in/a.csv", to="orders"))
+    assert (run.error.code, google.requests) == ("bad-option", [])

@@ -140,6 +140,7 @@ async def test_rows_of_another_database_are_loaded_with_their_own_types(mill, go
         ("select 1", {"dry-run": "no"}, "true or false"),
         ("select 1", {"table": "a/../b"}, "does not name a table"),
         ("select 1", {"table": "t", "where": "true"}, "mode: replace"),
+        ("select 1", {"table": "t$20300101", "expires-days": 1}, "names a partition"),
         ("select 1", {"udfs": ["f"]}, "CREATE TEMP FUNCTION"),
         ("select 1", {"billing-project": {"sales": "payer"}}, "names no Google project"),
     ],

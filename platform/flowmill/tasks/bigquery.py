@@ -12,6 +12,8 @@ from flowmill.tasks.spec import Spec, Text, spec
 if TYPE_CHECKING:
     from flowmill.connectors.sql.bigquery.warehouse import Warehouse
 
+QUERY_OPTIONS = {"dry-run", "max-bytes", "legacy", "udfs", "table", "view"}
+
 
 @spec
 class BigQueryConfig(Spec):
@@ -58,6 +60,8 @@ class BigQueryTask(Task):
         address = read_address(str(url), scope.variables, options or {})
         if address.scheme != "bigquery":
             raise FlowmillError("bad-url", "this is not BigQuery's URL", "write bigquery://project/dataset")
+        for key in QUERY_OPTIONS & {str(each).replace("_", "-") for each in address.options}:
+            raise FlowmillError("bad-option", f"`{key}` is for a query, and would not hold here", "remove it")
         with connect(address, services.settings, services.network, attempt) as place:
             if config.action == "wait":
                 return await place.wait(_texts(source, "jobs", least=0))

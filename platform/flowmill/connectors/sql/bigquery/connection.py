@@ -25,6 +25,7 @@ T = TypeVar("T")
 RETRY = bigquery.DEFAULT_RETRY.with_delay(initial=0.25, maximum=4).with_timeout(20)
 SILENCE = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=240)
 PASSING = {"backendError", "internalError", "rateLimitExceeded", "jobBackendError", "jobInternalError"}
+BY_STATUS: dict[int | None, str] = {401: "accessDenied", 403: "accessDenied", 404: "notFound"}
 REFUSALS: dict[str, tuple[type[FlowmillError], str, str]] = {
     "notFound": (NotFound, "bigquery-not-found", "check the name, and `location`"),
     "duplicate": (Conflict, "bigquery-exists", "set `mode` to append or replace"),
@@ -51,8 +52,8 @@ class Connection:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
         except GoogleAPICallError as error:
-            first = next(iter(error.errors), {})
-            reason = first.get("reason") or {401: "accessDenied", 403: "accessDenied", 404: "notFound"}.get(error.code)
+            first: dict[str, str] = next(iter(error.errors), {})
+            reason = first.get("reason") or BY_STATUS.get(error.code)
             raise refusal(reason, first.get("message") or error.message) from None
         except (RetryError, TransportError, requests.RequestException) as error:
             cause = f"BigQuery at {self._login.endpoint} cannot be reached: {getattr(error, 'cause', error)}"

@@ -29,7 +29,8 @@ def bind(text: str, values: Values | None, *, legacy: bool = False) -> tuple[str
     """The text as BigQuery takes it, and the values of its parameters."""
     if values is None:
         return text, {}
-    syntax, used = _LEGACY if legacy else STANDARD, {}
+    syntax = _LEGACY if legacy else STANDARD
+    used: Values = {}
 
     def parameter(value: Any) -> str:
         if legacy:

@@ -91,7 +91,7 @@ class Warehouse:
 
         async def start(table: TableReference, options: Options) -> Job:
             config = configs.for_load(options, "rows.jsonl", guess_columns=False)
-            config.schema = old.schema if old else columns(schema)
+            config.schema = old.schema if old else columns(schema or ())
             if old and options.mode == "replace" and not load.where:
                 config.write_disposition = "WRITE_TRUNCATE_DATA"  # which keeps the table's keys and policies
             return await self._upload(file, table, config, [str(table), options.mode, load.key or new_id()])
@@ -145,6 +145,9 @@ class Warehouse:
 
     async def _write(self, name: str, fill: Fill, options: Options, values: Values | None) -> Job:
         table = self._tables.named(name)
+        if "$" in table.table_id and (options.where or options.expires_days):
+            cause = "`where` and `expires-days` act on a whole table, and this names a partition"
+            raise FlowmillError("bad-option", cause, "remove the option, or the $ and what follows it")
         job = await (self._replace_where(table, fill, options, values) if options.where else fill(table, options))
         if options.expires_days:
             await self._tables.expire(table, job.ended, options.expires_days)
@@ -175,10 +178,10 @@ class Warehouse:
         return job
 
     async def _upload(self, file: IO[bytes], table: TableReference, config: Any, known_by: Any) -> Job:
-        def start(*what: Any, retry: Any, **keys: Any) -> Job:
-            return self._client.load_table_from_file(*what, rewind=True, num_retries=3, **keys)
+        def start(retry: Any, **keys: Any) -> Job:
+            return self._client.load_table_from_file(file, table, rewind=True, num_retries=3, **keys)
 
-        return await self._jobs.run(start, config, file, table, name=known_by)
+        return await self._jobs.run(start, config, name=known_by)
 
     async def _dry_run(self, text: str, values: Values) -> Values:
         config = configs.for_query(replace(self._options, cache=False), values, self._dataset)

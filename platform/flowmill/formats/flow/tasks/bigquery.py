@@ -101,7 +101,12 @@ class Query(WritingTask):
             allowLargeResults=self.allow_large_results,
             flattenResults=self.flatten_results,
         )
-        options = {"legacy": self.legacy_sql, "priority": self.priority, "cache": self.use_query_cache, "job": job}
+        options: Values = {
+            "legacy": self.legacy_sql,
+            "priority": self.priority,
+            "cache": self.use_query_cache,
+            "job": job,
+        }
         options |= {"table": table or None, "mode": "create"}
         options |= {"dry-run": self.dry_run, "max-bytes": await scope.text(self.maximum_bytes_billed) or None}
         query = sql.Query(await scope.text(self.sql), await scope.value(self.named_parameters))
