@@ -52,6 +52,14 @@ async def test_values_stay_text_in_headers(mill, inbox, value):
     assert not any(part["bcc"] or part["x"] for part in mail.walk())
 
 
+async def test_a_value_cannot_turn_an_address_into_a_url(mill, inbox, hook):
+    await ran(mill, send(to="f'{$.(v)} <jo@example.com>'"), given={"v": f"{hook.url}/"})
+    run = await ran(mill, send(to=["a@x.org", "$.(v)"]), given={"v": "mailto:b@x.org?bcc=eve@evil.org"})
+
+    assert [mail.recipients for mail in inbox.mails] == [["jo@example.com"]]
+    assert run.error.code == "bad-address" and not hook.tries
+
+
 async def test_a_list_gives_several_addresses(mill, inbox):
     given = {"all": ["a@x.org", "Doe, Jo <b@x.org>"]}
     await ran(mill, send(to="$.(all)"), given=given)

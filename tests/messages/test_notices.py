@@ -38,7 +38,7 @@ async def test_a_failure_is_told_before_the_process_ends_and_holds_no_secret(ope
 
     (mail,) = inbox.mails
     assert mail["subject"] == "Workflow main failed"
-    for words in ("Call the desk", "Task: load", "bad ***", f"flowmill runs show {run.id}"):
+    for words in ("Call the desk", "task 'load' failed", "bad ***", f"flowmill runs show {run.id}"):
         assert words in mail.get_content()
     assert not await shelved(opened)
 
@@ -141,9 +141,9 @@ async def test_the_owner_hears_by_default_and_is_replied_to(opened, inbox):
     tell = task("send", "tell", config={"to": OPS, "body": "Hi"})
     source = yaml.dump(workflow("main", tell, notify=[{"events": ["save", "success"]}]))
     async with opened() as mill:
-        await Operations(mill).users.add("ann@example.com", role="editor")
-        token = await Operations(mill).users.create_token("ann@example.com")
-        await Operations(mill, await mill.users.authenticate(token["token"])).definitions.save(source)
+        await Operations(mill).users.save("ann@example.com", role="editor")
+        token = await Operations(mill).users.issue("ann@example.com")
+        await Operations(mill, await mill.users.authenticate(token["secret"])).definitions.save(source)
         await mill.run("main")
 
     by_subject = {mail["subject"]: mail for mail in inbox.mails}

@@ -4,8 +4,8 @@ In *marked* text each piece of the author's stands between two marks. Text with 
 """
 
 import ast
+import os
 import re
-import secrets
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from flowmill.expressions.python.source import parse
 if TYPE_CHECKING:
     from flowmill.expressions.pebble import Template
 
-MARK = str(10**29 + secrets.randbelow(9 * 10**29))
+MARK = str(10**29 + int.from_bytes(os.urandom(12)))
 """No value can guess it. Digits pass unharmed through a change of case and through JSON."""
 
 _BRACES = re.compile(r"(\{\{|\}\}|\{[^{}]*\})")

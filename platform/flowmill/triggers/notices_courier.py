@@ -106,12 +106,12 @@ class Courier:
             is_done = all(await asyncio.gather(*(send(*each) for each in owed)))
         finally:
             later = note._replace(due=time.time() + pause, told=told).encoded()
-            ending = self._shelf.deleting(key) if is_done or is_last else self._shelf.putting(key, later)
-            await self._services.store.commit(ending)
+            await self._services.store.commit(
+                self._shelf.updating(key, lambda _: None if is_done or is_last else later)
+            )
 
     async def _messages(self, key: str, note: Note) -> list[tuple[Message, Variables]]:
         """One for each target, however many rules name it."""
-        store = self._services.store
         new = await self._revision(note, note.revision)
         # Those whom a save takes off the list still hear of that save.
         old = (
@@ -120,9 +120,7 @@ class Courier:
         asking = [(found, rule) for found in map(_runnable, (new, old)) if found for rule in _rules(found, note)]
         if not (new and asking):
             return []
-        news = (
-            news_of_save(new, old) if note.event == "save" else await news_of_run(note, store, self._services.secrets)
-        )
+        news = news_of_save(new, old) if note.event == "save" else news_of_run(note)
         messages: dict[str, tuple[Message, Variables]] = {}
         for runnable, rule in asking:
             names = secret_names([runnable.settings(), rule.to])

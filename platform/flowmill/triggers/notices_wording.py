@@ -3,13 +3,9 @@
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from flowmill.access.secrets import Secrets
 from flowmill.core.codec import Values
 from flowmill.core.definition import Definition
 from flowmill.core.problem import Problem
-from flowmill.core.run import ROOT, State
-from flowmill.engine import records
-from flowmill.stores.store import Store
 from flowmill.triggers.notices import Note
 
 LONGEST_CAUSE = 1000
@@ -24,43 +20,32 @@ class News(NamedTuple):
     """The same, for a program."""
 
 
-async def news_of_run(note: Note, store: Store, secrets: Secrets) -> News:
+def news_of_run(note: Note) -> News:
     subject = f"{note.kind.title()} {note.name} {HEADLINES[note.state]}"
     what = f"had not finished after {_span(note.after)}, at" if note.after else "ended at"
     lines = [f"Run {note.run} (revision {note.revision}) {what} {_moment(note.time)}."]
     facts = _facts(note.event, note.kind, note.name, note.revision, note.time) | {"run": note.run}
     if note.error:
         problem = Problem.from_plain(note.error)
-        task, cause = await _failed_task(note, problem, store, secrets), problem.cause[:LONGEST_CAUSE]
-        lines += ["", task and f"Task: {task}", f"Error: {cause} [{problem.code}]"]
-        lines += [f"{label}: {text}" for label, text in (("Where", problem.at), ("Fix", problem.fix)) if text]
-        facts |= {"task": task, "error": {"code": problem.code, "cause": cause, "fix": problem.fix}}
+        cause = problem.cause[:LONGEST_CAUSE]
+        lines += [""]
+        told = {"Error": f"{cause} [{problem.code}]", "Where": problem.at, "Fix": problem.fix}
+        lines += [f"{label}: {text}" for label, text in told.items() if text]
+        facts |= {"error": {"code": problem.code, "cause": cause, "fix": problem.fix}}
     lines += ["", f"To look at it: flowmill runs show {note.run}"]
     if note.event == "failure" and note.scope != "child":
         lines.append(f"To go on from there: flowmill runs resume {note.run}")
-    return News(subject, "\n".join(line for line in lines if line is not None), facts)
+    return News(subject, "\n".join(lines), facts)
 
 
 def news_of_save(new: Definition, old: Definition | None) -> News:
-    who = f"by {new.author}" if new.author else f"from the file {new.project_file or new.at.file}"
+    who = f"from the file {new.project_file}" if new.project_file else f"by {new.author or 'someone at the machine'}"
     changes = _changes(old.body, new.body) if old else []
     lines = [f"Revision {new.revision} was saved {who} at {_moment(new.saved)}.", *(f"- {each}" for each in changes)]
     if len(changes) > MOST_CHANGES:
         lines[MOST_CHANGES + 1 :] = [f"- and {len(changes) - MOST_CHANGES} more"]
     facts = _facts("save", new.kind, new.name, new.revision, new.saved) | {"author": new.author, "changes": changes}
     return News(f"{new.kind.title()} {new.name} was {'changed' if old else 'added'}", "\n".join(lines), facts)
-
-
-async def _failed_task(note: Note, problem: Problem, store: Store, secrets: Secrets) -> str | None:
-    """The first to end with the error that the run ended with."""
-    journal = await records.load(
-        store.runs, secrets.redactor, note.run, await store.runs.entries(note.run), whole=False
-    )
-    failed = (each for each in journal if each.state is State.FAILED and each.path != ROOT)
-    same = (
-        each.path for each in failed if each.error and (each.error.code, each.error.at) == (problem.code, problem.at)
-    )
-    return next(same, None)
 
 
 def _changes(old: Values, new: Values) -> list[str]:

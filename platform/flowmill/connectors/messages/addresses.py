@@ -48,7 +48,7 @@ def read_targets(to: Any) -> dict[str, list[str]]:
             fields["to"].append(target)
             continue
         # A value that is the whole URL was meant to choose all of it.
-        is_value = not any(is_own for _, is_own in pieces(target))
+        is_value = target is to and not any(is_own for _, is_own in pieces(target))
         text = target if is_value else escaped(target, _quoted)
         addresses, _, query = re.sub(r"(?i)^\s*mailto(?::|%3A)(?://)?", "", text).partition("?")
         fields["to"].append(own(addresses))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from flowmill.connectors.messages.addresses import Mailbox, header_text, mailboxes, one_line, read_targets
 from flowmill.connectors.messages.message import Attachment, Message, as_text, check_attached
+from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.expressions.authored import escaped, plain
 
@@ -61,7 +62,7 @@ def _content(message: Message, text: str) -> EmailMessage:
     for each in sorted(message.attachments, key=lambda each: not each.inline):
         name = one_line(each.name).replace("=?", "=_") or "attachment"
         main, sub = _media_type(each)
-        options = {"maintype": main, "subtype": sub, "filename": name, "params": _charset(main, each.content)}
+        options: Values = {"maintype": main, "subtype": sub, "filename": name, "params": _charset(main, each.content)}
         if each.inline and shown:
             shown.add_related(each.content, cid=f"<{name}>", disposition="inline", **options)
         else:

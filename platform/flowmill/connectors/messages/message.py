@@ -64,7 +64,7 @@ def route_of(to: Any, format: str | None = None) -> Route:
     if not isinstance(to, str) or not (text := plain(to).strip().lower()):
         raise FlowmillError("bad-target", "`to` gives no address", "check the value, or set the secret that it names")
     scheme = found[1] if (found := _SCHEME.match(text)) else ""
-    if scheme == "mailto" or ("@" in text and "://" not in text):
+    if scheme == "mailto" or _is_bare_address(to):
         return "mail"
     if scheme == "slack":
         return "channel"
@@ -76,6 +76,12 @@ def route_of(to: Any, format: str | None = None) -> Route:
         return "broker"
     fix = "write mailto:ADDRESS, slack://CHANNEL, an https:// URL or a broker's URL"
     raise FlowmillError("bad-target", "`to` is not an address that a message can go to", fix)
+
+
+def _is_bare_address(to: str) -> bool:
+    """If the author's own words spell one, no value at its start can turn it into a URL."""
+    written = "".join(piece for piece, is_own in pieces(to) if is_own)
+    return any("/" not in text and ("@" in text or "<" in text) for text in (written, plain(to).rpartition("<")[2]))
 
 
 def as_text(value: Any) -> str:

@@ -82,7 +82,7 @@ async def _addresses(given: Dynamic | None, scope: FlowScope) -> list[str]:
     text = await marked(given, scope) or ""
     found = [text] if MARK in text else [each for each in text.split(";") if each.strip()]
     if any("://" in each or each.lstrip().lower().startswith("mailto:") for each in found):
-        raise FlowmillError("bad-address", "a URL is not a mail address", "write ann@example.com", given and given.at)
+        raise FlowmillError("bad-address", "a URL is not a mail address", "write ann@example.com")
     return found
 
 
@@ -93,7 +93,7 @@ async def _attached(given: Dynamic | None, scope: FlowScope, *, inline: bool) ->
             listed = json.loads(listed)
     if not (isinstance(listed, list) and all(isinstance(each, dict) and each.get("uri") for each in listed)):
         fix = "write a list of {uri, name, contentType}"
-        raise FlowmillError("bad-attachment", "an attachment has no `uri`", fix, given and given.at)
+        raise FlowmillError("bad-attachment", "an attachment has no `uri`", fix)
     paths = [scope.storage.path(str(each["uri"])) for each in listed]
     check_attached(sum(path.stat().st_size for path in paths))
     return [

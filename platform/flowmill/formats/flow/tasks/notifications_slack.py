@@ -59,12 +59,9 @@ class SlackExecution(ToSlack, ExecutionReport):
 
     async def content_for_slack(self, scope: FlowScope) -> Values:
         headline, text = await self.report(scope)
-        looks = {
-            name: await scope.text(getattr(self, name)) for name in ("channel", "username", "icon_url", "icon_emoji")
-        }
-        return {"text": f"{own('*')}{headline}{own('*')}\n{text}"} | own(
-            {key: one for key, one in looks.items() if one}
-        )
+        given = [name for name in ("channel", "username", "icon_url", "icon_emoji") if getattr(self, name)]
+        looks = {name: own(await scope.text(getattr(self, name))) for name in given}
+        return {"text": f"{own('*')}{headline}{own('*')}\n{text}", **looks}
 
 
 def _read_json(text: str) -> Any:
