@@ -102,3 +102,28 @@ async def test_a_table_without_transactions_is_refused(db):
 
     with pytest.raises(FlowmillError, match="no-transactions"):
         await db.load(ids(1))
+
+
+@on("mysql")
+async def test_a_table_that_was_filled_before_a_crash_gets_its_name(db, monkeypatch):
+    with monkeypatch.context() as crash:
+        crash.setattr("flowmill.connectors.sql.loading.Loading._publish", lambda _: 1 / 0)
+        crash.setattr("flowmill.connectors.sql.loading.Loading.undo", lambda _: None)
+        with pytest.raises(ZeroDivisionError):
+            await db.load(ids(1), key=db.table)
+
+    await db.load(ids(1), key=db.table)
+
+    assert await held(db) == [1]
+
+
+@on("postgresql")
+async def test_a_login_that_may_only_insert_can_append(db):
+    await db("create table {t} (id integer); create role {t} login password 'x'; grant insert on {t} to {t}")
+    db.table_url += f"&username={db.table}&password=x"
+    try:
+        await db.load(ids(1), key=db.table)
+    finally:
+        await db("revoke all on {t} from {t}; drop role {t}")
+
+    assert await held(db) == [1]

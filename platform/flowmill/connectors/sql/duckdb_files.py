@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from flowmill.connectors.sql.base import Context, Query
 from flowmill.connectors.sql.statements import Statement, Token, value_of
-from flowmill.core.ids import derived_id
+from flowmill.core.ids import derived_id, new_id
 from flowmill.core.problem import FlowmillError, NotFound
 from flowmill.files.bounds import Bounds, real
 from flowmill.files.disk import Disk
@@ -85,13 +85,13 @@ async def _paths(name: str, folder: Path | None, context: Context) -> list[str]:
 
 def _expendable(sources: list[Source], bounds: Bounds, context: Context) -> list[str]:
     """DuckDB may write whatever it may read, so it gets a copy of a file that a definition may only read."""
-    paths = []
+    paths: list[str] = []
     for source in sources:
         path = Path(source.url)
         if not bounds.may_write(path):
             copy = real(context.access.caller.folder()) / "duckdb" / derived_id(source.url) / path.name
             copy.parent.mkdir(parents=True, exist_ok=True)
-            draft = copy.with_name(f".{id(paths)}")
+            draft = copy.with_name(f".{new_id()}")
             path = Path(shutil.copyfile(path, draft)).replace(copy)
         paths.append(str(path))
     return paths

@@ -193,7 +193,9 @@ class MysqlDatabase(Remote):
     kind: ClassVar = Mysql
     port: ClassVar = 3306
     options: ClassVar = ("collation",)
-    connect: ClassVar = Mysql
+
+    def connect(self, server: Server) -> Connection:
+        return Mysql(server)
 
 
 database = MysqlDatabase

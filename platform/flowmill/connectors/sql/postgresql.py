@@ -12,8 +12,7 @@ class PostgresDatabase(Remote):
     port: ClassVar = 5432
     options: ClassVar = ("application_name", "options", "timezone", "channel_binding", "target_session_attrs")
 
-    @staticmethod
-    def connect(server: Server) -> Connection:
+    def connect(self, server: Server) -> Connection:
         with extra("postgres"):
             from flowmill.connectors.sql.postgresql_connection import Postgres
 

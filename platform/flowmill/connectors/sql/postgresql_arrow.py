@@ -26,8 +26,8 @@ _BY_OID = {
     1184: pa.timestamp("us", "UTC"),
     **dict.fromkeys((19, 25, 1042, 1043, 2950), pa.string()),
 }
-_NOT_AS_CSV = (pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary)
-_NOT_AS_CSV += (pa.types.is_duration, pa.types.is_interval, pa.types.is_binary_view, pa.types.is_string_view)
+_NOT_AS_CSV = [pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary]
+_NOT_AS_CSV += [pa.types.is_duration, pa.types.is_interval, pa.types.is_binary_view, pa.types.is_string_view]
 
 
 def arrow_schema(names: list[str], columns: Any) -> Any:

@@ -120,13 +120,14 @@ class Postgres(Connection):
         from flowmill.connectors.sql.postgresql_arrow import as_csv, as_literal
 
         columns = ", ".join(map(self.syntax.name, names))
-        found = self.driver.execute(f"select {columns} from {table} limit 0").description
-        arrays = {index for index, column in enumerate(found) if column.type_display.endswith("[]")}
+        text = "select attname from pg_attribute join pg_type t on t.oid = atttypid where attrelid = %s::regclass"
+        found = {name for (name,) in self.driver.execute(f"{text} and typcategory = 'A'", [table])}
+        arrays = {index for index, name in enumerate(names) if name in found}
         with self.driver.cursor() as cursor:
             for batch in batches:
-                if not arrays and (text := as_csv(batch)) is not None:
+                if not arrays and (data := as_csv(batch)) is not None:
                     with cursor.copy(f"copy {table} ({columns}) from stdin (format csv)") as copy:
-                        copy.write(text)
+                        copy.write(data)
                     continue
                 with cursor.copy(f"copy {table} ({columns}) from stdin") as copy:
                     for row in python_rows(batch, lambda value: value):

@@ -1,6 +1,6 @@
 """What PostgreSQL and MySQL share: a host, a login, and options for TLS."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import ClassVar, NamedTuple
 
 from flowmill.connectors.sql.connection import Connection, check_options
@@ -31,7 +31,9 @@ class Server(NamedTuple):
 class Remote(Threaded):
     port: ClassVar[int]
     options: ClassVar[Iterable[str]]
-    connect: ClassVar[Callable[[Server], Connection]]
+
+    def connect(self, server: Server) -> Connection:
+        raise NotImplementedError
 
     async def recipe(self, *, writes: bool) -> Recipe:
         address, context = self.address, self.context
@@ -54,4 +56,4 @@ class Remote(Threaded):
         port, password = address.port or self.port, options.pop("password", "")
         addresses = await context.network.resolve(address.host, port)
         server = Server(address.host, addresses, port, address.path, username, password, sslmode, int(seconds), options)
-        return Recipe(lambda: type(self).connect(server), (self.kind, repr(server._replace(addresses=[]))))
+        return Recipe(lambda: self.connect(server), (address.scheme, repr(server._replace(addresses=[]))))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, get_args
 
 from flowmill.connectors.sql.address import is_table_url, opener, read_address
@@ -51,9 +52,7 @@ class Sql:
     ) -> T:
         """Pass the result to `write`. What the query changes, as `delete ... returning` does, is committed only once
         that has succeeded, unless it writes `to` the same file of a database, which the query keeps locked."""
-        ours = read_address(url, access.variables, {})
-        theirs = read_address(to, access.variables, {}) if is_table_url(to) else None
-        is_locked = theirs is not None and not ours.host and (ours.scheme, ours.path) == (theirs.scheme, theirs.path)
+        is_locked = is_table_url(to) and bool(self._files(url, access) & self._files(to, access))
         async with aclosing(self.query(url, replace(query, export=True, holds_commit=not is_locked), access)) as source:
 
             async def batches() -> AsyncIterator[Batch]:
@@ -89,6 +88,13 @@ class Sql:
 
     async def close(self) -> None:
         await self._pool.close()
+
+    def _files(self, url: str, access: Access) -> set[Path]:
+        """Where the database may be, if it is a file."""
+        from flowmill.files.bounds import Bounds
+
+        address = read_address(url, access.variables, {})
+        return set() if address.host else set(Bounds(self._settings, access).places(address.path))
 
     def _database(self, address: Address, access: Access) -> Database:
         return opener(address.scheme)(address, Context(self._settings, self._network, access, self._pool))

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 DATABASES = ("postgresql", "mysql", "mariadb", "sqlite")
 # JDBC's own parameters. Those that matter here are translated; the rest tune a driver that is not used.
 _RENAMED = {"ApplicationName": "application_name", "sslMode": "sslmode"}
-_IGNORED = ("allowMultiQueries", "allowPublicKeyRetrieval", "characterEncoding", "rewriteBatchedStatements")
-_IGNORED += ("reWriteBatchedInserts", "serverTimezone", "useCursorFetch", "useUnicode", "autoReconnect", "stringtype")
+_IGNORED = {"allowMultiQueries", "connectionTimeZone", "allowPublicKeyRetrieval", "characterEncoding"}
+_IGNORED |= {"rewriteBatchedStatements", "useLegacyDatetimeCode"}
+_IGNORED |= {"reWriteBatchedInserts", "serverTimezone", "useCursorFetch", "useUnicode", "autoReconnect", "stringtype"}
 _SSL_MODES = {"disabled": "disable", "preferred": "prefer", "allow": "prefer", "required": "require"}
 _SSL_MODES |= {"verify-identity": "verify-full"}
 
@@ -87,10 +88,10 @@ class Query(JdbcTask):
         from flowmill.connectors.sql.base import RESULT_END
 
         url, options = await self.target(scope)
-        values = self.parameters and await scope.render(self.parameters)
+        values = await scope.render(self.parameters) if self.parameters else None
         if not isinstance(values or {}, dict):
             raise FlowmillError("bad-value", "`parameters` must be a map", "write `name: value`", self.at)
-        query = sql.Query(text, values, options, every_result=self.every_result, folder=folder and folder.path)
+        query = sql.Query(text, values, options, every_result=self.every_result, folder=folder.path if folder else None)
 
         async def call() -> Values:
             async with self.batches(url, query, attempt, scope) as source:
