@@ -23,7 +23,8 @@ class Conversion(NamedTuple):
         A `format` is the source's where its name tells none. Text can hold any format, so its name tells none.
         """
         given = reading or Layout()
-        read = given.format or _told(source) or options.format or format_of(source)
+        is_zip = compression_of(source, given.compression) == "zip"  # its files have names of their own
+        read = given.format or _told(source) or (None if is_zip else options.format) or format_of(source)
         written = options.format if options.format not in (None, read) else _told(target) or options.format
         written = written or format_of(target)
         are_tables = read in DELIMITED and written in DELIMITED

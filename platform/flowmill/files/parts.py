@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import aclosing, closing, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import groupby, islice
 from typing import IO, NamedTuple
@@ -46,7 +47,10 @@ async def split(transfer: Transfer, items: list[Item], to: str, cut: Cut) -> lis
         return []
     if to.endswith("/"):
         to += transfer.renamed(items[0].name.rpartition("/")[2])
-    layout = for_writing(to, transfer.conversion(items[0], to).target)
+    source, target = transfer.conversion(items[0], to)
+    if source.format == target.format and not transfer.reading:  # the parts are like the whole
+        transfer = replace(transfer, reading=target._replace(compression=None, guard=source.guard))
+    layout = for_writing(to, target)
     await transfer.files.check_writable(_numbered(to, 1), transfer.access)
     with closing(Spool()) as table, scratch() as drafts:
         async with aclosing(transfer.batches(items, to)) as batches:

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any, NamedTuple
 
@@ -118,18 +118,20 @@ class Transfer:
     async def _extract(self, item: Item, folder: str, taken: dict[str, str]) -> list[Made]:
         from zipfile import ZipFile
 
-        with closing(await item.open()) as stream, unpacking(item.url):
-            with await asyncio.to_thread(ZipFile, stream) as archive:
-                above = item.name[: item.name.rfind("/") + 1]
-                found = [
-                    Item(f"{item.url}/{name}", above + name, partial(asyncio.to_thread, archive.open, entry))
-                    for name, entry in members(archive, item.url, stream.seek(0, os.SEEK_END)).items()
-                ]
-                # What the zip holds is taken as it is, packed or not.
-                options = self.options._replace(compression="gzip" if self.options.compression == "gzip" else None)
-                reading = self.reading and self.reading._replace(compression=None)
-                inner = Transfer(self.files, self.access, options, reading, self.mode)
-                return await inner._each(found, folder, taken, 1)
+        # What the zip holds is taken as it is, packed or not.
+        options = self.options._replace(compression="gzip" if self.options.compression == "gzip" else None)
+        inner = replace(self, options=options, reading=self.reading and self.reading._replace(compression=None))
+        above = item.name[: item.name.rfind("/") + 1]
+        with (
+            closing(await item.open()) as stream,
+            unpacking(item.url),
+            await asyncio.to_thread(ZipFile, stream) as archive,
+        ):
+            found = [
+                Item(f"{item.url}/{name}", above + name, partial(asyncio.to_thread, archive.open, entry))
+                for name, entry in members(archive, item.url, stream.seek(0, os.SEEK_END)).items()
+            ]
+            return await inner._each(found, folder, taken, 1)
 
     async def _into_file(self, items: list[Item], to: str) -> Made:
         conversion = self.conversion(items[0], to)

@@ -121,8 +121,6 @@ class _Work:
         self.source = config.source(scope.state, scope)
         self.to = _url(config.to(scope.state, scope), "to") if config.to else ""
         layout, reading = config.layout(), config.reading.layout() if config.reading else None
-        if config.action == "split" and not reading:
-            reading = layout._replace(format=None, compression=None) if layout.delimiter or layout.charset else None
         self._transfer = Transfer(self._files, self._access, layout, reading, config.mode or "replace")
 
     async def do(self) -> Values:
@@ -200,7 +198,7 @@ class _Work:
                 found = await self._files.list(pattern, self._access)
             except NotFound:
                 continue
-            is_exact = len(found) == 1 and found[0].url.rpartition("/")[2] == pattern.rpartition("/")[2]
+            is_exact = len(found) == 1 and await self._files.exists(pattern, self._access)
             is_written = 0 < _wildcards(pattern) <= _wildcards(written)
             if found and not is_exact and not is_written:
                 fix = 'to delete several files, write the wildcard in `from` itself, as in old/** or f"{$.(folder)}/*"'

@@ -60,8 +60,12 @@ def append(file: IO[bytes], name: str, layout: Layout, table: Table) -> None:
         schema = fastavro.reader(file).writer_schema
     except (ValueError, EOFError):
         raise FlowmillError("damaged-file", f"{name} is not an Avro file", "append to another file") from None
-    file.seek(0, 2)
-    _add(file, schema, table)
+    if isinstance(schema, dict) and schema.get("fields") == []:  # written from no rows, which told no columns
+        file.truncate(file.seek(0))
+        write(file, layout, table)
+    else:
+        file.seek(0, 2)
+        _add(file, schema, table)
 
 
 def _add(stream: Any, schema: Any, table: Table) -> None:

@@ -63,7 +63,7 @@ def write(stream: IO[bytes], layout: Layout, table: Table) -> None:
     schema = schema_of(table)
     with pq.ParquetWriter(Sink(stream), schema) as writer:
         group, rows, size = [], 0, 0
-        for batch in batches_as(schema, table):
+        for batch in filter(len, batches_as(schema, table)):
             group.append(batch)
             rows, size = rows + len(batch), size + batch.nbytes
             if rows >= GROUP_ROWS or size >= GROUP_BYTES:

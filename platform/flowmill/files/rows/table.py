@@ -67,6 +67,7 @@ class Spool(Table):
             await asyncio.to_thread(self.extend, [batch])
 
     def extend(self, batches: Iterable[Batch]) -> None:
+        vars(self).pop("names", None)  # found anew when next asked for
         for batch in batches:
             outline = None if type(batch) is list else self._outline(batch)
             try:
