@@ -3,17 +3,15 @@
 import asyncio
 import logging
 import random
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from itertools import takewhile
-from operator import not_
 
 from flowmill.connectors.brokers import Address, Delivery, credential_names, group_name, parse_address
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.formats.flow.triggers_realtime import Place
-from flowmill.triggers.events import Events
+from flowmill.triggers.events import Events, Started
 from flowmill.triggers.schedule import Schedule
 
 AT_ONCE = 250
@@ -51,11 +49,11 @@ class Listener:
             while True:
                 deliveries = await line.receive(await self.room(), WAIT_SECONDS if self._is_well else 0.1)
                 async with self.handing_over:
-                    firings = (self.fire(address, read, delivery) for delivery in deliveries)
-                    faults = await asyncio.gather(*firings, return_exceptions=True)
-                    await line.acknowledge(deliveries[: sum(1 for _ in takewhile(not_, faults))])
-                for fault in filter(None, faults):
-                    raise fault
+                    done: list[Delivery] = []
+                    try:
+                        await self._fire_all(partial(self.fire, address, read), deliveries, done)
+                    finally:
+                        await line.acknowledge(done)
                 await self.went_well()
 
     async def room(self) -> int:
@@ -65,19 +63,39 @@ class Listener:
         gate, settings = self.events.engine.gate, self.events.services.settings
         return max(1, min(AT_ONCE, settings.max_runs + settings.max_queued // 2 - gate.running - gate.queued))
 
-    async def fire(self, address: Address, read: Reader, delivery: Delivery) -> None:
+    async def fire(self, address: Address, read: Reader, delivery: Delivery) -> Started | None:
         try:
             event, refusal = read(delivery), None
         except FlowmillError as error:
             event, refusal = delivery.trace(), error.problem
         # With the address, since two queues may count alike and an edit may lead from one to the other.
         event_id = f"{address} {delivery.message.id}" if delivery.message.id else None
-        await self.events.fire(self.trigger, event, event_id, refusal=refusal)
+        return await self.events.fire(self.trigger, event, event_id, refusal=refusal)
 
     async def went_well(self) -> None:
         if not self._is_well:
             await self.events.note(self.trigger, None)
             self._is_well, self._pause = True, FIRST_PAUSE
+
+    async def _fire_all(
+        self, fire: Callable[[Delivery], Awaitable[Started | None]], deliveries: list[Delivery], done: list[Delivery]
+    ) -> None:
+        """Adds those that may be acknowledged to `done`.
+
+        Runs that take turns in a lane are made one by one, to keep their messages' order. Once a run is seen to have
+        no lane, the rest are made together and share their commits.
+        """
+        for delivery in deliveries:
+            started = await fire(delivery)
+            done.append(delivery)
+            run = started and await self.events.services.store.runs.get(started.run)
+            if run and not run.lane and not run.error:
+                break
+        rest = deliveries[len(done) :]
+        for delivery, result in zip(rest, await asyncio.gather(*map(fire, rest), return_exceptions=True), strict=True):
+            if isinstance(result, BaseException):
+                raise result
+            done.append(delivery)
 
     async def _keep_listening(self) -> None:
         while True:

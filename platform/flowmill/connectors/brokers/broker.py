@@ -16,6 +16,7 @@ from flowmill.core.problem import Denied, FlowmillError
 if TYPE_CHECKING:
     from ssl import SSLContext
 
+    from flowmill.access.network import Network
     from flowmill.files.remote.host import Host
 
 WINDOW = 500
@@ -45,6 +46,7 @@ class Broker:
     given: Mapping[str, str]
     """The credentials."""
     host: Host
+    network: Network
     group: str
     """The name under which the broker remembers what this reader has had. Empty for a publisher."""
     window: int

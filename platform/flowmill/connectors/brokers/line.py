@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import math
-import socket
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -20,6 +19,7 @@ from flowmill.core.problem import FlowmillError, Unavailable, nearest
 if TYPE_CHECKING:
     from ssl import SSLContext
 
+    from flowmill.access.network import Network
     from flowmill.files.remote.host import Host
 
 CONNECT_SECONDS = 10
@@ -39,14 +39,20 @@ class Line:
 
     @classmethod
     async def open(
-        cls, address: Address, credentials: Mapping[str, Any], host: Host, group: str = "", window: int = WINDOW
+        cls,
+        address: Address,
+        credentials: Mapping[str, Any],
+        host: Host,
+        network: Network,
+        group: str = "",
+        window: int = WINDOW,
     ) -> Line:
         """To the first of its servers that answers."""
         given = {key: str(value) for key, value in credentials.items() if value not in (None, "")}
         kind = _checked_kind(address, given)
         tls, fault = _tls(address, given), _unavailable(address, "its name is not known")
-        for server in await _servers(address, kind, host):
-            line = cls(kind(address, given, host, group, window))
+        for server in await _servers(address, kind, network):
+            line = cls(kind(address, given, host, network, group, window))
             try:
                 async with line._calling(CONNECT_SECONDS):
                     await line._broker.connect(server, tls)
@@ -101,6 +107,11 @@ class Line:
         try:
             async with asyncio.timeout(seconds):
                 yield
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            # Not ours: a driver has cancelled what was waiting on a connection that ended.
+            raise _unavailable(broker.address, "the connection has ended") from None
         except faults as error:
             reason = str(error) or ("it did not answer" if isinstance(error, TimeoutError) else type(error).__name__)
             raise _unavailable(broker.address, reason[:300]) from None
@@ -129,29 +140,17 @@ def _checked_kind(address: Address, given: Mapping[str, str]) -> type[Broker]:
     return kind
 
 
-async def _servers(address: Address, kind: type[Broker], host: Host) -> list[Server]:
+async def _servers(address: Address, kind: type[Broker], network: Network) -> list[Server]:
     """In the clear, the very addresses that were checked. Over TLS the names, which no other server can answer to."""
     if not kind.port:
         return [address.servers[0]]
     servers = []
     for server in address.servers:
         port = server.port or (address.tls and kind.tls_port) or kind.port
-        found = await allowed_addresses(server.host, host)
-        servers += [Server(each, port) for each in ([server.host] if address.tls and found else found)]
+        with suppress(Unavailable):  # another of them may be known
+            found = await network.resolve(server.host, port)
+            servers += [Server(each, port) for each in ([server.host] if address.tls else found)]
     return servers
-
-
-async def allowed_addresses(name: str, host: Host) -> list[str]:
-    """What a name stands for, if anything. Raises if the address guard refuses any of it."""
-    host.network.check(f"http://{Server(name)}")
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        return []
-    addresses = list(dict.fromkeys(str(ip) for *_, (ip, *_) in found))
-    for each in addresses:
-        host.network.check(f"http://{Server(each)}")
-    return addresses
 
 
 def _tls(address: Address, given: Mapping[str, str]) -> SSLContext | None:

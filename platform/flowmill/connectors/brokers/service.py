@@ -16,7 +16,8 @@ from flowmill.core.problem import Unavailable
 from flowmill.core.settings import Settings
 
 if TYPE_CHECKING:
-    from flowmill.files.remote.host import Network
+    from flowmill.access.network import Network
+    from flowmill.stores.store import Store
 
 MOST_IDLE = 32
 
@@ -27,10 +28,11 @@ class Brokers:
     Faults that may pass are `Unavailable`.
     """
 
-    def __init__(self, settings: Settings, network: Network, guard: Callable[[str], None]) -> None:
+    def __init__(self, settings: Settings, network: Network, guard: Callable[[str], None], store: Store) -> None:
         from flowmill.files.remote.host import Host
 
-        self._host = Host(settings, network, guard)
+        self._host = Host(settings, network, guard, store)
+        self._network = network
         self._idle: list[tuple[object, Line]] = []
 
     async def publish(self, url: str | Address, credentials: Mapping[str, Any], messages: Iterable[Message]) -> int:
@@ -47,7 +49,9 @@ class Brokers:
     ) -> AsyncIterator[Line]:
         """The broker remembers what `group` has acknowledged, unless the URL names a group of its own."""
         address = _address(url)
-        line = await Line.open(address, credentials, self._host, address.options.get("group") or group, window)
+        line = await Line.open(
+            address, credentials, self._host, self._network, address.options.get("group") or group, window
+        )
         try:
             await line.subscribe()
             yield line
@@ -63,7 +67,7 @@ class Brokers:
         kept = next((each for each in reversed(self._idle) if each[0] == key), None)
         if kept:
             self._idle.remove(kept)
-        line = kept[1] if kept else await Line.open(address, credentials, self._host)
+        line = kept[1] if kept else await Line.open(address, credentials, self._host, self._network)
         try:
             await line.publish(messages)
         except BaseException as error:

@@ -70,13 +70,15 @@ class Client(Broker):
 
     async def subscribe(self) -> None:
         self._arrivals: Arrivals[AbstractIncomingMessage] = Arrivals()
+        self._channel.close_callbacks.add(lambda *_: self._arrivals.fail(ConnectionError("the connection has ended")))
         if self._exchange.name:
             await self._queue.bind(self._exchange, self._key)
         await self._channel.set_qos(self.window)
         self._tag = await self._queue.consume(self._arrived)
 
     async def receive(self, most: int, seconds: float) -> list[Delivery]:
-        if self._tag not in (await self._channel.get_underlay_channel()).consumers:
+        channel = await self._channel.get_underlay_channel()
+        if channel.is_closed or self._tag not in channel.consumers:
             raise ConnectionError("it has ended the subscription")
         return [_delivery(each) for each in await self._arrivals.take(most, seconds)]
 

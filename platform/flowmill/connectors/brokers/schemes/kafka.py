@@ -11,7 +11,6 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 
 from flowmill.connectors.brokers.address import Server
 from flowmill.connectors.brokers.broker import Broker
-from flowmill.connectors.brokers.line import allowed_addresses
 from flowmill.connectors.brokers.message import ID, Delivery, Message
 
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each try at a broker that is down
@@ -54,7 +53,7 @@ class Client(Broker):
         await self._kafka.start()
         client = self._kafka._client if self.group else self._kafka.client
         for broker in client.cluster.brokers():  # the first server names the others
-            await allowed_addresses(broker.host, self.host)
+            await self.network.resolve(broker.host, broker.port)
 
     async def publish(self, messages: Sequence[Message]) -> None:
         sent = []

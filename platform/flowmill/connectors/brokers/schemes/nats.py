@@ -89,6 +89,8 @@ class Client(Broker):
         try:
             found = await self._pull.fetch(most, max(seconds, 0.05))
         except TimeoutError:
+            if not self._nats.is_connected:
+                raise errors.ConnectionClosedError from None
             await self._pull.consumer_info()  # a consumer that has been deleted is silent too
             return []
         return [_stored(each) for each in found]

@@ -116,7 +116,7 @@ class Client(Broker):
         keys = await asyncio.to_thread(self._keys)
         signer = Credentials(keys["access_key_id"], keys["secret_access_key"], keys["token"])
         SigV4Auth(signer, "sqs", self._region).add_auth(request)
-        session = self.host.network.session()
+        session = self.network.session()
         async with session.post(request.url, data=body, headers=dict(request.headers), allow_redirects=False) as answer:
             reply = orjson.loads(await answer.read())
         if answer.status == 200:

@@ -1,0 +1,1 @@
+from tests.support.brokers import kafka_server, queue, sqs_server  # noqa: F401

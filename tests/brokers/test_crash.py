@@ -1,0 +1,33 @@
+"""A real `flowmill serve` is killed half-way through a queue."""
+
+import asyncio
+
+import pytest
+
+from flowmill import Flowmill
+from flowmill.connectors.brokers import Message
+from flowmill.core.run import State
+from flowmill.stores.runs import RunFilter
+from tests.support.brokers import KINDS, ended, eventually, subscribed
+from tests.support.definitions import write
+from tests.support.server import serve_command
+
+
+@pytest.mark.parametrize(
+    ("queue", "count"), [(kind, 10_000 if kind == "redis" else 300) for kind in KINDS], indirect=["queue"]
+)
+async def test_after_kill_9_no_message_is_lost_and_none_has_run_twice(tmp_path, queue, count):
+    write(tmp_path, queue.listener())
+    # With little room, so that a short queue too is taken in many turns.
+    environ = {} if count > 300 else {"FLOWMILL_MAX_RUNS": "5", "FLOWMILL_MAX_QUEUED": "2"}
+    async with Flowmill(tmp_path / ".flowmill", environ={}) as mill:
+        await subscribed(mill, queue)
+        await queue.put(mill, *(Message.of({"n": n}, f"id-{n}") for n in range(count)))
+        with serve_command(tmp_path, environ):
+            async with asyncio.timeout(60):
+                while not await mill.runs.find(RunFilter(), 1, count // 2):
+                    await asyncio.sleep(0.002)
+        assert not await mill.runs.find(RunFilter(), 1, count - 1)
+        with serve_command(tmp_path):
+            await eventually(lambda: mill.runs.find(RunFilter(state=State.SUCCESS), 1, count - 1), 100)
+        assert sorted(run.outputs["n"] for run in await ended(mill, count)) == list(range(count))
