@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from flowmill.access.rights import OPERATOR, Actor
 from flowmill.access.roster import Reach
 from flowmill.app.installs import DATA_FILES, RECORDS, Choices, Install, Installed, writes_for
+from flowmill.app.webhook_keys import to_take
 from flowmill.core.codec import decode
 from flowmill.core.definition import Definition
 from flowmill.core.problem import Conflict, NotFound, Problem, nearest
@@ -143,7 +144,7 @@ class Templates:
                 and (found := await self._as_exported(each, record, records))
                 and actor.reach(found)
             ):
-                definitions[each] = found
+                definitions[each] = to_take(found, actor)
                 waiting += await asyncio.to_thread(uses, found)
         data = decode(await self._store.shelf(DATA_FILES).get(name) or b"")
         return await asyncio.to_thread(export, record, list(definitions.values()), data, secrets)

@@ -39,7 +39,8 @@ if TYPE_CHECKING:
         def teams(self) -> Teams: ...
 
 
-ORIGINS = {"webhook": "webhook", "after": "flow trigger", "poll": "poll", "listen": "listener"}
+ORIGINS = {"webhook": "webhook", "after": "flow trigger", "poll": "poll trigger", "listen": "broker trigger"}
+"""Whose the runs of a definition without an owner are."""
 
 log = logging.getLogger("flowmill")
 

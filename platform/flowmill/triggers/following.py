@@ -47,6 +47,7 @@ class Following:
 @dataclass(slots=True)
 class JobFollowing(Following):
     after: After
+    target: str
 
     def fits(self) -> bool:
         after, run = self.after, self.upstream.run
@@ -59,7 +60,6 @@ class JobFollowing(Following):
         event = await self._described(self.upstream.run, self._state)
         if any(key not in event["outputs"] or event["outputs"][key] != value for key, value in after.outputs.items()):
             return None
-        chain = await self.upstream.chain()
         if after.window is not None:
             memory[event["workflow"]] = [change.time, change.run, self._state]
             ends = [memory.get(name) for name in after.workflows]
@@ -67,7 +67,7 @@ class JobFollowing(Following):
                 return None
             runs = [(await self.events.services.store.runs.get(end[1]), end[2]) for end in filter(None, ends)]
             event["runs"] = {run.name: await self._described(run, state) for run, state in runs if run}
-        return Heard(event, self._id(), {CHAIN: sorted(chain)})
+        return Heard(event, self._id(), {CHAIN: sorted({self.target, *await self.upstream.chain()})})
 
     @property
     def _state(self) -> str:
@@ -112,7 +112,7 @@ class FlowFollowing(Following):
 
 def follower(trigger: Schedule, change: Change, upstream: UpstreamRun, events: Events) -> Following:
     if trigger.written:
-        return JobFollowing(change, upstream, events, trigger.written[1].upstream())
+        return JobFollowing(change, upstream, events, trigger.written[1].upstream(), trigger.target)
     assert trigger.trigger
     flow, listener = trigger.trigger
     assert isinstance(listener, FlowListener)

@@ -25,7 +25,7 @@ SUBSTANCE = {"http": ("body",), "sql": ("rows",), "file": ("rows", "text")}
 
 
 class Found(NamedTuple):
-    event: Values | None
+    event: Values | None = None
     """None if there is nothing to run for."""
     news: Any = None
     """If it is set, an equal one is not run twice in a row."""
@@ -44,9 +44,9 @@ class Look:
     async def find(self) -> Found:
         raise NotImplementedError
 
-    async def fetch(self, found: Found, files: list[Values]) -> Values:
+    async def fetch(self, files: list[Values]) -> Values:
         """The event for these of the files that were found."""
-        return (found.event or {}) | {"files": files}
+        return {"files": [file["url"] for file in files], "details": files}
 
     async def clear(self, files: list[Values]) -> bool:
         """What comes once their run is committed, and may be done twice. Gives whether it takes them away."""
@@ -75,13 +75,13 @@ class JobLook(Look):
         result = (await self._walk(node, self._kept, outputs))["found"]
         result = result.get(RESULT, result)
         event = result if isinstance(result, dict) else {"result": result}
-        if task.type == "file" and event.get("files") and not any(key in event for key in SUBSTANCE["file"]):
-            return Found(event, files=event["files"])
+        if job.lists_files:
+            return Found(files=event["details"])
         if job.condition:
             return Found(event)
         keys = [key for key in SUBSTANCE.get(task.type, ()) if key in event and not job.poll.outputs]
         news = [event[key] for key in keys or event]
-        return Found(event, news) if not all(each in (None, "", b"", [], {}) for each in news) else Found(None)
+        return Found(event, news) if not all(each in (None, "", b"", [], {}) for each in news) else Found()
 
     async def _kept(self, attempt: Attempt, scope: WorkflowScope) -> Values:
         services, first = self.events.services, getattr(self.plan.root.task, "keep", None)
@@ -92,9 +92,9 @@ class JobLook(Look):
 class FlowLook(Look):
     async def find(self) -> Found:
         found = await self._do("look")
-        return Found({}, files=found) if isinstance(found, list) else Found(found)
+        return Found(files=found) if isinstance(found, list) else Found(found)
 
-    async def fetch(self, found: Found, files: list[Values]) -> Values:
+    async def fetch(self, files: list[Values]) -> Values:
         event: Values = await self._do("fetch_files", files)
         return event
 

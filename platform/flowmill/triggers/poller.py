@@ -133,7 +133,7 @@ class Poll:
                 again = _by_digest((await look.find()).files or [])
                 new = {key: listed[key] for key in [k for k in listed if k in again and k not in seen][:MOST_FILES]}
             files, marks = list(new.values()), seen | new.keys()
-            event = await look.fetch(found, files) if files else None
+            event = await look.fetch(files) if files else None
         elif event is None:
             seen = marks = set()
         else:

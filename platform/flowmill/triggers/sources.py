@@ -1,7 +1,6 @@
 """Finds the jobs and triggers in stored definitions."""
 
 import asyncio
-import re
 from urllib.parse import quote
 
 from flowmill.core.definition import Definition, Kind
@@ -88,7 +87,7 @@ def _when(job: Job, owner: str) -> str:
     if job.poll:
         return f"{job.poll.type} every {job.interval or POLL_SECONDS:.10g} s"
     if job.listen:
-        return re.sub(r"(?<=://).*@|\?.*", "", job.listen)
+        return job.listen.partition("?")[0]
     return job.cron or (f"every {job.interval:.10g} s" if job.interval else "")
 
 

@@ -13,7 +13,7 @@ from flowmill.formats.flow.triggers_upstream import LABELS
 from flowmill.formats.workflow.compiler import NAMESPACE
 
 CHAIN = "triggered by"
-"""The key, in what a run inherits, of the definitions whose runs led to it through `after`."""
+"""The key, in what a run inherits, of the definitions that an `after` job has followed or started on the way."""
 
 
 class UpstreamRun:

@@ -24,7 +24,7 @@ from flowmill.app.views import (
     problem_view,
     saved_view,
 )
-from flowmill.app.webhook_keys import as_shown
+from flowmill.app.webhook_keys import as_shown, to_take
 from flowmill.core.definition import KINDS, Definition, Kind
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, refuse_errors
 from flowmill.gallery.checks import is_host_code
@@ -139,7 +139,8 @@ class DefinitionOperations(Subject):
         from flowmill.app.drafts import renamed
 
         await self._edit()
-        return await self._store([await asyncio.to_thread(renamed, await self._find(name, kind, revision), to)], 0)
+        original = to_take(await self._find(name, kind, revision), self._actor)
+        return await self._store([await asyncio.to_thread(renamed, original, to)], 0)
 
     @audited("definition.archive", "name", "kind")
     async def archive(self, name: str, *, kind: Kind | None = None) -> None:

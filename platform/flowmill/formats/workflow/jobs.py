@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import field, replace
 from datetime import UTC
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Position, Problem
@@ -77,6 +77,11 @@ class Job(Spec):
     def source(self) -> Source:
         return next((key for key in EVENTS if getattr(self, key) is not None), "schedule")
 
+    @property
+    def lists_files(self) -> bool:
+        poll: Any = self.poll
+        return bool(poll and poll.type == "file" and poll.config.action == "list")
+
     def upstream(self) -> After:
         """`after`, however it is written."""
         given = self.after or []
@@ -125,6 +130,8 @@ class Job(Spec):
             yield "after", "`after` names no workflow", "write it like `after: [load-orders]`"
         if self.poll and self.poll.type in ("workflow", "wait", "batch"):
             yield "poll", f"a `{self.poll.type}` task needs a run, and a poll has none", "poll `http`, `sql` or `file`"
+        if self.poll and self.lists_files and (self.poll.outputs or self.poll.foreach):
+            yield "poll", "a poll for files takes no `outputs` or `foreach`", "give `from` a list, or the job `inputs`"
 
     def _span_mistakes(self, at: Locate, timezone: str) -> Iterator[Problem]:
         given = {key: text for key, text in (("start", self.start), ("end", self.end)) if text}
