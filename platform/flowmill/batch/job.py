@@ -141,7 +141,7 @@ class Job:
         """Square the stored rows with the input as it is now."""
         state, options, job = self._state, self._options, self._checkpoint.job
         leftovers = [each.encoded() for each in self._record.leftovers] if self._record else []
-        reading = [options.format, options.delimiter, options.header]
+        layout = [options.format, options.delimiter, options.header]
         fingerprint = digest(encode([[[source.url, source.version] for source in sources], leftovers, layout]))
         last, writes = state.result, []
         whole = last is not None and not last["failed"]
