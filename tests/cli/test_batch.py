@@ -148,6 +148,8 @@ def test_each_command_has_its_own_record_which_can_be_shown_and_reset(flowmill, 
     (record,) = flowmill.json("batches", "records", "--json")
     assert str(first) in flowmill("batches", "records", record["name"]).stdout
 
+    assert "tries 0 rows again" in flowmill("batches", "retry", record["name"]).stderr
+
     flowmill(*job, "elsewhere/")
     assert asked(provider) == ["a", "b"]
     flowmill("batches", "reset", record["name"], "--file", first)

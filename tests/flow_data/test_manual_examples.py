@@ -28,23 +28,13 @@ from tests.support.server import served
 FOLDER = shared("corpus/flows/manual-examples")
 EXAMPLES = {int(each["file"][:2]): each for each in json.loads((FOLDER / "index.json").read_text())}
 
-NEED_A_SERVICE = {
-    10: "BigQuery",
-    22: "BigQuery",
-    37: "PostgreSQL; its SQL is not valid either",
-    38: "SQS",
-    43: "Docker, PyPI and DuckDB",
-    44: "DuckDB, reading a public URL by itself",
-    45: "runs 44",
-    55: "Docker, the default runner",
-    56: "Docker, the default runner",
-    68: "Databricks; it is also cut short",
-}
+ONLY_COMPILED = {44: "DuckDB would fetch an extension and a public URL by itself", 45: "runs 44"}
 UNSOUND = {
     11: "inputs.file is missing",
     18: "the flow has no `tasks`",
     24: "a tag is never closed",
     62: "outputs.download is missing",
+    68: "databricks",
 }
 END_OTHERWISE = {
     52: "warning",  # `warningOnRetry`
@@ -53,18 +43,20 @@ END_OTHERWISE = {
     58: "refused",
     59: "failed",  # its subflow is 58
 }
-TESTED_APART = {1, 13, 31}
+TESTED_APART = {1, 10, 13, 22, 31, 37, 38, 43, 55, 56}
 INPUTS = {"param": "true", "duration": "PT10M", "name": "Ada", "http_uri": "{url}", "url": "{url}"}
 REPLY = {"users": [{"firstName": "Ada", "lastName": "Byron"}]}
 LOGGED = {8: '"firstName"', 19: "User student, age 42", 48: '"firstName"', 49: '"firstName"', 66: "Ada"}
 
 
-async def load(mill, number, url):
+async def load(mill, number, url, changes=()):
     """Installs it after those that it needs, with every URL pointed at `url`, and gives its name."""
     example = EXAMPLES[number]
     for file in example.get("needs", ()):
         await load(mill, int(file[:2]), url)
     text = re.sub(r"https://[\w.-]+", url, (FOLDER / example["file"]).read_text())
+    for old, new in changes:
+        text = text.replace(old, new)
     await mill.install(write(mill.settings.home.parent / "files", text))
     return f"{example['namespace']}/{example['id']}"
 
@@ -87,7 +79,7 @@ def allowed(monkeypatch, api):
     assert refused == []
 
 
-@pytest.mark.parametrize("number", sorted(EXAMPLES.keys() - {*NEED_A_SERVICE, *UNSOUND, *TESTED_APART}))
+@pytest.mark.parametrize("number", sorted(EXAMPLES.keys() - {*ONLY_COMPILED, *UNSOUND, *TESTED_APART}))
 async def test_a_sound_example_runs(mill, api, number):
     name = await load(mill, number, api.url)
     inputs = {key: INPUTS[key].format(url=api.url) for key in EXAMPLES[number].get("required_inputs", ())}
@@ -102,10 +94,17 @@ async def test_a_sound_example_runs(mill, api, number):
         assert LOGGED[number] in "".join(line.message for line in await mill.store.runs.logs(run.id))
 
 
+@pytest.mark.parametrize("number", ONLY_COMPILED)
+async def test_an_example_that_cannot_be_run_compiles(mill, api, number):
+    assert (await mill.catalog.plan("flow", await load(mill, number, api.url))).root.children
+
+
 @pytest.mark.parametrize("number", UNSOUND)
 async def test_an_unsound_example_is_refused_or_fails_with_a_named_cause(mill, api, number):
+    await mill.secrets.set("DATABRICKS_API_TOKEN", "a-token")
+    inputs = {"host": "x", "clusterId": "x"}
     try:
-        problem = (await mill.run(await load(mill, number, api.url))).error
+        problem = (await mill.run(await load(mill, number, api.url), inputs)).error
     except FlowmillError as error:
         problem = error.problem
     assert UNSOUND[number] in problem.cause
