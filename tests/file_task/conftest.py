@@ -1,3 +1,5 @@
+from contextlib import AsyncExitStack
+
 import pytest
 
 from flowmill import Flowmill
@@ -48,7 +50,17 @@ class Desk:
 
 
 @pytest.fixture
-async def desk(tmp_path):
+async def desk_with(tmp_path):
     (folder := tmp_path.resolve() / "project").mkdir()
-    async with Flowmill(home=tmp_path / "home", project=folder, environ={}) as mill:
-        yield Desk(mill, folder)
+
+    async def make(environ):
+        mill = Flowmill(home=tmp_path / "home", project=folder, environ=environ)
+        return Desk(await stack.enter_async_context(mill), folder)
+
+    async with AsyncExitStack() as stack:
+        yield make
+
+
+@pytest.fixture
+async def desk(desk_with):
+    return await desk_with({})

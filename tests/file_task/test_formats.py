@@ -76,6 +76,9 @@ async def test_an_append_follows_the_file(desk):
     desk.put("a.xml", "<shop>\n  <order><id>1</id></order>\n</shop>\n")
     await desk.do("write", [{"id": 2}], "a.xml", mode="append")
     assert desk.text("a.xml") == "<shop>\n  <order><id>1</id></order>\n  <order><id>2</id></order>\n</shop>\n"
+    desk.put("b.xml", "<shop><orders><order><id>1</id></order></orders></shop>")
+    await desk.do("write", [{"id": 2}], "b.xml", mode="append")
+    assert await desk.rows("b.xml") == [{"id": "1"}, {"id": "2"}]
 
 
 @pytest.mark.parametrize(

@@ -192,7 +192,7 @@ class _Work:
 
     async def _delete(self) -> Values:
         """A value must not widen what is deleted, so only a wildcard written in the definition counts."""
-        written, doomed = str(self._config.written.get("from")), {}
+        written, doomed = str(self._config.written.get("from")), dict[str, "Source"]()
         for pattern in self._patterns():
             try:
                 found = await self._files.list(pattern, self._access)

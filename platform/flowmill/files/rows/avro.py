@@ -18,6 +18,14 @@ from flowmill.files.rows.row import Layout, Row
 from flowmill.files.rows.table import Table, as_text, plain
 
 NOT_IN_NAME = r"^[^A-Za-z_]|[^A-Za-z0-9_]"
+AS_THEY_ARE: dict[str, type] = {
+    "null": type(None),
+    "string": str,
+    "long": int,
+    "int": int,
+    "double": float,
+    "boolean": bool,
+}
 FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "int": int,
     "long": int,
@@ -70,16 +78,26 @@ def append(file: IO[bytes], name: str, layout: Layout, table: Table) -> None:
 
 def _add(stream: Any, schema: Any, table: Table) -> None:
     named: dict[str, Any] = {}
-    parsed = fastavro.parse_schema(schema, named)
-    writer = Writer(stream, parsed, codec="deflate", sync_interval=2**16, validator=True)
+    parsed: Any = fastavro.parse_schema(schema, named)
     is_record = isinstance(parsed, dict) and parsed["type"] == "record"
+    # To pick a union's branch is to check the value, so a record of unions is not checked twice.
+    checks_itself = is_record and all(type(each["type"]) is list for each in parsed["fields"])
+    writer = Writer(stream, parsed, codec="deflate", sync_interval=2**16, validator=not checks_itself)
+    ready = _ready(parsed["fields"]) if is_record else set()
     for number, row in enumerate(table.records() if is_record else table.values(), 1):
         try:
-            writer.write(_fitted(row, parsed, named))
+            is_ready = ready and ready.issuperset(zip(row, map(type, row.values()), strict=True))
+            writer.write(row if is_ready else _fitted(row, parsed, named))
         except (ValidationError, ValueError, TypeError, ArithmeticError) as error:
             cause = f"row {number} does not fit the Avro schema: {' '.join(str(error).split())[:300]}"
             raise FlowmillError("bad-row", cause, "correct the row, or write a new file under another schema") from None
     writer.flush()
+
+
+def _ready(fields: list[Any]) -> set[tuple[str, type]]:
+    """The keys and types of value that need no fitting, which most rows hold nothing but."""
+    unions = {each["name"]: each["type"] if type(each["type"]) is list else [each["type"]] for each in fields}
+    return {(name, holder) for name, union in unions.items() for kind, holder in AS_THEY_ARE.items() if kind in union}
 
 
 def _fitted(value: Any, schema: Any, named: dict[str, Any]) -> Any:

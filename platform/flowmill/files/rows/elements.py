@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import chain, islice
 from typing import IO, Any
 from xml.sax.saxutils import escape, quoteattr
@@ -26,20 +27,12 @@ DECLARED = re.compile(rb"<\?xml[^>]*encoding=[\"']([\w.-]+)")
 
 def read(opened: Opened) -> Iterator[Row]:
     """A row's `line` is its number in the file."""
-    from defusedxml.ElementTree import DefusedXMLParser, iterparse  # type: ignore[import-untyped]
-
     feed, names = _Feed(opened), Names(opened.layout.columns)
     if feed.is_empty:
         return
     with parsing(opened.name):
-        events = iterparse(feed, ("start", "end"), DefusedXMLParser(encoding=opened.layout.charset))
-        head = []
-        for event in islice(events, SAMPLE):
-            head.append(event)
-            if feed.held > MAX_ROW // 2:
-                break
-        feed.held = 0
-        for line, element in enumerate(_elements(opened, feed, head[0][1], chain(head, events)), 1):
+        root, events = feed.begin()
+        for line, element in enumerate(_elements(opened, feed, root, events), 1):
             yield names.row(element_value(element, _key), opened.name, line)
 
 
@@ -51,16 +44,20 @@ def write(stream: IO[bytes], layout: Layout, table: Table) -> None:
 
 
 def append(file: IO[bytes], name: str, layout: Layout, table: Table) -> None:
-    """Before the root's closing tag, under the name of the element that stands last."""
+    """After the last row, which must be the last element of the document."""
     declared = DECLARED.search(file.read(200))
+    with closing(Opened(file, name, "xml", layout)) as opened, parsing(name):
+        *above, element = _path(opened, _Feed(opened).begin()[0])
+    closings = "".join(rf"</(?:[^<>:]+:)?{re.escape(_tag(step))}\s*>\s*" for step in reversed(above))
+    if not (above or (layout.element and not layout.element.startswith("/"))):
+        raise FlowmillError("cannot-append", f"{name} is one row, not a list of them", "use another file")
     start, tail = tail_of(file)
-    if not (end := re.search(rb"(?:</([\w.:-]+)>\s*)?(</[^<>]+>\s*)\Z", tail)):
-        raise FlowmillError("cannot-append", f"{name} does not end with a closing tag", "use another file")
-    file.seek(start + end.start(2))
-    rows = _texts(layout.element or (end[1] or b"").decode() or ROW, table)
+    if not (end := re.search((closings or r"</[^<>]+>\s*").encode() + rb"\Z", tail)):
+        raise FlowmillError("cannot-append", f"{name} does not end with its list of rows", "use another file")
+    file.seek(start + end.start())
     layout = layout._replace(charset=declared[1].decode() if declared else None)
-    write_text(file, layout, rows, errors="xmlcharrefreplace", goes_on=True)
-    file.write(end[2])
+    write_text(file, layout, _texts(element, table), errors="xmlcharrefreplace", goes_on=True)
+    file.write(end[0])
 
 
 class _Feed:
@@ -73,6 +70,19 @@ class _Feed:
         self._data.read(len(start) - len(start.removeprefix(b"\xef\xbb\xbf").lstrip()))
         self.is_empty = not self._data.peek(1)
 
+    def begin(self) -> tuple[Any, Iterator[tuple[str, Any]]]:
+        """The root, with enough in it to find the rows by, and the start and end of every element."""
+        from defusedxml.ElementTree import DefusedXMLParser, iterparse  # type: ignore[import-untyped]
+
+        events = iterparse(self, ("start", "end"), DefusedXMLParser(encoding=self._opened.layout.charset))
+        head = []
+        for event in islice(events, SAMPLE):
+            head.append(event)
+            if self.held > MAX_ROW // 2:
+                break
+        self.held = 0
+        return head[0][1], chain(head, events)
+
     def read(self, size: int) -> bytes:
         if self.held > MAX_ROW:
             cause = f"a row is longer than {MAX_ROW:,} characters"
@@ -83,8 +93,7 @@ class _Feed:
 
 
 def _elements(opened: Opened, feed: _Feed, root: Any, events: Iterator[tuple[str, Any]]) -> Iterator[Any]:
-    given = opened.layout.element
-    wanted = [step.rpartition(":")[2] for step in given.strip("/").split("/")] if given else _find(opened, root)
+    given, wanted = opened.layout.element, _path(opened, root)
     is_anchored = not given or (given.startswith("/") and not given.startswith("//"))
     path: list[str] = []
     above: list[Any] = []
@@ -120,8 +129,10 @@ def _elements(opened: Opened, feed: _Feed, root: Any, events: Iterator[tuple[str
         raise opened.error("bad-xml", f"there is no element {given!r}", fix)
 
 
-def _find(opened: Opened, parent: Any) -> list[str]:
-    """The path of the rows: the root's children, or theirs where the root only holds a list."""
+def _path(opened: Opened, parent: Any) -> list[str]:
+    """That of the rows. Unless it is given: the root's children, or theirs where the root only holds a list."""
+    if given := opened.layout.element:
+        return [step.rpartition(":")[2] for step in given.strip("/").split("/")]
     path = [_key(parent.tag)]
     while len(names := Counter(_key(child.tag) for child in parent)) == 1:
         path.append(*names)

@@ -91,7 +91,7 @@ def batches_in(stream: IO[bytes], name: str, layout: Layout) -> Iterator[Batch]:
 
 def format_of(name: str) -> str | None:
     """The one that a name tells, if any."""
-    return format if (format := _format(_ending(name))) in MODULES else None
+    return told if (told := _format(_ending(name))) in MODULES else None
 
 
 def checked(layout: Layout) -> Layout:
@@ -144,7 +144,7 @@ def unpack(stream: IO[bytes], name: str, layout: Layout, target: IO[bytes]) -> N
             if len(found) != 1:
                 fix = "copy it to a folder with `compression: none`, and name one of them"
                 raise FlowmillError("ambiguous-file", f"{name} holds {len(found)} files, not one", fix)
-            with archive.open(*found.values()) as member:
+            with archive.open(found.popitem()[1]) as member:
                 return shutil.copyfileobj(member, target, BLOCK)
 
 

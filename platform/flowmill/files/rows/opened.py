@@ -64,7 +64,7 @@ class Opened(io.RawIOBase):
         from tempfile import TemporaryFile
 
         self.progress = 0.0
-        data = self.unpacked()
+        data: IO[bytes] = self.unpacked()
         if self.seekable() and not self._gunzipped:
             return data
         copy = self._held.enter_context(TemporaryFile())  # noqa: SIM115
