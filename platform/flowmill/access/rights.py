@@ -19,7 +19,7 @@ BATCH_WORKFLOW = "flowmill-batch"
 ENVIRONMENT = "environment"
 """The id of the token that FLOWMILL_API_KEY gives."""
 
-TRIGGERS = ("scheduler", "webhook")
+TRIGGERS = ("scheduler", "webhook", "flow trigger", "poll trigger", "broker trigger")
 """The users that a trigger of a common definition starts runs as."""
 
 

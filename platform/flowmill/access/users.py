@@ -58,10 +58,12 @@ class Users:
         self._tokens = store.shelf("tokens")
         self.grants = Grants(store, self._people)
         key = settings.environ.get("FLOWMILL_API_KEY", "").strip()
-        self._environment_hash = _hash(key) if key else None
+        self._environment_hash = hash_of(key) if key else None
 
     async def authenticate(self, secret: str) -> Actor:
-        hashed = _hash(secret)
+        return await self.holder_of(hash_of(secret))
+
+    async def holder_of(self, hashed: str) -> Actor:
         if hashed == self._environment_hash:
             return FROM_ENVIRONMENT
         if stored := await self._tokens.get(hashed):
@@ -74,7 +76,7 @@ class Users:
                     return Actor(origin, role, workflows=frozenset(), bucket=token.bucket, roster=roster)
                 workflows = None if token.workflows is None else frozenset(token.workflows)
                 return Actor(origin, role, user.run_code or role == "admin", workflows, roster=roster)
-        cause = "the token is unknown, revoked or expired" if secret else "this request has no token"
+        cause = "the token is unknown, revoked or expired" if hashed != hash_of("") else "this request has no token"
         fix = "send `Authorization: Bearer TOKEN`; on the server's machine, `flowmill users token admin` makes one"
         raise Unauthenticated("bad-token", cause, fix)
 
@@ -109,7 +111,7 @@ class Users:
         """Adds the user, or changes their rights. An admin always has `run-code`. None leaves projects as they are."""
         old = await self._find(name)
         if not NAME.fullmatch(name) or (name in TRIGGERS and not old):
-            fix = f"use letters, digits and .@+-_, and not {' or '.join(TRIGGERS)}"
+            fix = "use letters, digits and .@+-_, and not scheduler or webhook"
             raise FlowmillError("bad-user-name", f"{name[:100]!r} cannot name a user", fix)
         for each in [*filter(None, [project]), *(viewable or ())]:
             check_project(each)
@@ -142,7 +144,7 @@ class Users:
         now, secret = time.time(), f"fm_{os.urandom(24).hex()}"
         expires, bucket = days and now + days * 86400, None if bucket is None else _bucket_url(bucket)
         token = Token(new_id(), (await self.get(user)).name, label, role, workflows, now, expires, bucket, maker)
-        await self._tokens.put(_hash(secret), encode(list(token)))
+        await self._tokens.put(hash_of(secret), encode(list(token)))
         return token, secret
 
     async def tokens(self) -> list[Token]:
@@ -189,6 +191,6 @@ def _bucket_url(typed: str) -> str:
     return f"{match[1] or 's3'}://{match[2]}"
 
 
-def _hash(secret: str) -> str:
+def hash_of(secret: str) -> str:
     # Tokens are long and random, so a slow hash would add nothing.
     return sha256(secret.encode(errors="surrogatepass")).hexdigest()

@@ -3,10 +3,10 @@
 from argparse import Namespace
 
 from flowmill.app.batch_views import BatchView, EstimateView, JobView
+from flowmill.app.wording import counted, dollars, problem_text, spending
 from flowmill.cli.output import note, show, show_json, show_table
 from flowmill.cli.process import FAILED, OK
 from flowmill.cli.session import program
-from flowmill.cli.wording import counted, dollars, problem_text, spending
 from flowmill.core.run import ROWS_FAILED, State
 
 

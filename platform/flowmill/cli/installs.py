@@ -7,9 +7,9 @@ from shlex import quote
 from typing import Any
 
 from flowmill.app.operations.templates import InstallView, RemovalView
+from flowmill.app.wording import problem_text, saved_row
 from flowmill.cli.output import note, show_json, show_table
 from flowmill.cli.session import program
-from flowmill.cli.wording import problem_text, saved_row
 
 SOURCE = "a folder, a YAML file, a zip, a git URL, or a built-in template's name"
 

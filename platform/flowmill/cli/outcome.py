@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from flowmill.app.views import RunDetail
+from flowmill.app.wording import duration, problem_text, spending
 from flowmill.cli.output import note, show_json
 from flowmill.cli.process import FAILED, OK
 from flowmill.cli.session import program
-from flowmill.cli.wording import duration, problem_text, spending
 from flowmill.core.problem import Unavailable
 from flowmill.core.run import State
 

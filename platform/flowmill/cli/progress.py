@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from flowmill.access.rights import BATCH_WORKFLOW
+from flowmill.app.wording import dollars, duration
 from flowmill.cli.output import note, one_line
-from flowmill.cli.wording import dollars, duration
 from flowmill.core.caller import Progress
 from flowmill.core.run import ROOT, Event, State
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from shlex import quote
 from typing import TYPE_CHECKING
 
+from flowmill.app.wording import local_time
 from flowmill.cli.output import as_json, one_line
 from flowmill.cli.session import Surface, program
-from flowmill.cli.wording import local_time
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import State
 

@@ -38,15 +38,15 @@ def create_app(mill: Flowmill) -> FastAPI:
     spoken = protocols()
     for protocol in spoken:
         app.include_router(protocol.router)
-    app.add_route("/", _to_docs, include_in_schema=False)
+    app.add_route("/", _to_console, include_in_schema=False)
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _pass_to_guard)
     app.add_middleware(Guard, mill=mill, protocols=spoken)
     return app
 
 
-async def _to_docs(request: Request) -> RedirectResponse:
-    return RedirectResponse("/api/docs")
+async def _to_console(request: Request) -> RedirectResponse:
+    return RedirectResponse("/console/")
 
 
 async def _pass_to_guard(request: Request, error: Exception) -> NoReturn:

@@ -10,6 +10,7 @@ import uvicorn
 
 from flowmill.app.keeper import Keeper
 from flowmill.app.mill import Flowmill
+from flowmill.console.door import Door
 from flowmill.core.problem import FlowmillError
 from flowmill.server.app import create_app
 from flowmill.server.metrics import observing
@@ -34,10 +35,11 @@ async def serving(mill: Flowmill, host: str = "127.0.0.1", port: int = 8080) -> 
         address, port = listening.getsockname()[:2]
         _check_key(mill, address)
         app = create_app(mill)
+        door = Door(app, mill)
         config = uvicorn.Config(
-            app,
+            door,
             http="httptools",
-            ws="none",
+            ws="wsproto",
             lifespan="off",
             log_config=None,
             access_log=False,
@@ -55,6 +57,7 @@ async def serving(mill: Flowmill, host: str = "127.0.0.1", port: int = 8080) -> 
             listener.should_exit = True
             if task:
                 await task
+            await door.close()
 
 
 def _bind(host: str, port: int) -> socket.socket:

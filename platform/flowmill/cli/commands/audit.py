@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
+from flowmill.app.wording import local_time
 from flowmill.cli.arguments import add_json, add_url, count
 from flowmill.cli.output import show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.session import connected
-from flowmill.cli.wording import local_time
 
 
 def define(parser: ArgumentParser) -> None:

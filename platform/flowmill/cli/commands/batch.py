@@ -10,6 +10,7 @@ from flowmill.app.batch_views import BatchOptions, BatchView
 from flowmill.app.operations import Operations
 from flowmill.app.targets import find_target
 from flowmill.app.views import Json
+from flowmill.app.wording import counted, problem_text
 from flowmill.cli.arguments import add_json, count, json_object, pair
 from flowmill.cli.batch_report import report_batch, report_estimate
 from flowmill.cli.carriers import Watcher, add_no_wait, carrier_for
@@ -18,7 +19,6 @@ from flowmill.cli.output import note, show
 from flowmill.cli.process import OK
 from flowmill.cli.progress import Display
 from flowmill.cli.session import Surface, connected
-from flowmill.cli.wording import counted, problem_text
 from flowmill.core.definition import Kind
 from flowmill.core.problem import FlowmillError, NotFound, nearest
 from flowmill.core.usage import total

@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 
 from flowmill.access.rights import BATCH_WORKFLOW
 from flowmill.app.batch_views import BatchView, RecordedFileView
+from flowmill.app.wording import counted, local_time, problem_text, state_of
 from flowmill.cli.arguments import Actions, count
 from flowmill.cli.batch_report import standing
 from flowmill.cli.output import as_json, note, one_line, show, show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.session import connected, program
-from flowmill.cli.wording import counted, local_time, problem_text, state_of
 
 MOST_LISTED = 20
 

@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from datetime import UTC, datetime, timedelta
 from typing import get_args
 
+from flowmill.app.wording import counted, dollars
 from flowmill.cli.arguments import add_json, add_url, days
 from flowmill.cli.output import note, show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.session import connected
-from flowmill.cli.wording import counted, dollars
 from flowmill.stores.totals import Dimension
 
 

@@ -5,11 +5,11 @@ from shlex import quote
 
 from flowmill.app.operations.definitions import SaveResult
 from flowmill.app.views import DefinitionView
+from flowmill.app.wording import counted, local_time, saved_row
 from flowmill.cli.arguments import Actions, count
 from flowmill.cli.output import note, show, show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.session import connected, program
-from flowmill.cli.wording import counted, local_time, saved_row
 from flowmill.core.definition import KINDS
 
 

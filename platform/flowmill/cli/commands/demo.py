@@ -10,10 +10,10 @@ from typing import Any
 from flowmill.access.rights import BATCH_WORKFLOW
 from flowmill.app.mill import Flowmill
 from flowmill.app.views import RunDetail, run_detail
+from flowmill.app.wording import duration, problem_text
 from flowmill.cli.output import note, one_line, show
 from flowmill.cli.process import FAILED, OK
 from flowmill.cli.progress import Display
-from flowmill.cli.wording import duration, problem_text
 from flowmill.gallery.library import builtin_templates
 
 QUESTION = "How much does a guided tour cost?"

@@ -7,11 +7,11 @@ from flowmill.app.doctor import examine, failed_check
 from flowmill.app.operations import Operations
 from flowmill.app.settings import load_settings
 from flowmill.app.views import CheckView
+from flowmill.app.wording import counted
 from flowmill.cli.arguments import add_json
 from flowmill.cli.output import show_json, show_table
 from flowmill.cli.process import FAILED, OK
 from flowmill.cli.session import connected
-from flowmill.cli.wording import counted
 from flowmill.core.problem import FlowmillError
 
 if TYPE_CHECKING:

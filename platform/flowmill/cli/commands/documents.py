@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from flowmill.app.views import DocumentView
+from flowmill.app.wording import counted
 from flowmill.cli.arguments import Actions, count, json_object
 from flowmill.cli.output import as_json, note, one_line, show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.progress import Display
 from flowmill.cli.session import connected
-from flowmill.cli.wording import counted
 from flowmill.core.problem import FlowmillError
 
 FILTER = """a MongoDB filter, such as '{"metadata.source": "faq"}'"""

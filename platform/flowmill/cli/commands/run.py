@@ -10,12 +10,12 @@ from flowmill.app.catalog import RUNNABLE
 from flowmill.app.operations import Operations
 from flowmill.app.targets import Target, find_target
 from flowmill.app.views import RunView, run_view
+from flowmill.app.wording import counted, local_time, problem_text
 from flowmill.cli.arguments import json_object, pair, read, typed
 from flowmill.cli.carriers import add_no_wait, carrier_for, see_through
 from flowmill.cli.output import note
 from flowmill.cli.process import Work
 from flowmill.cli.session import Surface, connected
-from flowmill.cli.wording import counted, local_time, problem_text
 from flowmill.core.problem import Denied, FlowmillError, NotFound, Position
 from flowmill.formats.yaml import load_yaml
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from flowmill.app.views import RunDetail, TaskView
+from flowmill.app.wording import counted, duration, local_time, problem_text, spending, state_of
 from flowmill.cli.arguments import Actions, count, days, json_object, pair
 from flowmill.cli.carriers import Watcher, add_no_wait, carrier_for, finish, see_through
 from flowmill.cli.outcome import report, resumable, way_on
@@ -15,7 +16,6 @@ from flowmill.cli.process import FAILED, OK, Work
 from flowmill.cli.progress import Display
 from flowmill.cli.session import connected, program
 from flowmill.cli.waiting import wait_text
-from flowmill.cli.wording import counted, duration, local_time, problem_text, spending, state_of
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import State
 

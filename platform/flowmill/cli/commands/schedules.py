@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from shlex import quote
 
 from flowmill.app.operations.schedules import ScheduleList, ScheduleView, SlotsView
+from flowmill.app.wording import counted, local_time, problem_text
 from flowmill.cli.arguments import Actions
 from flowmill.cli.output import note, show, show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.session import connected, program
-from flowmill.cli.wording import counted, local_time, problem_text
 
 
 def define(parser: ArgumentParser) -> None:

@@ -4,9 +4,11 @@ import asyncio
 import logging
 from argparse import ArgumentParser, Namespace
 
+from flowmill.access.sessions import Sessions
 from flowmill.app.mill import Flowmill
 from flowmill.cli.output import note
 from flowmill.cli.process import OK
+from flowmill.console.signing import sign_in_link
 from flowmill.server.serving import serving
 
 
@@ -21,8 +23,10 @@ async def serve(args: Namespace) -> int:
     logging.getLogger("flowmill").setLevel(logging.INFO)
     async with Flowmill() as mill, serving(mill, args.host, args.port) as url:
         if token := await mill.users.first_token():
+            link = sign_in_link(url, await Sessions(mill.store, mill.users).link(token))
             note(f"Your admin token, shown only this once:\n\n    {token}\n")
-        note(f"Serving on {url}, with the API's documentation at {url}/api/docs")
+            note(f"This link signs you in to the console, once and within the hour:\n\n    {link}\n")
+        note(f"Serving on {url}, with the console at / and the API's documentation at {url}/api/docs")
         try:
             await asyncio.Future()
         except asyncio.CancelledError:

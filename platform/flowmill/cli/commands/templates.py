@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from flowmill.app.wording import local_time
 from flowmill.cli.arguments import Actions
 from flowmill.cli.installs import SOURCE, add_branch, add_choices, choices, describe, git_options, removal_rows
 from flowmill.cli.output import note, one_line, show, show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.session import connected, program
 from flowmill.cli.uploads import gallery_for, source_for
-from flowmill.cli.wording import local_time
 from flowmill.core.problem import Conflict
 
 

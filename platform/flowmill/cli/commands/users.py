@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 
 from flowmill.access.rights import ROLES
+from flowmill.app.wording import local_time
 from flowmill.cli.arguments import Actions, days
 from flowmill.cli.output import note, show, show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.session import connected, program
-from flowmill.cli.wording import local_time
 
 
 def define(parser: ArgumentParser) -> None:

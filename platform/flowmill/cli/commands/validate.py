@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 
 from flowmill.app.views import problem_view
+from flowmill.app.wording import counted, problem_text
 from flowmill.cli.arguments import add_json
 from flowmill.cli.output import note, show, show_json
 from flowmill.cli.process import BAD_CALL, OK
 from flowmill.cli.session import connected, opened
-from flowmill.cli.wording import counted, problem_text
 from flowmill.core.problem import FlowmillError
 
 

@@ -1,0 +1,1 @@
+"""Each module registers its pages with `@page`, and is found by itself."""
