@@ -4,6 +4,8 @@ import asyncio
 
 from flowmill.app.operations import Operations
 from flowmill.stores.runs import RunFilter
+from flowmill.triggers.poller import Poll
+from flowmill.triggers.relay import Relay
 from tests.support.definitions import compute, workflow
 
 
@@ -25,3 +27,17 @@ async def events(mill, name="react"):
 
 async def listed(mill, name="react/on"):
     return next(each for each in (await Operations(mill).schedules.list())["schedules"] if each["name"] == name)
+
+
+async def relayed(mill, name="react"):
+    async with Relay(mill.services, mill.engine, mill.outbox).working() as relay:
+        while mill.engine.active or await relay.pass_on() or mill.engine.active:
+            await asyncio.sleep(0.005)
+    return await events(mill, name)
+
+
+async def polled(mill):
+    """One turn, by a poller that has nothing but the store to go by."""
+    (trigger,) = await mill.events.current("poll")
+    await Poll(mill.events, trigger).turn()
+    return await ended(mill, trigger.target)

@@ -1,4 +1,3 @@
-import asyncio
 import time
 
 import pytest
@@ -6,21 +5,13 @@ import pytest
 from flowmill import Flowmill
 from flowmill.core.problem import Unavailable
 from flowmill.triggers.outbox import Outbox
-from flowmill.triggers.relay import Relay
 from tests.support.definitions import compute, install, task, workflow
-from tests.support.events import ended, events, listed, reacting
+from tests.support.events import ended, events, listed, reacting, relayed
 from tests.support.flows import execution, flow_text, save, task_run
 
 LOAD = workflow("load", compute("count", {"n": "6 // $.get('by', 1)"}), outputs=["n"], labels={"team": "a"})
 OTHER = workflow("other", compute("count", {"n": "0"}), outputs=["n"])
 SAY = "tasks: [{id: say, type: core.debug.Return, format: '%s'}]\n"
-
-
-async def relayed(mill, name="react"):
-    async with Relay(mill.services, mill.engine, mill.outbox).working() as relay:
-        while mill.engine.active or await relay.pass_on() or mill.engine.active:
-            await asyncio.sleep(0.005)
-    return await events(mill, name)
 
 
 async def test_the_end_of_a_run_is_the_event_and_a_new_job_has_no_past(mill):

@@ -10,9 +10,10 @@ from aiohttp import web
 from flowmill import Flowmill
 from flowmill.core.problem import Invalid, Unavailable
 from flowmill.triggers.events import Events
-from flowmill.triggers.poller import Poll, Poller
+from flowmill.triggers.poller import Poller
 from tests.support.definitions import compute, install
-from tests.support.events import ended, events, listed, reacting
+from tests.support.events import ended, events, listed, polled, reacting
+from tests.support.file_servers import USER, sftp_server
 from tests.support.flows import execution, flow_text, save, task_run
 from tests.support.s3 import s3  # noqa: F401
 
@@ -40,13 +41,6 @@ async def site():
     Site.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
     yield Site
     await runner.cleanup()
-
-
-async def polled(mill):
-    """One turn, by a poller that has nothing but the store to go by."""
-    (trigger,) = await mill.events.current("poll")
-    await Poll(mill.events, trigger).turn()
-    return await ended(mill, trigger.target)
 
 
 def shop(mill, *statements):
@@ -192,6 +186,20 @@ async def test_a_flow_takes_objects_away_only_once_their_run_is_committed(mill, 
         await polled(mill)
     assert s3.list() == ["in/x/a.txt"]
     assert (await said(mill), await said(mill), s3.list()) == (["hello"], ["hello"], left)
+
+
+async def test_a_flow_takes_files_from_a_server(mill, tmp_path):
+    async with sftp_server(tmp_path / "served") as server:
+        for folder in ("in", "done"):
+            (server.folder / folder).mkdir()
+        login = f"host: 127.0.0.1, port: {server.port}, username: {USER['username']}, password: '{USER['password']}'"
+        properties = f"fs.sftp.Trigger, {login}, from: in, action: MOVE, moveDirectory: done"
+        await flow_polling(mill, properties, "{{ read(trigger.files[0].path) }}")
+        assert await said(mill) == []
+        for _ in range(2):  # the same file, put there again, is new
+            (server.folder / "in" / "a.txt").write_text("hello")
+            found = await said(mill)
+        assert (found, [*server.folder.rglob("*.txt")]) == (["hello", "hello"], [server.folder / "done" / "a.txt"])
 
 
 async def test_a_polling_trigger_is_no_task(mill):

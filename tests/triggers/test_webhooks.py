@@ -104,7 +104,7 @@ async def test_a_body_past_the_limit_starts_nothing(tmp_path):
 
 
 async def test_a_viewer_cannot_read_a_key_that_is_spelt_out(server):
-    await install(server.mill, reacting(webhook="the-first-key"), reacting(webhook=KEY))
+    await install(server.mill, reacting(webhook="the-first-key", overlap=True), reacting(webhook=KEY))
     viewer, http = bearer(await server.token("viewer")), server.http
     assert KEY in (await http.get("/api/definitions/react")).text
     for path in ("/api/definitions/react", "/api/diff/react", "/workflow/react"):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from flowmill.access.teams import OWN_RUNS, Teams
+from flowmill.access.teams import OWN_RUNS
 from flowmill.core.codec import Values
 from flowmill.core.ids import derived_id, new_id
 from flowmill.core.plan import Plan
@@ -34,9 +34,6 @@ if TYPE_CHECKING:
     class EventServices(FlowServices, Protocol):
         @property
         def catalog(self) -> Plans: ...
-
-        @property
-        def teams(self) -> Teams: ...
 
 
 ORIGINS = {"webhook": "webhook", "after": "flow trigger", "poll": "poll trigger", "listen": "broker trigger"}

@@ -100,7 +100,7 @@ class FlowFollowing(Following):
             return None
         if upstream.run.kind != "flow":
             await self.events.engine.with_values(upstream.run)
-        names = await upstream.names(self.flow) | {HELD: (change.time, memory)}
+        names: Values = await upstream.names(self.flow) | {HELD: (change.time, memory)}
         context = Firing(self.flow, trigger, self.events.services, names["trigger"], names).context
         # Only a run that meets the other conditions counts towards a window, and then towards each of them.
         windows: list[Any] = [each for each in (*trigger.conditions, trigger.preconditions) if isinstance(each, Window)]

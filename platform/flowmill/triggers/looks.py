@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from flowmill.core.codec import Values
@@ -65,7 +66,9 @@ class JobLook(Look):
         assert self.trigger.written
         job = self.trigger.written[1]
         assert job.poll
-        task = copy(job.poll)
+        task: Any = copy(job.poll)
+        if job.lists_files:
+            task.run = partial(_versions, task)
         task.outputs = task.outputs or {RESULT: compile_expression("$", task.at)}
 
         async def outputs(attempt: Attempt, scope: WorkflowScope) -> Values:
@@ -74,9 +77,9 @@ class JobLook(Look):
         (node,) = Builder(self.events.services.settings.foreach_concurrency).nodes([task])
         result = (await self._walk(node, self._kept, outputs))["found"]
         result = result.get(RESULT, result)
-        event = result if isinstance(result, dict) else {"result": result}
         if job.lists_files:
-            return Found(files=event["details"])
+            return Found(files=result)
+        event = result if isinstance(result, dict) else {"result": result}
         if job.condition:
             return Found(event)
         keys = [key for key in SUBSTANCE.get(task.type, ()) if key in event and not job.poll.outputs]
@@ -87,6 +90,15 @@ class JobLook(Look):
         services, first = self.events.services, getattr(self.plan.root.task, "keep", None)
         kept = await Kept(services.store, services.secrets.redactor, self.plan.name).read(first) if first else ("", {})
         return {"kept": kept[1], "inputs": {}}
+
+
+async def _versions(task: Any, attempt: Attempt, scope: WorkflowScope) -> list[Values]:
+    """In place of the `file` task's own listing, which would not show a change that keeps a file's size."""
+    from flowmill.files import Access
+
+    given, access = task.config.source(scope.state, scope), Access(scope.variables, attempt)
+    patterns = given if isinstance(given, list | tuple) else [given]
+    return [file._asdict() for each in patterns for file in await scope.services.files.list(str(each), access)]
 
 
 class FlowLook(Look):
@@ -104,8 +116,8 @@ class FlowLook(Look):
     async def _do(self, method: str, *arguments: Any) -> Any:
         from flowmill.formats.flow.late import settled
 
-        # The plan's flow has the settings' plugin defaults.
-        polling = next(each for each in self.plan.root.task.triggers if each.id == self.trigger.job)
+        assert self.trigger.trigger
+        polling = self.trigger.trigger[1]
         results = []
 
         async def step(attempt: Attempt, scope: Any) -> None:

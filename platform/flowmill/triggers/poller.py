@@ -56,7 +56,7 @@ class Poller:
 
     async def _work(self) -> None:
         while True:
-            with suppress(FlowmillError):  # the store is down, which the scheduler reports
+            with suppress(Exception):  # the scheduler reads the same catalog, and reports what is wrong
                 triggers = await self._events.current("poll") if self._lead.take() else []
                 await self._follow({each.key: each for each in triggers})
             await asyncio.sleep(BEAT)

@@ -96,6 +96,8 @@ NEEDS = {
     "GET /v1/models": ("own",),
     "GET /v1/models/{name}": ("run",),
     "POST /v1/chat/completions": ("run", {"model": "double", **CHAT}),
+    "POST /hooks/{name}/{key}": ("its id",),
+    "PUT /hooks/{name}/{key}": ("its id",),
     # MyMagic's
     "POST /v1/completions": ("editor", QUESTION),
     "POST /v1/embeddings": ("bucket", {**QUESTION, "bucket_name": "some", "session": "one"}),

@@ -140,8 +140,8 @@ class S3Trigger(FilePolling, s3.Downloads):
 
     async def folders(self, scope: FlowScope) -> tuple[str, str | None]:
         prefix, to = await self.url(self.prefix, scope), self.move_to
-        done = to and as_folder(f"s3://{await scope.text(to.bucket or self.bucket)}/{await scope.text(to.key)}")
-        return prefix[: prefix.rfind("/") + 1], done
+        done = f"s3://{await scope.text(to.bucket or self.bucket)}/{await scope.text(to.key)}" if to else None
+        return prefix[: prefix.rfind("/") + 1], done and as_folder(done)
 
 
 @flow_type(*(f"fs.{scheme}.Trigger" for scheme in ("sftp", "ftp", "ftps")))
@@ -150,5 +150,5 @@ class ServerTrigger(FilePolling, transfer_servers.Downloads):
     inert = (*Trigger.inert, *transfer_servers.Downloads.inert)
 
     async def folders(self, scope: FlowScope) -> tuple[str, str | None]:
-        done = self.move_directory and as_folder(await self.url(self.move_directory, scope))
+        done = as_folder(await self.url(self.move_directory, scope)) if self.move_directory else None
         return as_folder(await self.url(self.from_, scope)), done

@@ -65,7 +65,7 @@ async def _record(ops: Operations, kind: Kind, name: str) -> Values:
     await ops.definitions.get(name, kind=kind)  # refuses, or says why there is none
     definition = await ops.mill.catalog.find(kind, name)
     assert definition
-    return (await records_of(ops.mill, [definition]))[0]
+    return (await records_of(ops.mill, [as_shown(definition, ops.actor)]))[0]
 
 
 async def _save(ops: Operations, kind: Kind, fields: Values, base_revision: int | None = None) -> Json:
