@@ -3,7 +3,7 @@
 import asyncio
 import re
 from base64 import b64encode
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 
 import pytest
 
@@ -16,6 +16,7 @@ from flowmill.formats.flow.scope import LEVELS
 from flowmill.formats.flow.storage import locate
 from flowmill.stores.runs import RunFilter
 from flowmill.triggers.relay import Relay
+from flowmill.triggers.webhooks import Call
 from tests.support.flows import ENDS, execution, journal_of, save, until
 
 DESCRIPTIVE = {"name", "file", "id", "namespace", "needs", "types", "source_test", "note", "reason", "do"}
@@ -99,8 +100,8 @@ class Trial:
 
     async def webhook(self, step):
         call, name = step["webhook"], f"{step['namespace']}/{step['id']}"
-        body, parameters = call.get("body", "").encode(), parse_qs(call.get("query", ""))
-        started = await self.executions.webhook(name, call["key"], body, {}, parameters)
+        body, query = call.get("body", "").encode(), parse_qsl(call.get("query", ""))
+        started = await self.executions.webhook(name, call["key"], Call([], query, lambda: asyncio.sleep(0, body)))
         assert (started is not None) == call.get("creates_execution", True)
         self.run_id = started and started["id"]
 
