@@ -22,12 +22,13 @@ async def test_after_kill_9_no_message_is_lost_and_none_has_run_twice(tmp_path, 
     environ = {} if count > 300 else {"FLOWMILL_MAX_RUNS": "5", "FLOWMILL_MAX_QUEUED": "2"}
     async with Flowmill(tmp_path / ".flowmill", environ={}) as mill:
         await subscribed(mill, queue)
-        await queue.put(mill, *(Message.of({"n": n}, f"id-{n}") for n in range(count)))
+        messages = [Message.of({"n": n}, f"id-{n}") for n in range(count)]
+        await queue.put(mill, *messages[:-10])
         with serve_command(tmp_path, environ):
             async with asyncio.timeout(60):
                 while not await mill.runs.find(RunFilter(), 1, count // 2):
                     await asyncio.sleep(0.002)
-        assert not await mill.runs.find(RunFilter(), 1, count - 1)
+        await queue.put(mill, *messages[-10:])  # these come while no server is there
         with serve_command(tmp_path):
             await eventually(lambda: mill.runs.find(RunFilter(state=State.SUCCESS), 1, count - 1), 100)
         assert sorted(run.outputs["n"] for run in await ended(mill, count)) == list(range(count))

@@ -60,7 +60,7 @@ async def said(mill, run):
 @on("redis-list", "nats", "amqp", "mqtt", "kafka", "sqs")
 async def test_what_one_task_publishes_another_takes_into_a_file(mill, queue):
     package, publish, consume, writing, reading, key = types(queue)
-    rows = [ONE, TWO] if package in ("redis.list", "mqtt") else [{key: ONE}, {key: TWO}]
+    rows = [ONE, TWO] if package in ("redis.list", "mqtt") else [{key: each, "key": "a"} for each in (ONE, TWO)]
     put = typed("put", f"{package}.{publish}", **writing, **{"from": rows})
     name = await flow(mill, queue, put, typed("take", f"{package}.{consume}", **reading, maxRecords=2))
     await subscribed(mill, queue, f"{name}/take")

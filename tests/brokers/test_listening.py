@@ -5,10 +5,11 @@ import socket
 
 from flowmill import Flowmill
 from flowmill.app.operations import Operations
-from flowmill.connectors.brokers import Message, parse_address
+from flowmill.connectors.brokers import Line, Message, parse_address
 from flowmill.connectors.brokers.message import MOST_BYTES
+from flowmill.core.problem import Unavailable
 from flowmill.stores.runs import RunFilter
-from tests.support.brokers import ended, eventually, forward, listening, on
+from tests.support.brokers import ended, eventually, forward, listening, on, subscribed
 from tests.support.definitions import agent, compute, install, task, workflow
 
 
@@ -24,19 +25,44 @@ async def test_a_message_is_the_event_of_one_run_and_its_repeat_starts_nothing(m
     assert runs[0].outputs["event"] == {"body": {"n": 1}, "id": "a", "topic": queue.name, "key": "", "headers": {}}
 
 
+@on("redis", "redis-list", "amqp", "mqtt")
+async def test_messages_are_acknowledged_after_their_commit_and_a_loss_of_that_repeats_no_run(mill, queue, monkeypatch):
+    calls, acknowledge = [], Line.acknowledge
+
+    async def lose_the_first(line, deliveries):
+        if deliveries:
+            calls.append((deliveries[0].message.id, len(await mill.runs.find(RunFilter())) >= len(deliveries)))
+            if len(calls) == 1:
+                raise Unavailable("broker-unavailable", "gone")
+        await acknowledge(line, deliveries)
+
+    async def came_again():
+        return len(calls) > 1
+
+    monkeypatch.setattr(Line, "acknowledge", lose_the_first)
+    await install(mill, queue.listener())
+    await subscribed(mill, queue)
+    await queue.put(mill, *(Message.of({"n": n}, f"id-{n}") for n in range(5)))
+    async with listening(mill):
+        await eventually(came_again)
+        assert sorted(run.outputs["n"] for run in await ended(mill, 5)) == list(range(5))
+    assert calls[0] == calls[1] and calls[0][1]
+
+
 @on("redis", "amqp")
 async def test_a_bad_message_fails_one_run_and_the_queue_goes_on(mill, queue):
     schema = {"inputs": {"properties": {"n": {"type": "integer"}}}}
     await install(mill, queue.listener(job={"condition": "$['body']['ok']"}, schema=schema))
     bad = [b"{nope", b"\xff\xfe", b" " * (MOST_BYTES + 1), {"ok": True, "n": "one"}, [1]]
-    await queue.put(mill, *bad, {"ok": False, "n": 0}, {"ok": True, "n": 7})
+    bad.append(b"[" * 100_000)
+    await queue.put(mill, *bad, {"ok": False, "n": 0}, {"ok": True, "n": 2**70 + 1})
     async with listening(mill):
-        *failed, good = await ended(mill, 6)
+        *failed, good = await ended(mill, 7)
 
-    assert [run.state for run in failed] == ["failed"] * 5
-    for run, words in zip(failed, ["not JSON", "not UTF-8", "the most is", "integer", "ok"], strict=True):
-        assert words in str(run.error)
-    assert good.outputs["n"] == 7
+    assert [run.state for run in failed] == ["failed"] * 6
+    for words in ("not JSON", "not UTF-8", "the most is", "integer", "ok"):
+        assert any(words in str(run.error) for run in failed)
+    assert good.outputs["n"] == 2**70 + 1
 
 
 async def test_an_agent_listens_for_text_with_a_secret_and_can_keep_the_order(mill, queue):

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from flowmill.app.keeper import Keeper
-from flowmill.connectors.brokers import Message, group_name
+from flowmill.connectors.brokers import Message
 from flowmill.core.ids import new_id
 from flowmill.stores.runs import RunFilter
 from tests.support.definitions import compute, workflow
@@ -37,8 +37,8 @@ class Queue:
         messages = [each if isinstance(each, Message) else Message.of(each) for each in values]
         await mill.services.brokers.publish(self.url, self.credentials, messages)
 
-    def reading(self, mill, group="tests"):
-        return mill.services.brokers.reading(self.url, self.credentials, f"{group}-{self.name}")
+    def reading(self, mill):
+        return mill.services.brokers.reading(self.url, self.credentials, "tests")
 
 
 @pytest.fixture(scope="session")
@@ -120,9 +120,7 @@ async def ended(mill, count):
 async def subscribed(mill, queue, key=None):
     """MQTT keeps messages only for a session that has subscribed before."""
     if queue.kind == "mqtt":
-        async with mill.services.brokers.reading(
-            queue.url, queue.credentials, group_name(key or f"workflow:{queue.name}/queue")
-        ):
+        async with mill.services.brokers.reading(queue.url, queue.credentials, key or f"workflow:{queue.name}/queue"):
             pass
 
 

@@ -43,6 +43,8 @@ class Streams:
                     await self._follow()
                 except FlowmillError as error:
                     log.error("%s", error)
+                except Exception:
+                    log.exception("The listeners could not be brought up to date")
                 await asyncio.wait([left], timeout=LOOK_SECONDS)
         finally:
             left.cancel()

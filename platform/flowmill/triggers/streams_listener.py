@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from flowmill.connectors.brokers import Address, Delivery, credential_names, group_name, parse_address
+from flowmill.connectors.brokers import Address, Delivery, credential_names, parse_address
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.formats.flow.triggers_realtime import Place
@@ -45,7 +45,7 @@ class Listener:
     async def listen(self) -> None:
         """It is called again whenever it ends: after a fault, with a pause that grows."""
         address, credentials, read = await self._source_of_messages()
-        async with self.events.services.brokers.reading(address, credentials, group_name(self.trigger.key)) as line:
+        async with self.events.services.brokers.reading(address, credentials, self.trigger.key) as line:
             while True:
                 deliveries = await line.receive(await self.room(), WAIT_SECONDS if self._is_well else 0.1)
                 async with self.handing_over:

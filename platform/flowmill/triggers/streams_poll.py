@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 
-from flowmill.connectors.brokers import Address, Delivery, group_name
+from flowmill.connectors.brokers import Address, Delivery
 from flowmill.core.codec import Values, decode, encode
 from flowmill.core.ids import new_id
 from flowmill.core.problem import FlowmillError
@@ -31,7 +31,7 @@ class PollingListener(Listener):
         address, credentials = await source.place(events.context(self.trigger))
         await self.room()
         brokers, key = events.services.brokers, f"{self.trigger.key} {address}"
-        async with brokers.reading(address, credentials, group_name(self.trigger.key), source.most) as line:
+        async with brokers.reading(address, credentials, self.trigger.key, source.most) as line:
             if deliveries := await line.gather(source.most, source.max_duration):
                 async with self.handing_over:
                     # After a crash the same messages come in other company, so a run's are noted before it is made.

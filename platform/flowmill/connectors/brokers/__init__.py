@@ -4,7 +4,6 @@ from flowmill.connectors.brokers.address import (
     Address,
     credential_names,
     credentials_for,
-    group_name,
     is_broker_url,
     parse_address,
 )
@@ -20,7 +19,6 @@ __all__ = [
     "Message",
     "credential_names",
     "credentials_for",
-    "group_name",
     "is_broker_url",
     "parse_address",
 ]

@@ -40,6 +40,11 @@ class Address(NamedTuple):
     def root(self) -> str:
         return f"{self.scheme}://{','.join(map(str, self.servers))}"
 
+    def group_for(self, reader: str) -> str:
+        """Each name has its own, since with one group an edit would leave the old subscription in force."""
+        words = re.sub(r"[^A-Za-z0-9]+", "-", reader.rpartition(":")[2])[:40]
+        return self.options.get("group") or f"flowmill-{words}-{derived_id(reader, self.name)[:8]}"
+
     def __str__(self) -> str:
         return f"{self.root}/{self.name}".removesuffix("/")
 
@@ -81,8 +86,3 @@ def credential_names(address: Address) -> list[str]:
 
 def credentials_for(url: str, variables: Callable[[str], Values]) -> Values:
     return next(filter(None, map(variables, credential_names(parse_address(url)))), {})
-
-
-def group_name(reader: str) -> str:
-    """One that every broker accepts, that an operator can recognise, and that no other reader has."""
-    return f"flowmill-{re.sub(r'[^A-Za-z0-9]+', '-', reader.rpartition(':')[2])[:40]}-{derived_id(reader)[:8]}"

@@ -1,10 +1,9 @@
 """What goes to a broker, and what comes from one."""
 
+import json
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
-
-import orjson
 
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError, TooLarge
@@ -50,8 +49,8 @@ class Message(NamedTuple):
 
     def json(self) -> Any:
         try:
-            return orjson.loads(self.text())
-        except orjson.JSONDecodeError as error:
+            return json.loads(self.text())  # orjson would round a long integer
+        except (ValueError, RecursionError) as error:
             raise FlowmillError(
                 "bad-message", f"the message is not JSON: {error}", "have its sender write JSON"
             ) from None

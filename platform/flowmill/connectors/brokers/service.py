@@ -45,13 +45,11 @@ class Brokers:
 
     @asynccontextmanager
     async def reading(
-        self, url: str | Address, credentials: Mapping[str, Any], group: str, window: int = WINDOW
+        self, url: str | Address, credentials: Mapping[str, Any], reader: str, window: int = WINDOW
     ) -> AsyncIterator[Line]:
-        """The broker remembers what `group` has acknowledged, unless the URL names a group of its own."""
+        """The broker remembers what `reader` has acknowledged, or the group that the URL names."""
         address = _address(url)
-        line = await Line.open(
-            address, credentials, self._host, self._network, address.options.get("group") or group, window
-        )
+        line = await Line.open(address, credentials, self._host, self._network, address.group_for(reader), window)
         try:
             await line.subscribe()
             yield line

@@ -77,7 +77,7 @@ class Client(Broker):
         self._tag = await self._queue.consume(self._arrived)
 
     async def receive(self, most: int, seconds: float) -> list[Delivery]:
-        channel = await self._channel.get_underlay_channel()
+        channel: Any = await self._channel.get_underlay_channel()
         if channel.is_closed or self._tag not in channel.consumers:
             raise ConnectionError("it has ended the subscription")
         return [_delivery(each) for each in await self._arrivals.take(most, seconds)]

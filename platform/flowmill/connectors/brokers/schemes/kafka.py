@@ -16,6 +16,8 @@ from flowmill.connectors.brokers.message import ID, Delivery, Message
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each try at a broker that is down
 
 JOIN_SECONDS = 50
+SESSION_MS = 10_000
+"""How long the group waits for a member that has died."""
 
 
 class Client(Broker):
@@ -41,6 +43,8 @@ class Client(Broker):
                 self._kafka = AIOKafkaConsumer(
                     group_id=self.group,
                     enable_auto_commit=False,
+                    session_timeout_ms=SESSION_MS,
+                    heartbeat_interval_ms=SESSION_MS // 4,
                     auto_offset_reset=start,
                     isolation_level="read_committed",
                     **common,

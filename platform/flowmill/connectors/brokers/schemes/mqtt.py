@@ -10,6 +10,7 @@ from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
+from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from flowmill.connectors.brokers.address import Server
 from flowmill.connectors.brokers.broker import WINDOW, Arrivals, Broker
@@ -68,7 +69,7 @@ class Client(Broker):
     async def subscribe(self) -> None:
         try:
             if self._is_5:  # or each new connection would bring the retained messages again
-                self._client.subscribe(self.address.name, options=paho.SubscribeOptions(1, retainHandling=1))
+                self._client.subscribe(self.address.name, options=SubscribeOptions(1, retainHandling=1))
             else:
                 self._client.subscribe(self.address.name, 1)
         except ValueError as error:
@@ -114,4 +115,4 @@ def _properties(packet: int, **values: object) -> Properties:
 def _delivery(found: paho.MQTTMessage) -> Delivery:
     headers = dict(getattr(found.properties, "UserProperty", ()))
     details = {"qos": found.qos, "retain": bool(found.retain)}
-    return Delivery(Message(found.payload, headers.get(ID, ""), headers), found.topic, found, details)
+    return Delivery(Message(bytes(found.payload), headers.get(ID, ""), headers), found.topic, found, details)

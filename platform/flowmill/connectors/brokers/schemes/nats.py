@@ -1,6 +1,7 @@
 """NATS: a subject of a JetStream stream, read through a durable consumer, or a core subject, which keeps nothing."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from ssl import SSLContext
 from typing import ClassVar
@@ -35,7 +36,7 @@ class Client(Broker):
         self.closing.push_async_callback(self._nats.close)
         try:
             await self._nats.connect(
-                f"nats://{server}",
+                f"{'tls' if tls else 'nats'}://{server}",
                 user=self.given.get("username"),
                 password=self.given.get("password"),
                 token=self.given.get("token"),
@@ -56,6 +57,8 @@ class Client(Broker):
     async def publish(self, messages: Sequence[Message]) -> None:
         subject = self.address.name
         sent = [(message.body, message.headers_with_id(ID) or None) for message in messages]
+        if any(re.search(r"[\r\n]", name + value) for _, headers in sent for name, value in (headers or {}).items()):
+            raise self.rejected("a header or an id holds a line break", "keep each on one line")
         try:
             if self._is_core:
                 for body, headers in sent:
@@ -82,6 +85,8 @@ class Client(Broker):
             raise self._no_stream() from None
         except ValueError as error:
             raise self.rejected(error, "use letters, digits, `-` and `_` in the group") from None
+        if (other := (await self._pull.consumer_info()).config.filter_subject) and other != subject:
+            raise self.rejected(f"the consumer {self.group} reads {other}", "name another group")
 
     async def receive(self, most: int, seconds: float) -> list[Delivery]:
         if self._is_core:

@@ -54,10 +54,10 @@ class Client(Broker):
         self._is_list = wanted == "list"
         self._stream = f"{name}:taken:{self.group}" if self._is_list else name
         try:
-            found = (await self._redis.type(name)).decode()
+            kind: Any = await self._redis.type(name)
         except (exceptions.AuthenticationError, exceptions.NoPermissionError) as error:
             raise self.refused(error) from None
-        if found not in ("none", wanted):
+        if (found := kind.decode()) not in ("none", wanted):
             fix = f"write ?type={found}" if found in self.options["type"] else "choose another key"
             raise self.rejected(f"its key holds a {found}, not a {wanted}", fix)
 

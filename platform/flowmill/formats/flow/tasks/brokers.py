@@ -33,7 +33,7 @@ class Publish(Place, FlowTask):
         if not isinstance(row, Mapping) or self.body_key not in row:
             cause = f"a message in `from` has no `{self.body_key}`"
             raise FlowmillError("bad-value", cause, f"write each as `{self.body_key}: ...`", self.from_.at)
-        headers = row.get("headers") if isinstance(row.get("headers"), Mapping) else {}
+        headers = row["headers"] if isinstance(row.get("headers"), Mapping) else {}
         return encoded(row[self.body_key], serde)._replace(
             id=to_text(row.get("messageId") or ""),
             key="" if row.get("key") is None else to_text(row["key"]),
@@ -67,12 +67,8 @@ class Consume(Gathering, FlowTask):
     """Its messages are acknowledged once their file is recorded."""
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
-        from flowmill.connectors.brokers import group_name
-
         address, credentials = await self.place(scope)
-        reading = scope.services.brokers.reading(
-            address, credentials, group_name(f"{scope.flow.name}/{self.id}"), self.most
-        )
+        reading = scope.services.brokers.reading(address, credentials, f"{scope.flow.name}/{self.id}", self.most)
         async with AsyncExitStack() as stack:
             taken = []
 
