@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from ssl import SSLContext
 from typing import Any, ClassVar
@@ -12,6 +13,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from flowmill.connectors.brokers.address import Server
 from flowmill.connectors.brokers.broker import Broker
 from flowmill.connectors.brokers.message import ID, Delivery, Message
+from flowmill.core.problem import Unavailable
 
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each try at a broker that is down
 
@@ -57,7 +59,8 @@ class Client(Broker):
         await self._kafka.start()
         client = self._kafka._client if self.group else self._kafka.client
         for broker in client.cluster.brokers():  # the first server names the others
-            await self.network.resolve(broker.host, broker.port)
+            with suppress(Unavailable):  # a cluster works with one of them gone
+                await self.network.resolve(broker.host, broker.port)
 
     async def publish(self, messages: Sequence[Message]) -> None:
         sent = []
