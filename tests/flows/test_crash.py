@@ -179,6 +179,7 @@ CONTAINERS = {
         "flow.WaitFor",
         tasks=[m.call("a"), *m.inside()],
         condition=f"{{{{ {m.counter()[1]} == 0 }}}}",
+        checkFrequency={"interval": "PT0.001S", "maxIterations": 2},
         **{"finally": [m.counter()[0], m.call("b", m.read("a"))]},
     ),
     "failing-finally": lambda m: m.group(
