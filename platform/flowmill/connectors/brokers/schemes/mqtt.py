@@ -86,13 +86,15 @@ class Client(Broker):
     async def _await_answers(self, count: int) -> None:
         while count > 0:
             for reason in await self._answers.take(WINDOW, 60):
+                if isinstance(reason, ConnectionError):
+                    raise reason
                 count -= 1
                 if reason.is_failure:
                     raise self.refused(reason)
 
     def _dropped(self, _: object, reason: object, __: object) -> None:
-        for waiting in (self._arrivals, self._answers):
-            waiting.fail(ConnectionError(f"the connection has ended ({reason})"))
+        self._arrivals.fail(fault := ConnectionError(f"the connection has ended ({reason})"))
+        self._answers.put(fault)  # behind any refusal, which says why
 
 
 def _passed_on(callback: Callable[..., None]) -> Callable[..., None]:
