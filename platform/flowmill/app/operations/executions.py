@@ -110,8 +110,8 @@ class ExecutionOperations(Subject):
 
     async def evaluate(self, run_id: str, template: str) -> str:
         """Render a template on what `get` shows of the run. It reaches no secret, key, file or variable."""
-        names = run_names(await self.get(run_id))
-        self._actor.require("runner")
+        names = run_names(await self._view(await self._steerable(run_id)))
+        self._actor.require("runner")  # and not a limited token
         return await asyncio.to_thread(lambda: compile_template(template).render(names))
 
     async def restart(self, run_id: str) -> Json:
