@@ -17,19 +17,24 @@ from flowmill.formats.flow.services import FlowServices
 
 async def pause_key(run: Run, given: Mapping[str, Any], services: FlowServices) -> str:
     """The key under which `given` ends the first Pause that the run waits in. Raises unless it fits `onResume`."""
-    from flowmill.formats.flow.files import flow_of
-
     runs, redactor = services.store.runs, services.secrets.redactor
     journal = [] if run.state.finished else await records.load(runs, redactor, run.id, await runs.entries(run.id))
     for past in History(journal).tasks.values():
         question = (past.record.details or {}).get(QUESTION)
         if question and past.record.state is State.PAUSED and await runs.letter(run.id, question["key"]) is None:
-            definition = await services.store.definitions.get("flow", run.name, run.version)
-            assert definition
-            pause: Any = next(task for task in flow_of(definition).all_tasks() if task.id == question["task"])
-            admit(pause.on_resume, given, redactor.guard)
+            await check_resume(run, question, given, services)
             return str(question["key"])
     raise Conflict("not-paused", f"run {run.id} is not waiting in a Pause", f"flowmill runs show {run.id}")
+
+
+async def check_resume(run: Run, question: Values, given: Mapping[str, Any], services: FlowServices) -> None:
+    """Raises unless `given` fits the `onResume` of the Pause that asks."""
+    from flowmill.formats.flow.files import flow_of
+
+    definition = await services.store.definitions.get("flow", run.name, run.version)
+    assert definition
+    pause: Any = next(task for task in flow_of(definition).all_tasks() if task.id == question["task"])
+    admit(pause.on_resume, given, services.secrets.redactor.guard)
 
 
 @spec

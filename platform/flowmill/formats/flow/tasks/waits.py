@@ -10,6 +10,7 @@ from flowmill.core.problem import FlowmillError, Problem
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import Duration, FlowScope, FlowTask, flow_task, spec
 from flowmill.formats.flow.dynamic import iso_duration
+from flowmill.formats.flow.input_schema import input_schema
 from flowmill.formats.flow.inputs import Input, Triggered, admit
 from flowmill.formats.flow.tasks.groups import Container
 from flowmill.formats.flow.uploads import with_files_stored
@@ -54,7 +55,7 @@ class Pause(Container):
         delay = await scope.seconds(self.delay)
         seconds = min((each for each in (delay, self.timeout) if each is not None), default=None)
         question = {"message": self.description, "task": self.id, "inputs": [each.written for each in self.on_resume]}
-        answer = await attempt.ask(question, seconds)
+        answer = await attempt.ask(question | {"form": input_schema(self.on_resume)}, seconds)
         if answer is None and seconds != delay:
             raise FlowmillError("timeout", f"nobody resumed it within {seconds:g} s", "raise its `timeout`")
         given = Triggered() if answer is None else answer if isinstance(answer, dict) else {}
