@@ -45,6 +45,11 @@ async def read_draft(
     return definitions, problems + await reference_problems(Bundle("", definitions=definitions), stored)
 
 
+def readable(source: str) -> list[Definition]:
+    """Those that are sound in themselves, whatever they refer to."""
+    return read_definitions(_clean(source), FILE)[0]
+
+
 def renamed(definition: Definition, name: str) -> Definition:
     """A copy, which keeps the comments and layout of a source that holds nothing else."""
     if definition.kind == "flow":

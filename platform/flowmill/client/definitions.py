@@ -10,6 +10,7 @@ from flowmill.client.calls import Calls, Flavour, Subject, answer, delete, endpo
 if TYPE_CHECKING:
     from flowmill.app.links import LinkView
     from flowmill.app.operations.definitions import DiffView, SaveResult
+    from flowmill.app.outline import NodeView
     from flowmill.app.views import DefinitionDetail, DefinitionView, Json, ProblemView
     from flowmill.core.definition import Kind
 
@@ -46,6 +47,16 @@ class Definitions(Subject[Flavour]):
     ) -> Calls[DiffView]:
         """By default `new` is the last revision, and `old` the one before `new`."""
         return answer(get(path("diff", name), {"kind": kind, "old": old, "new": new}))
+
+    @endpoint
+    def outline(self, name: str, *, kind: Kind | None = None, revision: int | None = None) -> Calls[NodeView]:
+        """Its tasks as a tree, with what leads to each."""
+        return answer(get(path("outline", name), {"kind": kind, "revision": revision}))
+
+    @endpoint
+    def outline_source(self, source: str) -> Calls[builtins.list[NodeView]]:
+        """`outline`, for each definition that can be read from a YAML text."""
+        return answer(post(path("outline"), body={"source": source}, repeatable=True))
 
     @endpoint
     def validate(self, source: str, *, attachment: str | None = None) -> Calls[builtins.list[ProblemView]]:

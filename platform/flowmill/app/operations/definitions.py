@@ -12,6 +12,7 @@ from flowmill.app.audit import audited
 from flowmill.app.claims import claims_for
 from flowmill.app.links import LinkView, links_of
 from flowmill.app.operations import Subject
+from flowmill.app.outline import NodeView, outline_of
 from flowmill.app.reports import revisions
 from flowmill.app.views import (
     DefinitionDetail,
@@ -97,6 +98,19 @@ class DefinitionOperations(Subject):
         stored = [each for each in await self._mill.store.definitions.current() if (each.kind, each.name) in listed]
         links = await asyncio.to_thread(links_of, stored)
         return [link for link in links if name in (None, link["name"], link["other"])]
+
+    async def outline(self, name: str, *, kind: Kind | None = None, revision: int | None = None) -> NodeView:
+        """Its tasks as a tree, with what leads to each. A run names the `revision` that it saw."""
+        await self._look()
+        found = (kind and revision == 0 and builtin(kind, name)) or await self._find(name, kind, revision)
+        return await asyncio.to_thread(outline_of, found, self._mill)
+
+    async def outline_source(self, source: str) -> builtins.list[NodeView]:
+        """`outline`, for each definition that can be read from a YAML text. A root's `type` is its kind."""
+        from flowmill.app.drafts import readable
+
+        self._actor.require("viewer")
+        return await asyncio.to_thread(lambda: [outline_of(each, self._mill) for each in readable(source)])
 
     async def validate(self, source: str, *, attachment: str | None = None) -> builtins.list[ProblemView]:
         """What `save` would find wrong with this text."""

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from flowmill.app.links import LinkView
 from flowmill.app.operations.definitions import DiffView, SaveResult
+from flowmill.app.outline import NodeView
 from flowmill.app.views import DefinitionDetail, DefinitionView, ProblemView
 from flowmill.core.definition import Kind
 from flowmill.server.api.routing import LARGEST, Fields, Number, subject
@@ -12,9 +13,12 @@ from flowmill.server.protocol import Ops
 router = subject("definitions")
 
 
-class Draft(Fields):
+class Source(Fields):
     source: str
     """YAML, as in a file."""
+
+
+class Draft(Source):
     attachment: str | None = None
     """A connector's script or OpenAPI document. Left out, the stored one is kept."""
 
@@ -91,6 +95,18 @@ async def compare_revisions(
 ) -> DiffView:
     """A unified diff. By default `new` is the last revision, and `old` the one before `new`."""
     return await ops.definitions.diff(name, kind=kind, old=old, new=new)
+
+
+@router.get("/outline/{name:path}")
+async def get_outline(ops: Ops, name: str, kind: Kind | None = None, revision: Number = None) -> NodeView:
+    """Its tasks as a tree, with what leads to each."""
+    return await ops.definitions.outline(name, kind=kind, revision=revision)
+
+
+@router.post("/outline")
+async def outline_source(ops: Ops, body: Source) -> list[NodeView]:
+    """The outline of each definition that can be read from the source. Stores nothing."""
+    return await ops.definitions.outline_source(body.source)
 
 
 @router.get("/links")
