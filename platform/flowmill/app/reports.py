@@ -13,14 +13,15 @@ from flowmill.stores.runs import RunFilter
 
 
 async def list_runs(mill: Flowmill, where: RunFilter, limit: int) -> list[RunView]:
-    stranded = {run.id for run in await mill.runs.unfinished()}
-    return [run_view(run, interrupted=run.id in stranded) for run in await mill.runs.find(where, limit)]
+    runs = await mill.runs.find(where, limit)
+    stranded = {run.id for run in await mill.runs.unfinished([run.id for run in runs])}
+    return [run_view(run, interrupted=run.id in stranded) for run in runs]
 
 
 async def describe_run(mill: Flowmill, run: Run) -> RunDetail:
     if run.is_settled:
         return run_detail(run)
-    interrupted = any(other.id == run.id for other in await mill.runs.unfinished())
+    interrupted = bool(await mill.runs.unfinished([run.id]))
     return run_detail(run, interrupted=interrupted, edited=await _edited_since(mill, run))
 
 

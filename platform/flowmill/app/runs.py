@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,9 +37,9 @@ class Runs:
         """Newest first, without their inputs and outputs."""
         return await self._store.find(where or RunFilter(), limit, offset)
 
-    async def unfinished(self) -> list[Run]:
+    async def unfinished(self, among: Sequence[str] | None = None) -> list[Run]:
         """Runs that a crash or a shutdown left with nobody to carry them on, oldest first."""
-        return await self._engine.unfinished()
+        return await self._engine.unfinished(among)
 
     async def get(self, run_id: str, *, whole: bool = False) -> Run:
         """Unless `whole`, a large value is shown as a note of its size."""

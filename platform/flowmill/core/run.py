@@ -121,6 +121,10 @@ def run_folder(home: Path, run_id: str) -> Path:
 
 ROOT = ""
 """The path of the run itself. A task's path is like `load`, `load#2` (a repeated name) or `load[7]` (an item)."""
+REPEAT_MARKS = "[{@"
+"""In a path, each starts the number of an item, a round or a visit."""
+PATH_MARKS = REPEAT_MARKS + "/~!"
+"""One of them follows a task's path in the path of all that is part of the task."""
 
 
 @dataclass(slots=True)

@@ -145,9 +145,9 @@ class Engine:
         await self._cancel_stranded_children(run)
         return run
 
-    async def unfinished(self) -> list[Run]:
+    async def unfinished(self, among: Sequence[str] | None = None) -> list[Run]:
         """Runs that a crash or a shutdown left with nobody to carry them on."""
-        return [run for run in await self._store.runs.unowned() if not self._has(run)]
+        return [run for run in await self._store.runs.unowned(among) if not self._has(run)]
 
     async def with_values(self, run: Run, *, whole: bool = True) -> Run:
         """Fill in a stored run's inputs and outputs. Unless `whole`, each large value is left as a `Blob`."""

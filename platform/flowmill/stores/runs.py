@@ -55,6 +55,10 @@ class LogFilter:
     name: str | None = None
     before: int | None = None
     sight: Sight | None = None
+    runs: Sequence[str] | None = None
+    """Their ids."""
+    path: str | None = None
+    """This one, or one that goes on from it with any of `PATH_MARKS`."""
 
 
 class LostRun(Conflict):
@@ -102,11 +106,17 @@ class RunStore(Protocol):
     ) -> dict[tuple[Any, ...], Sums]:
         """Over the finished runs that were created in the hours which begin from `since` and before `until`."""
 
-    async def unowned(self) -> list[Run]:
-        """Unfinished runs with no parent that no other live process owns, oldest first."""
+    async def unowned(self, among: Sequence[str] | None = None) -> list[Run]:
+        """Unfinished runs with no parent that no other live process owns, oldest first. `among` holds ids."""
 
     async def entries(self, run_id: str, start: int = 0) -> list[bytes]:
         """Bodies, in the order appended, leaving out the first `start`."""
+
+    async def entries_at(self, run_id: str, places: Sequence[int]) -> list[bytes]:
+        """Those of `entries` that are at these places, which count from 0. Places past the end give nothing."""
+
+    async def outer_entries(self, run_id: str) -> list[bytes]:
+        """Those of `entries` whose paths have none of `REPEAT_MARKS`."""
 
     async def ends(self, run_id: str) -> list[bytes]:
         """The first and the last of `entries`, however many lie between."""

@@ -1,11 +1,13 @@
 """The lines that runs log, with a full-text index."""
 
+import json
+import re
 from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import get_args
 
 from flowmill.core.caller import Level
-from flowmill.core.run import FoundLine, LogLine
+from flowmill.core.run import PATH_MARKS, FoundLine, LogLine
 from flowmill.stores.runs import LogFilter
 from flowmill.stores.sqlite.sight import in_sight
 
@@ -21,6 +23,7 @@ SCHEMA = [
         INSERT INTO log_words (log_words, rowid, message) VALUES ('delete', old.line, old.message); END""",
 ]
 LEVELS = get_args(Level)
+OF_RUNS = "run IN (SELECT number FROM runs WHERE id IN (SELECT value FROM json_each(?)))"
 
 
 def append(db: Connection, run: int, lines: Sequence[LogLine]) -> None:
@@ -39,7 +42,13 @@ def search(db: Connection, where: LogFilter, limit: int) -> list[FoundLine]:
     source, line = (
         ("log_words CROSS JOIN logs ON line = log_words.rowid", "log_words.rowid") if words else ("logs", "line")
     )
-    given = {"log_words MATCH ?": words or None, "name = ?": where.name, f"{line} < ?": where.before}
+    given = {
+        "log_words MATCH ?": words or None,
+        "name = ?": where.name,
+        f"{line} < ?": where.before,
+        OF_RUNS: None if where.runs is None else json.dumps(where.runs),
+        "path || '/' GLOB ?": where.path and re.sub(r"[*?[]", r"[\g<0>]", where.path) + f"[{PATH_MARKS}]*",
+    }
     terms = {term: value for term, value in given.items() if value is not None}
     levels = ", ".join(f"'{level}'" for level in LEVELS[LEVELS.index(where.level or LEVELS[0]) :])
     seen, values = in_sight(where.sight)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from flowmill.core.codec import decode, encode
 from flowmill.core.problem import Conflict, Problem
-from flowmill.core.run import FoundLine, LogLine, Origin, Run, Sight, State
+from flowmill.core.run import REPEAT_MARKS, FoundLine, LogLine, Origin, Run, Sight, State
 from flowmill.core.usage import Usage
 from flowmill.stores.runs import Entry, LogFilter, LostRun, RunFilter
 from flowmill.stores.sqlite import batches, totals
@@ -186,15 +186,28 @@ class SqliteRuns:
     ) -> dict[tuple[Any, ...], Sums]:
         return await self._database.read(lambda db: totals.read(db, by, since, until, sight))
 
-    async def unowned(self) -> list[Run]:
-        query = f"SELECT {FIXED}, {CHANGING}, owner FROM runs WHERE {UNFINISHED} AND parent IS NULL ORDER BY +number"
-        rows = self._database.peek().execute(query).fetchall()
+    async def unowned(self, among: Sequence[str] | None = None) -> list[Run]:
+        source = "runs" if among is None else "(SELECT value FROM json_each(?)) CROSS JOIN runs ON id = value"
+        terms = f"{UNFINISHED} AND parent IS NULL"
+        query = f"SELECT {FIXED}, {CHANGING}, owner FROM {source} WHERE {terms} ORDER BY +number"
+        rows = self._database.peek().execute(query, () if among is None else (json.dumps(among),)).fetchall()
         busy = set(filter(self._owners.is_live_other, {row[-1] for row in rows}))
         return [_run(row[:-1]) for row in rows if row[-1] not in busy]
 
     async def entries(self, run_id: str, start: int = 0) -> list[bytes]:
         query = f"SELECT body FROM runs JOIN records ON {JOURNAL.replace(' AND', ' + ? AND')} WHERE id = ? ORDER BY key"
         return await self._database.read(lambda db: [body for (body,) in db.execute(query, (start, run_id))])
+
+    async def entries_at(self, run_id: str, places: Sequence[int]) -> list[bytes]:
+        query = f"""SELECT body FROM runs CROSS JOIN json_each(?) AS place
+            CROSS JOIN records ON records.key = number * {SPAN} + place.value WHERE runs.id = ? ORDER BY place.key"""
+        values = json.dumps(sorted(places)), run_id
+        return await self._database.read(lambda db: [body for (body,) in db.execute(query, values)])
+
+    async def outer_entries(self, run_id: str) -> list[bytes]:
+        outer = " AND ".join(f"NOT instr(path, '{mark}')" for mark in REPEAT_MARKS)
+        query = f"SELECT body FROM runs JOIN records ON {JOURNAL} WHERE id = ? AND {outer} ORDER BY key"
+        return await self._database.read(lambda db: [body for (body,) in db.execute(query, (run_id,))])
 
     async def ends(self, run_id: str) -> list[bytes]:
         key = f"(SELECT {{}}(key) FROM records WHERE {JOURNAL})"
