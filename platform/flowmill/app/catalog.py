@@ -1,14 +1,13 @@
 """Finds definitions by name, and turns those that can be run into plans."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from flowmill.access.secrets import Secrets
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.jsontext import to_json
-from flowmill.core.namespaces import lineage
 from flowmill.core.plan import Plan
 from flowmill.core.problem import FlowmillError, NotFound, Problem, nearest, refuse_errors
 from flowmill.core.settings import Settings
@@ -29,6 +28,8 @@ class Compiled(NamedTuple):
     plan: Plan
     uses: list[tuple[Kind, str]]
     secrets: set[str]
+    around: Sequence[str] = ()
+    """The namespaces whose secrets it reads. They change when one gets an owner."""
 
 
 class Catalog:
@@ -59,19 +60,20 @@ class Catalog:
     async def plan(self, kind: Kind | None, name: str, version: int | None = None) -> Plan:
         latest = await self._definitions.version()
         key = (kind, name, latest if version is None else version, latest)
-        if (compiled := self._plans.get(key)) is None:
+        compiled = self._plans.get(key)
+        if not compiled or (compiled.around and compiled.around != await self._secrets.around(compiled.plan.namespace)):
             if len(self._plans) >= MOST_PLANS:
                 self._plans.clear()
             compiled = self._plans[key] = await self._compile(kind, name, key[2])
         if version is None and self.problems_of:
             refuse_errors(list(dict.fromkeys(p for use in compiled.uses for p in self.problems_of(*use))))
         if compiled.secrets:
-            await self._read_secrets(compiled.secrets, compiled.plan.namespace)
+            await self._read_secrets(compiled.secrets, compiled.around)
         return compiled.plan
 
-    async def _read_secrets(self, names: set[str], namespace: str) -> None:
+    async def _read_secrets(self, names: set[str], namespaces: Sequence[str]) -> None:
         self._secret_values[""].update(await self._secrets.values(names))
-        for each in lineage(namespace):
+        for each in namespaces:
             for name in names:
                 if (value := await self._secrets.get(f"{each}.{name}")) is None:
                     self._secret_values[each].pop(name, None)
@@ -102,10 +104,11 @@ class Catalog:
         secrets = {secret for each in (definition, *found) if each for secret in secret_names(each.body)}
         secrets.update(secret_names(defaults))
         # An agent hands down secrets by name, to workflows that may lie in another namespace.
-        values = ChainMap(*(self._secret_values[each] for each in (*lineage(definition.namespace), "")))
+        around = await self._secrets.around(definition.namespace)
+        values = ChainMap(*(self._secret_values[each] for each in (*around, "")))
         plan = compile_plan(runnable, version, linked, self._services, values, self._secrets.redactor)
         parts = tuple((each.kind, each.name, each.namespace) for each in found if each)
-        return Compiled(replace(plan, parts=parts), [(definition.kind, name), *used], secrets)
+        return Compiled(replace(plan, parts=parts), [(definition.kind, name), *used], secrets, around)
 
     def _compile_flow(self, definition: Definition, version: int) -> Plan:
         from flowmill.formats.flow.compiler import compile_flow

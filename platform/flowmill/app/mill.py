@@ -21,7 +21,7 @@ from flowmill.core.run import Run
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import Engine
 from flowmill.engine.walk import Listener
-from flowmill.stores.sqlite.store import SqliteStore
+from flowmill.stores.opening import open_store
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write
 from flowmill.triggers.notices import Notices
@@ -65,9 +65,9 @@ class Flowmill:
         if 0 < gc.get_threshold()[0] < YOUNG_OBJECTS:
             gc.set_threshold(YOUNG_OBJECTS)
         sys.setrecursionlimit(max(sys.getrecursionlimit(), DEEPEST_CALLS))
-        self.store: Store = SqliteStore(settings.home, settings.store_patience)
-        self.secrets = Secrets(self.store, settings)
+        self.store: Store = await open_store(settings)
         self.users = Users(self.store, settings)
+        self.secrets = Secrets(self.store, settings, self.users.grants.roster)
         self.teams = Teams(self.users.grants, self.store.definitions)
         self.services = Services(settings, self.store, self.secrets, self.teams)
         self.catalog = self.services.catalog = Catalog(self.store, self.services, self.secrets, settings)

@@ -71,6 +71,18 @@ class Settings:
     """Most megabytes in a connector's reply, and in one value that a run stores."""
     max_download_mb: int = 10_240
     """Most megabytes in a reply that is saved as a file."""
+    store: str = field(default="", repr=False)
+    """A MongoDB URL with a database, in place of the SQLite file in the home."""
+    vectors: str = field(default="", repr=False)
+    """A Qdrant server's URL, in place of the index in the home."""
+    files: str = ""
+    """A bucket's URL, under which runs' files and uploads are kept for every machine."""
+    temporal: str = ""
+    """Temporal's `host:port`, perhaps with `/namespace`. With it, runs are carried out by `flowmill worker`."""
+    worker_timeout: float = 30.0
+    """Seconds of silence after which a worker's runs go to another."""
+    batch_shards: int = 32
+    """Shards of one batch that are offered to a cluster's workers at once."""
     store_patience: float = 60.0
     """Seconds to keep retrying a commit while the store is locked, full or failing."""
 

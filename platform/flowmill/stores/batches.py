@@ -74,8 +74,10 @@ class BatchStore(Protocol):
     def opening(self, job: str, run_id: str, state: bytes) -> Write[None]:
         """Does nothing if the job exists."""
 
-    def saving(self, job: str, state: bytes, rows: Sequence[StoredRow] = (), used: Sequence[Spare] = ()) -> Write[None]:
-        """Replaces the state and these rows, and deletes the spares that were used."""
+    def saving(
+        self, job: str, state: bytes | None, rows: Sequence[StoredRow] = (), used: Sequence[Spare] = ()
+    ) -> Write[None]:
+        """Replaces the state, if given, and these rows, and deletes the spares that were used."""
 
     def saving_after(self, job: str, write: Write[T], row: Callable[[T], StoredRow]) -> Write[T]:
         """`write`, and the row made from its result: both or neither."""

@@ -1,15 +1,17 @@
 """The whole store, as the rest of Flowmill sees it."""
 
 from asyncio import Future
+from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from flowmill.stores.audit import AuditStore
 from flowmill.stores.batches import BatchStore
 from flowmill.stores.definitions import DefinitionStore
 from flowmill.stores.documents import DocumentStore
+from flowmill.stores.handover import Handover
 from flowmill.stores.runs import RunStore
 from flowmill.stores.shelf import Shelf
-from flowmill.stores.write import Write
+from flowmill.stores.write import Steps, Write
 
 T = TypeVar("T")
 
@@ -30,6 +32,10 @@ class Store(Protocol):
     @property
     def audit(self) -> AuditStore: ...
 
+    @property
+    def handover(self) -> Handover | None:
+        """In a cluster."""
+
     def shelf(self, name: str) -> Shelf: ...
 
     def commit(self, write: Write[T]) -> Future[T]:
@@ -46,6 +52,9 @@ class Store(Protocol):
 
     def together(self, *writes: Write[Any]) -> Write[list[Any]]:
         """One write that does all of these, in order, or none."""
+
+    def composing(self, steps: Callable[[], Steps[T]], *, slow: bool = False) -> Write[T]:
+        """As `together`, where a write depends on the result of an earlier one. `steps` may be called again."""
 
     async def close(self) -> None:
         """Finishes the queued writes, then gives up this process's runs."""

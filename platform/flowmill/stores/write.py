@@ -1,6 +1,6 @@
 """A change that is prepared now and committed later, together with others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -9,7 +9,7 @@ T = TypeVar("T")
 class Write(Generic[T]):
     """Made by one part of a store, and meaningful only to the same store's `commit`.
 
-    `apply` gets the back end's open transaction. It runs again if the transaction has to be retried, so it
+    `apply` is the back end's own, and gets its open transaction. It runs again if the transaction has to be retried, so it
     must change nothing outside it. If it raises, its changes are undone and the committer gets the error.
     `slow` marks work of more than about a millisecond, which is kept off the event loop.
     If `needs`, an earlier write, has failed, so does this one.
@@ -17,8 +17,12 @@ class Write(Generic[T]):
 
     __slots__ = ("apply", "failure", "needs", "slow")
 
-    def __init__(self, apply: Callable[[Any], T], *, slow: bool = False) -> None:
+    def __init__(self, apply: Callable[[Any], Any], *, slow: bool = False) -> None:
         self.apply = apply
         self.slow = slow
         self.needs: Write[Any] | None = None
         self.failure: Exception | None = None
+
+
+Steps = Generator[Write[Any], Any, T]
+"""Yields writes, is sent the result of each, and returns the result of the whole."""

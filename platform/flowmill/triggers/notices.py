@@ -16,7 +16,7 @@ from flowmill.core.run import Run, State
 from flowmill.formats.workflow.notices import Event, Notify
 from flowmill.stores.definitions import Saved
 from flowmill.stores.store import Store
-from flowmill.stores.write import Write
+from flowmill.stores.write import Steps, Write
 
 if TYPE_CHECKING:
     from flowmill.formats.flow.services import FlowServices
@@ -148,15 +148,15 @@ def saving_with_notices(store: Store, definitions: Sequence[Definition]) -> Writ
     """`store.definitions.saving`, with a note of each new revision whose `notify`, or the last one's, may want it."""
     saving, shelf = store.definitions.saving(definitions), store.shelf(SHELF)
 
-    def apply(transaction: Any) -> list[Saved]:
-        all_saved = saving.apply(transaction)
+    def steps() -> Steps[list[Saved]]:
+        all_saved: list[Saved] = yield saving
         for definition, (kind, name, revision, change) in zip(definitions, all_saved, strict=True):
             if kind in KINDS and (change == "changed" or (change == "added" and definition.body.get("notify"))):
                 note = Note("save", kind, name, revision, time.time(), 0, state=change)
-                shelf.putting(derived_id(kind, name, str(revision), str(note.time)), note.encoded()).apply(transaction)
+                yield shelf.putting(derived_id(kind, name, str(revision), str(note.time)), note.encoded())
         return all_saved
 
-    return Write(apply, slow=saving.slow)
+    return store.composing(steps, slow=saving.slow)
 
 
 def _scope(run: Run) -> str:

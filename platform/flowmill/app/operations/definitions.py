@@ -31,7 +31,7 @@ from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, re
 from flowmill.gallery.checks import is_host_code
 from flowmill.gallery.library import LIBRARY, builtin
 from flowmill.stores.definitions import Saved
-from flowmill.stores.write import Write
+from flowmill.stores.write import Steps
 from flowmill.triggers.notices import saving_with_notices
 
 MOST_DIFF_WORK = 30_000_000
@@ -216,9 +216,12 @@ class DefinitionOperations(Subject):
             template = old.template if old and unchanged else new.template
             kept.append(replace(new, template=template, author=self._actor.origin.user))
         saving = saving_with_notices(store, kept)
-        # Checked inside the commit, so that of two writers in any processes only one wins.
-        checked = Write(lambda db: _based_on(saving.apply(db), base), slow=saving.slow)
-        saved, *_ = await store.commit(store.together(checked, *claims))
+
+        def checked() -> Steps[builtins.list[Saved]]:
+            # Inside the commit, so that of two writers in any processes only one wins.
+            return _based_on((yield saving), base)
+
+        saved, *_ = await store.commit(store.together(store.composing(checked, slow=saving.slow), *claims))
         return SaveResult(definitions=[saved_view(each) for each in saved], warnings=[*map(problem_view, warnings)])
 
 

@@ -2,18 +2,18 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 from flowmill.access.redaction import Redactor
 from flowmill.core.codec import Values, decode, encode
 from flowmill.core.ids import derived_id
-from flowmill.core.namespaces import check_namespace, lineage
+from flowmill.core.namespaces import check_namespace
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, TooLarge, nearest
 from flowmill.stores.shelf import Shelf
 from flowmill.stores.store import Store
-from flowmill.stores.write import Write
+from flowmill.stores.write import Steps, Write
 
 KEY = re.compile(r"[ -~]{1,250}")
 MAX_BYTES = 16 * 2**20
@@ -45,21 +45,26 @@ class KeyValues:
     def __init__(self, store: Store, redactor: Redactor) -> None:
         self._store, self._redactor = store, redactor
         self._expiries = store.shelf("kv-expiries")
+        self._namespaces = store.shelf("kv-namespaces")
         self._states = store.shelf("flow-states")
 
-    async def get(self, namespace: str, key: str, *, inherit: bool = False) -> Pair | None:
-        """With `inherit`, from the nearest of the namespace and its dotted parents that has the key."""
-        for each in lineage(namespace) if inherit else [namespace]:
+    async def get(self, namespace: str, key: str, *, parents: Sequence[str] = ()) -> Pair | None:
+        """From the first of the namespace and its `parents` that has the key."""
+        for each in (namespace, *parents):
             values, times = self._shelves(each)
             if KEY.fullmatch(key) and (dates := _alive(await times.get(key))) and (data := await values.get(key)):
                 return Pair(key, self._opened(data), *dates)
         return None
 
-    async def require(self, namespace: str, key: str, *, inherit: bool = False) -> Pair:
-        if pair := await self.get(namespace, key, inherit=inherit):
+    async def require(self, namespace: str, key: str, *, parents: Sequence[str] = ()) -> Pair:
+        if pair := await self.get(namespace, key, parents=parents):
             return pair
         fix = nearest(key, [pair.key for pair in await self.keys(namespace)], "set it first")
         raise NotFound("unknown-key", f"the namespace {namespace} has no key {key[:250]!r}", fix)
+
+    async def namespaces(self) -> list[str]:
+        """Those in which a key has been set."""
+        return list(await self._namespaces.items())
 
     async def keys(self, namespace: str, prefix: str = "") -> list[Pair]:
         """In order of key, and without their values."""
@@ -87,13 +92,13 @@ class KeyValues:
 
         name = f"{namespace}/{key}"
         expiry = self._expiries.putting(name, encode(expires)) if expires else self._expiries.deleting(name)
-        writes = (times.updating(key, stamp), values.putting(key, data), expiry)
+        listing = self._namespaces.updating(namespace, lambda _: encode(True))
+        writes = (times.updating(key, stamp), values.putting(key, data), expiry, listing)
 
-        def apply(transaction: Any) -> None:
-            for write in writes:
-                write.apply(transaction)
+        def steps() -> Steps[None]:
+            yield self._store.together(*writes)
 
-        return Write(apply, slow=len(data) > 2**18)
+        return self._store.composing(steps, slow=len(data) > 2**18)
 
     def deleting(self, namespace: str, key: str) -> Write[bool]:
         """Gives whether the key was there."""
@@ -109,7 +114,11 @@ class KeyValues:
         write = self._states.updating(
             derived_id(*key), lambda old: self._sealed(_merged(self._opened(old) or {}, data))
         )
-        return Write(lambda transaction: len(self._opened(write.apply(transaction))))
+
+        def steps() -> Steps[int]:
+            return len(self._opened((yield write)))
+
+        return self._store.composing(steps)
 
     def deleting_state(self, key: list[str]) -> Write[bool]:
         return self._states.deleting(derived_id(*key))
@@ -123,22 +132,22 @@ class KeyValues:
             writes = [
                 self._deleting(space, key, lambda alive: not alive) for space, _, key in due[start : start + 1000]
             ]
-            await self._store.commit(_together(writes))
+            await self._store.commit(self._store.together(*writes))
         return len(due)
 
     def _deleting(self, namespace: str, key: str, is_wanted: Callable[[bool], bool]) -> Write[bool]:
         values, times = self._shelves(namespace)
 
-        def apply(transaction: Any) -> bool:
+        def steps() -> Steps[bool]:
             if not KEY.fullmatch(key):
                 return False
-            alive = _alive(times.updating(key, lambda old: old).apply(transaction)) is not None
+            alive = _alive((yield times.updating(key, lambda old: old))) is not None
             if is_wanted(alive):
                 for write in (times.deleting(key), values.deleting(key), self._expiries.deleting(f"{namespace}/{key}")):
-                    write.apply(transaction)
+                    yield write
             return alive
 
-        return Write(apply)
+        return self._store.composing(steps)
 
     def _sealed(self, value: Any) -> bytes:
         if len(data := encode(value)) > MAX_BYTES:
@@ -165,7 +174,3 @@ def _merged(old: Any, new: Any) -> Any:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
     return old | {name: _merged(old.get(name), value) for name, value in new.items()}
-
-
-def _together(writes: list[Write[bool]]) -> Write[list[bool]]:
-    return Write(lambda transaction: [write.apply(transaction) for write in writes], slow=True)

@@ -64,10 +64,13 @@ class SqliteBatches:
         query = "INSERT OR IGNORE INTO batch_jobs SELECT NULL, ?, number, ?, NULL FROM runs WHERE id = ?"
         return _executing(query, job, state, run_id)
 
-    def saving(self, job: str, state: bytes, rows: Sequence[StoredRow] = (), used: Sequence[Spare] = ()) -> Write[None]:
+    def saving(
+        self, job: str, state: bytes | None, rows: Sequence[StoredRow] = (), used: Sequence[Spare] = ()
+    ) -> Write[None]:
         def apply(db: Connection) -> None:
             number = _number(db, job)
-            db.execute("UPDATE batch_jobs SET state = ? WHERE number = ?", (state, number))
+            if state is not None:
+                db.execute("UPDATE batch_jobs SET state = ? WHERE number = ?", (state, number))
             _put_rows(db, number, rows)
             if used:
                 query = "DELETE FROM batch_spares WHERE job = ? AND digest = ? AND number = ?"

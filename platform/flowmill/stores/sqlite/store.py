@@ -12,7 +12,7 @@ from flowmill.core.problem import FlowmillError, Unavailable
 from flowmill.stores.sqlite import audit, batches, definitions, documents, runs, shelf, totals
 from flowmill.stores.sqlite.database import Database, is_passing
 from flowmill.stores.sqlite.owners import Owners
-from flowmill.stores.write import Write
+from flowmill.stores.write import Steps, Write
 
 T = TypeVar("T")
 
@@ -24,6 +24,8 @@ FORMATS: list[list[str | Callable[[sqlite3.Connection], None]]] = [
 
 
 class SqliteStore:
+    handover = None
+
     def __init__(self, home: Path, patience: float = 60.0) -> None:
         path = home / "flowmill.db"
         try:
@@ -51,6 +53,18 @@ class SqliteStore:
 
     def together(self, *writes: Write[Any]) -> Write[list[Any]]:
         return Write(lambda db: [write.apply(db) for write in writes], slow=any(write.slow for write in writes))
+
+    def composing(self, steps: Callable[[], Steps[T]], *, slow: bool = False) -> Write[T]:
+        def apply(db: sqlite3.Connection) -> Any:
+            going, result = steps(), None
+            while True:
+                try:
+                    write = going.send(result)
+                except StopIteration as end:
+                    return end.value
+                result = write.apply(db)
+
+        return Write(apply, slow=slow)
 
     async def close(self) -> None:
         await self._database.close()
