@@ -3,13 +3,13 @@
 A definition or a namespace has an owner, or else is *common*: open to every user, as far as their role goes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
 from flowmill.core.namespaces import lineage
 
-NAMESPACE, PROJECT = "namespace:", "project:"
+NAMESPACE, PROJECT, USER = "namespace:", "project:", "user:"
 """Keys begin with one of these, or with a definition's kind. The key of whatever is common is empty."""
 
 OPERATOR_ACCOUNT = ""
@@ -69,6 +69,11 @@ class Roster:
         """The nearest namespace with an owner that this one is or lies within. Empty if it is common."""
         return next((each for each in lineage(namespace) if NAMESPACE + each in self.grants), "") if self.guards else ""
 
+    def around(self, namespace: str) -> list[str]:
+        """Those whose secrets and keys it has, nearest first: one with an owner of its own has none of another's."""
+        own = self.guard(namespace)
+        return [each for each in lineage(namespace) if self.guard(each) in ("", own)]
+
     def namespace_key(self, namespace: str) -> str:
         return (guard := self.guard(namespace)) and NAMESPACE + guard
 
@@ -86,6 +91,8 @@ class Roster:
             return Reach.NONE
         if person.is_admin:
             return Reach.EDIT
+        if key == USER + account:
+            return Reach.EDIT
         if key.startswith(PROJECT):
             return Reach.VIEW if key.removeprefix(PROJECT) in person.projects else Reach.NONE
         if (grant := self.grants.get(key)) is None:
@@ -102,6 +109,11 @@ class Roster:
             keys = ["", *self.grants, *(PROJECT + project for project in person.projects if project)]
             self._audiences[account] = frozenset(key for key in keys if self.reach(account, key))
         return self._audiences[account]
+
+    def stricter(self, first: str, second: str, among: Iterable[str]) -> str:
+        """A key that lets in none of these accounts unless both do. `first`, where that will do."""
+        pairs = {(bool(self.reach(account, first)), bool(self.reach(account, second))) for account in among}
+        return first if (True, False) not in pairs else second if (False, True) not in pairs else NOBODY
 
     def _granted(self, account: str, person: Person, grant: Grant) -> Reach:
         if account == grant.owner or account in grant.delegates:

@@ -2,12 +2,12 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Literal, NamedTuple
 
 from flowmill.access.cipher import Cipher
 from flowmill.access.redaction import Redactor
-from flowmill.core.namespaces import lineage
+from flowmill.access.roster import Roster
 from flowmill.core.problem import FlowmillError, NotFound, nearest
 from flowmill.core.settings import Settings
 from flowmill.stores.store import Store
@@ -33,8 +33,9 @@ def namespace_of(secret: str) -> str:
 class Secrets:
     """A definition reads no environment variable but those that are marked as secrets by their prefix."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: Settings, roster: Callable[[], Awaitable[Roster]]) -> None:
         self._store = store
+        self._roster = roster
         self._vault = store.shelf("secrets")
         self._cipher = Cipher(settings)
         self.redactor = Redactor(self._cipher)
@@ -70,9 +71,13 @@ class Secrets:
         self.redactor.guard(value)
         return value
 
+    async def around(self, namespace: str) -> list[str]:
+        """The namespaces whose secrets this one reads, nearest first."""
+        return (await self._roster()).around(namespace) if "." in namespace else [namespace] * bool(namespace)
+
     async def nearest(self, name: str, namespace: str) -> str | None:
         """The namespace's secret of this name, else that of the nearest one around it, else the common one."""
-        for each in lineage(namespace):
+        for each in await self.around(namespace):
             if (value := await self.get(f"{each}.{name}")) is not None:
                 return value
         return await self.get(name)

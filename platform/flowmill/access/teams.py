@@ -2,15 +2,14 @@
 
 from flowmill.access.grants import Grants
 from flowmill.access.rights import BATCH_WORKFLOW, account_of, not_yours
-from flowmill.access.roster import NOBODY, PROJECT, Reach, Roster
+from flowmill.access.roster import NOBODY, PROJECT, USER, Reach, Roster
 from flowmill.core.definition import Kind
-from flowmill.core.namespaces import lineage
 from flowmill.core.plan import Plan, Standing
 from flowmill.core.problem import Denied, NotFound
 from flowmill.core.run import Origin, Run, Sight
 from flowmill.stores.definitions import DefinitionStore
 
-OWN_RUNS = "user:"
+OWN_RUNS = USER
 """An audience of nobody but whoever started the run."""
 
 
@@ -47,7 +46,7 @@ class Teams:
         _check_parts(roster, plan, account)
         needed = (key, roster.namespace_key(plan.namespace))
         inherits = all(roster.reach(keeper, each) is Reach.EDIT for each in needed)
-        return Standing(account, run.project, run.audience, key or run.guard, inherits)
+        return Standing(account, run.project, run.audience, _guard(roster, key, run), inherits)
 
     async def admit_use(self, kind: Kind, name: str, caller: Plan, run: Run) -> None:
         roster = await self.roster()
@@ -71,10 +70,17 @@ class Teams:
             for account in (run.account, _keeper(roster, caller, run.account)):
                 _require(roster, account, kind, name, key, Reach.EDIT)
 
-    async def require_namespace(self, wanted: str, own: str) -> None:
-        """A definition reaches what is common, and the namespaces that it lies within."""
+    async def may_change(self, key: str, caller: Plan, run: Run) -> bool:
+        """Whether `caller` may change state that this key rules, whoever has called it."""
         roster = await self.roster()
-        if (guard := roster.guard(wanted)) and guard not in lineage(own):
+        return key == _key(roster, caller) or all(
+            roster.reach(account, key) is Reach.EDIT for account in (run.account, _keeper(roster, caller, run.account))
+        )
+
+    async def require_namespace(self, wanted: str, own: str) -> None:
+        """A definition reaches what is common, and the namespace that it lies within."""
+        roster = await self.roster()
+        if roster.guard(wanted) not in ("", roster.guard(own)):
             raise not_yours(roster.namespace_key(wanted), roster)
 
     async def owner_of(self, kind: Kind, name: str) -> str:
@@ -110,6 +116,14 @@ def _keeper(roster: Roster, plan: Plan, account: str) -> str:
     """Who answers for what a plan does. Any editor may have written a common one, unless it is fixed."""
     key = _key(roster, plan)
     return account if plan.is_fixed and not key else roster.owner(key)
+
+
+def _guard(roster: Roster, key: str, parent: Run) -> str:
+    """Of a child run, which holds what its parent gave it, and so is hidden from whoever the parent is hidden from."""
+    if not (key and parent.guard) or key == parent.guard:
+        return key or parent.guard
+    onlookers = (each for each in roster.people if each == parent.origin.user or roster.reach(each, parent.audience))
+    return roster.stricter(key, parent.guard, onlookers)
 
 
 def _standing(roster: Roster, key: str, account: str, project: str) -> Standing:

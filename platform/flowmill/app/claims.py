@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from flowmill.access.rights import Actor, not_yours
+from flowmill.access.rights import BATCH_WORKFLOW, Actor, not_yours
 from flowmill.access.roster import NAMESPACE, Grant, Roster
 from flowmill.access.secrets import namespace_of
 from flowmill.app.mill import Flowmill
@@ -29,6 +29,8 @@ async def claims_for(
         for each in (*earlier[-1:], new):
             actor.require_edit(roster.key(each.kind, each.name, each.namespace))
         actor.require_edit(roster.namespace_key(new.namespace))  # or a delegate could read its secrets
+        if (new.kind, new.name) == ("workflow", BATCH_WORKFLOW) and roster.grants:
+            actor.require("admin")  # it runs everyone's batches, and would be handed their rows
         key = f"{new.kind}:{new.name}"
         if key in roster.grants:
             writes.append(mill.users.grants.changing(key, partial(_moved, new.namespace)))

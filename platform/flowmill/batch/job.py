@@ -10,6 +10,7 @@ from flowmill.batch import destination
 from flowmill.batch.checkpoint import OVER_BUDGET, Checkpoint
 from flowmill.batch.direct import Direct
 from flowmill.batch.inputs import Input, Item, list_source
+from flowmill.batch.keepers import Keepers
 from flowmill.batch.options import Options, read_options
 from flowmill.batch.record import Record
 from flowmill.batch.tally import Tally
@@ -57,6 +58,7 @@ class Job:
         self._state = checkpoint.state
         self._services = scope.services
         self._batches = scope.services.store.batches
+        self._keepers = Keepers(scope.services.store, scope.services.teams)
         self._files = scope.services.files
         self._access = Access(scope.variables, attempt, tuple(scope.inherited.get(GRANTED, ())))
         self._recipe = digest(encode([work.recipe, work.answerer]))
@@ -67,6 +69,7 @@ class Job:
     async def run(self) -> Values:
         state = self._state
         if self._record:
+            await self._keepers.admit(self._record.name, self._attempt)
             await self._note_landings(self._record)
         if state.result and state.round == self._attempt.round:
             return self._outcome()  # it was only the task's record that a crash lost
@@ -89,6 +92,7 @@ class Job:
 
         sources = await self._without_results(await self._list(), "")
         if self._record:
+            await self._keepers.admit(self._record.name, self._attempt)
             sources = await self._record.peek(sources)
         by_provider = self._provider_work() is not None
         return await estimate(self._input(sources), self._work, self._services.models, by_provider=by_provider)

@@ -1,12 +1,15 @@
 """What the server has done since it started, for Prometheus."""
 
 from collections import OrderedDict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector, generate_latest
+from prometheus_client.registry import Collector
 
+from flowmill.access.rights import Actor
+from flowmill.access.roster import NAMESPACE
 from flowmill.app.mill import Flowmill
 from flowmill.core.run import Run
 from flowmill.core.usage import Usage
@@ -16,6 +19,16 @@ from flowmill.server.traces import tracing
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
 MOST_REMEMBERED = 10_000
+
+
+class _Without(Collector):
+    def __init__(self, whole: Collector, names: set[str]) -> None:
+        self._whole, self._names = whole, names
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in self._whole.collect():
+            metric.samples = [each for each in metric.samples if each.labels.get("name") not in self._names]
+            yield metric
 
 
 class Metrics:
@@ -43,8 +56,14 @@ class Metrics:
         if run.usage and run.parent is None:  # a run's usage includes its children's
             self._spend(run)
 
-    def text(self) -> bytes:
-        return generate_latest(self._registry)
+    async def text(self, mill: Flowmill, actor: Actor) -> bytes:
+        """Without the series of definitions that the actor may not see."""
+        roster, hidden = actor.roster, set()
+        if roster.grants:
+            owned = (key for key in roster.grants if not key.startswith(NAMESPACE))  # archived ones too
+            hidden = {key.partition(":")[2] for key in owned if not roster.reach(actor.account, key)}
+            hidden |= {each.name for each in await mill.store.definitions.current() if not actor.reach(each)}
+        return generate_latest(_Without(self._registry, hidden))
 
     def _spend(self, run: Run) -> None:
         earlier = {usage.model: usage for usage in self._counted.pop(run.id, ())}

@@ -104,6 +104,8 @@ class TeamOperations(Subject):
         roster, key = await grants.roster(), f"{kind}:{name}"
         actor.require_edit(ruling := key if key in roster.grants else roster.namespace_key(namespace))
         old = roster.grants.get(key) or Grant(roster.owner(ruling), namespace=namespace if kind != "namespace" else "")
+        if kind == "namespace" and ruling and ruling != key and owner is None:
+            old = roster.grants[ruling]  # it leaves the namespace around it, and so takes that one's members along
         if not ruling and owner is None:
             fix = f"an admin gives it one with `flowmill share {name} --kind {kind} --owner USER`"
             raise FlowmillError("no-owner", f"the {kind} {name!r} has no owner, and so is open to every user", fix)

@@ -11,6 +11,8 @@ from flowmill.stores.runs import RunFilter
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write
 
+COUNTS = "run numbers"
+
 
 class Kept:
     """The values are stored with a stamp that changes at each save and reset."""
@@ -51,7 +53,7 @@ class Kept:
 
 async def count_run(store: Store, attempt: Attempt) -> list[Any]:
     """The run's number among its definition's, and when the one before it started."""
-    run, shelf = attempt.run, store.shelf("run numbers")
+    run, shelf = attempt.run, store.shelf(COUNTS)
     key = f"{run.kind} {run.name}"
     first: list[Any] = ["", 0, None, None]
     await attempt.settle()
@@ -67,3 +69,7 @@ async def count_run(store: Store, attempt: Attempt) -> list[Any]:
     stored = await attempt.commit(shelf.updating(key, counted))
     assert stored
     return list(decode(stored)[1:3])
+
+
+async def reset_count(store: Store, kind: str, name: str) -> None:
+    await store.shelf(COUNTS).put(f"{kind} {name}", encode(["", 0, None, None]))

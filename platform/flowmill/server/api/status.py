@@ -41,4 +41,4 @@ async def check_readiness(request: Request) -> Status:
 async def get_metrics(ops: Ops, request: Request) -> Response:
     """For Prometheus."""
     ops.actor.require("viewer")
-    return Response(request.app.state.metrics.text(), media_type=MEDIA_TYPE)
+    return Response(await request.app.state.metrics.text(ops.mill, ops.actor), media_type=MEDIA_TYPE)

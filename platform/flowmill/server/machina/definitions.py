@@ -26,7 +26,7 @@ def _add_routes(kind: Kind) -> None:
         ops.actor.require("viewer")
         await ops.mill.refresh()
         stored = await ops.mill.store.definitions.current(kind)
-        records = await records_of(ops.mill, [as_shown(each, ops.actor) for each in stored if ops.actor.reach(each)])
+        records = await records_of(ops, [as_shown(each, ops.actor) for each in stored if ops.actor.reach(each)])
         found = await asyncio.to_thread(_matching, records, search)
         return search.answer(found[search.offset : search.offset + search.page_size], len(found))
 
@@ -65,7 +65,7 @@ async def _record(ops: Operations, kind: Kind, name: str) -> Values:
     await ops.definitions.get(name, kind=kind)  # refuses, or says why there is none
     definition = await ops.mill.catalog.find(kind, name)
     assert definition
-    return (await records_of(ops.mill, [as_shown(definition, ops.actor)]))[0]
+    return (await records_of(ops, [as_shown(definition, ops.actor)]))[0]
 
 
 async def _save(ops: Operations, kind: Kind, fields: Values, base_revision: int | None = None) -> Json:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from flowmill.app.mill import Flowmill
+from flowmill.app.operations import Operations
 from flowmill.app.views import definition_view, run_view
 from flowmill.core.codec import Values
 from flowmill.core.definition import Definition, Kind
@@ -19,8 +19,9 @@ from flowmill.triggers.sources import schedules_of
 ADDED = ("_id", "slug", "created", "updated", "scheduled", "processing", "last_execution", "model", "filecontent")
 
 
-async def records_of(mill: Flowmill, definitions: Sequence[Definition]) -> list[Values]:
-    unfinished = [RunFilter(kind="agent", state=state, children=True) for state in UNFINISHED]
+async def records_of(ops: Operations, definitions: Sequence[Definition]) -> list[Values]:
+    mill, sight = ops.mill, ops.actor.sight
+    unfinished = [RunFilter(kind="agent", state=state, children=True, sight=sight) for state in UNFINISHED]
     busy = {run.name for where in unfinished for run in await mill.runs.find(where, limit=2**31)}
     switches = await Ledger(mill.store).switches()
     records = []
@@ -30,7 +31,7 @@ async def records_of(mill: Flowmill, definitions: Sequence[Definition]) -> list[
         times = {"created": definition_view(first)["saved"], "updated": definition_view(definition)["saved"]}
         record = body | times | {"_id": id_of(kind, name), "name": name, "slug": name, "status": "active"}
         if kind == "agent":
-            last = await mill.runs.find(RunFilter(name, kind, children=True), limit=1)
+            last = await mill.runs.find(RunFilter(name, kind, children=True, sight=sight), limit=1)
             record |= {"processing": name in busy, "last_execution": run_view(last[0])["created"] if last else None}
             record |= _agent_fields(definition, body, switches)
         elif kind == "connector":

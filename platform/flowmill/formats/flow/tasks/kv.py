@@ -27,7 +27,8 @@ async def _find(context: Context, namespace: str, key: str, required: bool) -> P
         await context.attempt.see_own_writes()
     await context.services.teams.require_namespace(namespace, context.namespace)
     find = context.services.kv.require if required else context.services.kv.get
-    return await find(namespace or context.namespace, key, inherit=not namespace)
+    parents = [] if namespace else (await context.services.teams.roster()).around(context.namespace)[1:]
+    return await find(namespace or context.namespace, key, parents=parents)
 
 
 @template_function("kv")
