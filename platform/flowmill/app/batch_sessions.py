@@ -12,10 +12,10 @@ from flowmill.app.mill import Flowmill
 from flowmill.app.operations.runs import RunOperations
 from flowmill.app.views import Json
 from flowmill.core.caller import Caller
+from flowmill.core.plan import VARIABLES
 from flowmill.core.problem import FlowmillError, NotFound, TooLarge
 from flowmill.core.run import Origin, Run, run_folder
 from flowmill.engine.active import ActiveRun
-from flowmill.formats.workflow.compiler import VARIABLES
 
 MARK = "session:"
 """Before the token's id in a run's origin. It sets these runs apart, and hides them from the token elsewhere."""

@@ -172,6 +172,10 @@ class Lane(NamedTuple):
     """Whether a run that another run waits for takes a turn too."""
 
 
+VARIABLES = "context-variables"
+"""The key, in what a run inherits, of the settings that are handed down to it."""
+
+
 class Standing(NamedTuple):
     """On what terms a plan is let run. All but `inherits` are fields of the `Run`."""
 
@@ -181,6 +185,9 @@ class Standing(NamedTuple):
     guard: str = ""
     inherits: bool = True
     """Whether the caller may hand down settings, which could send the plan's secrets elsewhere."""
+
+    def handed_down(self, inherited: Values) -> Values:
+        return {key: value for key, value in inherited.items() if self.inherits or key != VARIABLES}
 
 
 @dataclass(frozen=True, slots=True)

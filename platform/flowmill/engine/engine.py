@@ -71,13 +71,29 @@ class Engine:
         *,
         labels: Mapping[str, str] | None = None,
         version: int | None = None,
+        lane: str | None = None,
     ) -> ActiveRun:
-        """If `run_id` is taken, nothing happens: this or the wait for the run raises a `Conflict`, `run-exists`."""
+        """If `run_id` is taken, nothing happens: this or the wait for the run raises a `Conflict`, `run-exists`.
+
+        Runs with the same `lane` take turns, unless their plan gives them a lane of its own.
+        """
         plan = await self._plans.plan(kind, name, version)
         standing = await self._warden.admit(plan, origin)
         inputs = plan.admit(inputs) if plan.admit else inputs
         run = self._new_run(plan, inputs, origin, standing, run_id, labels or {})
+        run.lane = run.lane or lane
         return self._begin(run, plan, inputs, {INHERITED: inherited} if inherited else None)
+
+    async def refuse(self, run: Run, inputs: Values, inherited: Values, problem: Problem) -> None:
+        """Store a new run as one that failed before its first task. Raises a `Conflict` if its id is taken."""
+        first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details={INHERITED: inherited})
+        try:
+            entry = self._encoder().entry(first)
+        except FlowmillError:  # what it inherits is what cannot be stored
+            entry = self._encoder().entry(Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs))
+        run.state, run.finished, run.error = State.FAILED, run.created, problem
+        creating = self._store.runs.creating(run, [entry], ())
+        await self._store.commit(self._store.together(creating, *filter(None, [self.witness(run)])))
 
     async def start_over(self, run_id: str, inputs: Values, inherited: Values | None = None) -> ActiveRun:
         """Walk a run again, in whatever state, on new inputs and today's definitions. Equal calls are not repeated."""
@@ -263,7 +279,7 @@ class Engine:
         plan = await self._plans.plan(call.kind, call.name, call.version or above.version)
         run = await self._store.runs.get(call.id) if call.may_exist else None
         standing = await self._warden.admit_call(plan, parent.plan, above)
-        call = call if standing.inherits else call._replace(inherited={})
+        call = call._replace(inherited=standing.handed_down(call.inherited))
         if run is None:
             inputs = plan.admit(call.inputs) if plan.admit else call.inputs
             run = self._new_run(plan, inputs, above.origin, standing, call.id, call.labels)
@@ -282,7 +298,7 @@ class Engine:
         plan = await self._plans.plan(call.kind, call.name, call.version or starter.run.version)
         standing = await self._warden.admit_call(plan, starter.plan, starter.run)
         inputs = plan.admit(call.inputs) if plan.admit else call.inputs
-        details = {INHERITED: call.inherited if standing.inherits else {}}
+        details = {INHERITED: standing.handed_down(call.inherited)}
         await self._begin_once(starter, plan, standing, call.id, inputs, call.labels, details)
 
     async def _reschedule(self, walk: Walk) -> bool:

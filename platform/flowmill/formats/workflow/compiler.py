@@ -10,7 +10,7 @@ from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
 from flowmill.core.namespaces import lineage
-from flowmill.core.plan import Lane, Plan, Scope, Sequence
+from flowmill.core.plan import VARIABLES, Lane, Plan, Scope, Sequence
 from flowmill.core.run import Run
 from flowmill.formats.workflow.nodes import Builder
 from flowmill.formats.workflow.scope import AgentScope, Setting, WorkflowScope
@@ -18,7 +18,6 @@ from flowmill.formats.workflow.specs import Runnable, Workflow
 from flowmill.tasks.base import Services
 from flowmill.tasks.spec import Named
 
-VARIABLES = "context-variables"
 NAMESPACE = "namespace"
 READS_COUNT = r"""\$\.run(?!(?:\[|\.get\()\\*['"]+(?!number|previous)\w)"""
 """Counting a run takes a commit, so it is done only where the count may be read."""
