@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from flowmill.app.wording import local_time
-from flowmill.cli.arguments import add_json, add_url, count
+from flowmill.cli.arguments import add_json, count
 from flowmill.cli.output import show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.session import connected
@@ -15,7 +15,6 @@ def define(parser: ArgumentParser) -> None:
     parser.add_argument("--subject", metavar="NAME", help="what it was done to")
     parser.add_argument("--limit", type=count, default=50, metavar="N", help="default: 50")
     add_json(parser)
-    add_url(parser)
     parser.set_defaults(command=audit)
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import get_args
 
 from flowmill.app.wording import counted, dollars
-from flowmill.cli.arguments import add_json, add_url, days
+from flowmill.cli.arguments import add_json, days
 from flowmill.cli.output import note, show_json, show_table
 from flowmill.cli.process import OK
 from flowmill.cli.session import connected
@@ -16,7 +16,6 @@ def define(parser: ArgumentParser) -> None:
     parser.add_argument("--by", choices=get_args(Dimension), nargs="+", default=["project"], help="default: project")
     parser.add_argument("--days", type=days, default=30, metavar="N", help="how far back (default: 30)")
     add_json(parser)
-    add_url(parser)
     parser.set_defaults(command=costs)
 
 

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from flowmill.cli.arguments import add_json, add_url
+from flowmill.cli.arguments import add_json
 from flowmill.cli.output import show, show_json
 from flowmill.cli.process import OK
 from flowmill.cli.session import connected
@@ -22,7 +22,6 @@ def define(parser: ArgumentParser) -> None:
     add("--as-owner", action=BooleanOptionalAction, help="always run with the owner's rights; takes an admin")
     add("--billing", metavar="caller|owner|PROJECT", help="whose project pays")
     add_json(parser)
-    add_url(parser)
     parser.set_defaults(command=share)
 
 
