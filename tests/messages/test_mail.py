@@ -87,6 +87,14 @@ async def test_values_stay_text_within_the_authors_html(mill, inbox, config, pag
     assert inbox.mails[0].get_body(("plain",)).get_content().strip() == "Hello"
 
 
+@pytest.mark.parametrize("name", ["logo.png", "Übersicht Q1.png", "chart-" * 20 + ".png"])
+async def test_a_page_finds_its_inline_image_whatever_its_name(mill, inbox, name):
+    await ran(mill, send(html=f'<img src="cid:{name}">', attachments=[{"name": name, "text": "x", "inline": True}]))
+    (mail,) = inbox.mails
+    wanted = mail.get_body(("html",)).get_content().split('"')[1].removeprefix("cid:")
+    assert f"Content-ID: <{wanted}>\r\n".encode() in mail.raw
+
+
 async def test_files_and_texts_are_attached_as_they_are(mill, inbox):
     (mill.settings.project / "a.bin").write_bytes(bytes(range(256)))
     (mill.settings.project / "b.bin").write_bytes(b"\n.\n")

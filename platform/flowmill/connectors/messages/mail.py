@@ -8,15 +8,18 @@ from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import formatdate
 from typing import NamedTuple
+from urllib.parse import quote
 
 from flowmill.connectors.messages.addresses import Mailbox, header_text, mailboxes, one_line, read_targets
 from flowmill.connectors.messages.message import Attachment, Message, as_text, check_attached
 from flowmill.core.codec import Values
+from flowmill.core.ids import derived_id
 from flowmill.core.problem import FlowmillError
 from flowmill.expressions.authored import escaped, plain
 
 MOST_RECIPIENTS = 1000
 POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
+_PLAIN_ID = re.compile(r"[\w.@+-]{1,60}", re.ASCII)
 _MEDIA_TYPE = re.compile(r"(?!multipart/|message/)([\w.+-]+)/([\w.+-]+)", re.ASCII)
 
 
@@ -55,6 +58,9 @@ def compose(message: Message, sender: Mailbox) -> Mail:
 
 def _content(message: Message, text: str) -> EmailMessage:
     mail, page = EmailMessage(POLICY), escaped(as_text(message.html), html.escape)
+    for name in sorted((one_line(each.name) for each in message.attachments if each.inline), key=len, reverse=True):
+        for spelling in (name, html.escape(name), quote(name)):
+            page = page.replace(f"cid:{spelling}", f"cid:{_content_id(name)}") if name else page
     mail.set_content(text if text or not page else page, "plain" if text or not page else "html")
     if text and page:
         mail.add_alternative(page, "html")
@@ -64,10 +70,17 @@ def _content(message: Message, text: str) -> EmailMessage:
         main, sub = _media_type(each)
         options: Values = {"maintype": main, "subtype": sub, "filename": name, "params": _charset(main, each.content)}
         if each.inline and shown:
-            shown.add_related(each.content, cid=f"<{name}>", disposition="inline", **options)
+            shown.add_related(
+                each.content, cid=f"<{_content_id(one_line(each.name))}>", disposition="inline", **options
+            )
         else:
             mail.add_attachment(each.content, **options)
     return mail
+
+
+def _content_id(name: str) -> str:
+    """A header that had to be encoded or folded would no longer match the page's `cid:`."""
+    return name if _PLAIN_ID.fullmatch(name) else derived_id(name)
 
 
 def _joined(boxes: Iterable[Mailbox]) -> str:
