@@ -106,7 +106,7 @@ async def test_a_broker_that_is_down_is_a_fault_that_may_pass(mill, scheme):
         ("redis://127.0.0.1/q", {"pasword": "hunter2"}, "write 'password'"),
         ("redis://127.0.0.1/q", {"ca_cert": "hunter2"}, "write rediss://"),
         ("rediss://127.0.0.1/q", {"ca_cert": "hunter2"}, "cannot be read"),
-        ("sqs://q", {"endpoint": "http://127.0.0.1:1"}, "never go to an endpoint"),
+        ("sqs://q", {"endpoint": "http://127.0.0.1:1"}, "never sent to an endpoint"),
         ("redis://169.254.169.254/q", {}, "address-refused"),
         ("mqtts://[fe80::1]/q", {}, "address-refused"),
         ("kafka://127.0.0.1,metadata.google.internal/q", {}, "address-refused"),

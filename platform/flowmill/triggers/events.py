@@ -1,8 +1,9 @@
 """Event triggers of both formats: which are on, what is wrong with one, and the run for one event."""
 
+import asyncio
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,11 +12,8 @@ from flowmill.core.codec import Values
 from flowmill.core.ids import derived_id, new_id
 from flowmill.core.plan import Plan
 from flowmill.core.problem import Conflict, FlowmillError, Problem, Unavailable
-from flowmill.core.run import ROOT, Origin, Record, Run, State
-from flowmill.engine.active import ActiveRun
+from flowmill.core.run import Origin, Run
 from flowmill.engine.engine import Engine, Plans
-from flowmill.engine.history import INHERITED
-from flowmill.engine.records import Encoder
 from flowmill.formats.workflow.jobs import Source
 from flowmill.formats.workflow.scope import WorkflowScope
 from flowmill.triggers.clock import Clock
@@ -38,6 +36,9 @@ if TYPE_CHECKING:
 
 ORIGINS = {"webhook": "webhook", "after": "flow trigger", "poll": "poll trigger", "listen": "broker trigger"}
 """Whose the runs of a definition without an owner are."""
+
+COMMIT_PATIENCE = 30.0
+"""Seconds for which an event waits for the run that an equal one is starting."""
 
 log = logging.getLogger("flowmill")
 
@@ -83,16 +84,28 @@ class Events:
             each for each in self._on if each.source == source and each.timetable.start <= now <= each.timetable.end
         ]
 
-    def has_room(self) -> bool:
-        """Half of the queue is left to callers, who would be turned away. An event can wait at its source."""
-        gate = self.engine.gate
-        return not (gate.draining or gate.is_full(self.services.settings.max_queued // 2))
+    def room(self) -> int:
+        """For new runs. Half of the queue is left to callers, who would be turned away: an event can wait."""
+        gate, settings = self.engine.gate, self.services.settings
+        if gate.draining or gate.is_full(most_queued := settings.max_queued // 2):
+            return 0
+        return max(1, settings.max_runs + most_queued - gate.running - gate.queued)
+
+    async def await_turn(self, trigger: Schedule, interval: float, *, overlap: bool) -> None:
+        """Until a trigger that polls may look. A restart, an edit or another server does not shorten the wait."""
+        if fired := await self.ledger.fired(trigger.key):
+            await asyncio.sleep(min(interval, interval - (Clock().now() - fired.time) / 1000))
+        while not self.room() or (fired and not overlap and await self._is_unfinished(fired.run)):
+            await asyncio.sleep(min(interval, 1))
+
+    async def note_last(self, trigger: Schedule, group: Sequence[Started | None]) -> None:
+        """Show the last of these runs as the trigger's. Whoever fires calls it, once for all that it has started."""
+        if last := next((each for each in reversed(group) if each and each.is_new), None):
+            await self.ledger.note_fired(trigger.key, last.run, is_well=last.refusal is None)
 
     async def note(self, trigger: Schedule, problem: Problem | None) -> None:
         """Show this as the trigger's error, or with None that it works. Only news is logged and stored."""
-        if problem:
-            mask = self.services.secrets.redactor.mask
-            problem = Problem(problem.code, mask(problem.cause), mask(problem.fix), problem.at)
+        problem = problem and self._masked(problem)
         if problem != await self.ledger.fault(trigger.key):
             if problem:
                 log.error("The trigger %s is held up: %s", trigger.name, problem)
@@ -141,9 +154,11 @@ class Events:
             except FlowmillError as error:
                 refusal = error.problem
         run = await self._refused_run(trigger, self.run_id(trigger, event_id))
-        if not await self._refuse(run, trigger.inputs, self.firing(trigger, event, more).inherited, refusal):
+        inherited = self.firing(trigger, event, more).inherited
+        try:
+            await self.engine.refuse(run, trigger.inputs, inherited, self._masked(refusal))
+        except Conflict:
             return Started(run.id, is_new=False)
-        await self.ledger.note_fired(trigger.key, run.id)
         return Started(run.id, refusal=refusal)
 
     async def start(
@@ -162,17 +177,14 @@ class Events:
         draft, _ = await self.draft(trigger, run_id, of_target=True)
         if not (checked or await firing.is_wanted()):
             return None
+        lane = None if trigger.overlap or trigger.source == "poll" else derived_id("trigger", trigger.key)
         try:
-            active = await firing.start(self.engine, draft.origin, run_id)
-            if not trigger.overlap and trigger.source != "poll":
-                self._queue(trigger, active)
-            await active.saved()
-        except Conflict:
-            if await self._exists(run_id):
-                return Started(run_id, is_new=False)
-            raise
-        await self.ledger.note_fired(trigger.key, run_id)
-        await self.note(trigger, None)
+            await (await firing.start(self.engine, draft.origin, run_id, lane)).saved()
+        except Conflict as conflict:
+            if conflict.code != "run-exists":
+                raise
+            await self._await_commit(run_id)
+            return Started(run_id, is_new=False)
         return Started(run_id)
 
     async def draft(self, trigger: Schedule, run_id: str, *, of_target: bool = False) -> tuple[Run, Plan]:
@@ -206,35 +218,23 @@ class Events:
             return run
 
     async def _exists(self, run_id: str) -> bool:
-        if active := self.engine.active.get(run_id):
-            with suppress(Conflict):  # another process has it
-                await active.saved()
         return await self._store.runs.get(run_id) is not None
 
-    def _queue(self, trigger: Schedule, active: ActiveRun) -> None:
-        """Put a run that has not yet begun in the trigger's lane, unless its definition has given it one."""
-        run, gate = active.run, self.engine.gate
-        if run.lane is None:
-            gate.leave(run, active.size)
-            run.lane = derived_id("trigger", trigger.key)
-            gate.join(run, active.size)
+    async def _is_unfinished(self, run_id: str) -> bool:
+        run = await self._store.runs.get(run_id)
+        return run is not None and not run.state.finished
 
-    async def _refuse(self, run: Run, inputs: Values, inherited: Values, problem: Problem) -> bool:
-        """False if there is such a run already."""
-        store, redactor = self._store, self.services.secrets.redactor
-        encoder = Encoder(redactor, self.services.settings.max_result_mb)
-        first = Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs, details={INHERITED: inherited})
-        try:
-            entry = encoder.entry(first)
-        except FlowmillError:  # the event is what cannot be stored
-            entry = encoder.entry(replace(first, details=None))
-        run.state, run.finished = State.FAILED, run.created
-        run.error = replace(problem, cause=redactor.mask(problem.cause))
-        with suppress(Conflict):
-            writes = [store.runs.creating(run, [entry], ()), *filter(None, [self.engine.witness(run)])]
-            await store.commit(store.together(*writes))
-            return True
-        return False
+    async def _await_commit(self, run_id: str) -> None:
+        """An id is taken a moment before its run is stored, and that run's commit may yet fail."""
+        deadline = time.monotonic() + COMMIT_PATIENCE
+        while not await self._exists(run_id):
+            if time.monotonic() > deadline:
+                raise Unavailable("store-unavailable", f"run {run_id} has not been stored", "send the event again")
+            await asyncio.sleep(0.01)
+
+    def _masked(self, problem: Problem) -> Problem:
+        mask = self.services.secrets.redactor.mask
+        return replace(problem, cause=mask(problem.cause), fix=mask(problem.fix))
 
     def _flow_firing(self, trigger: Schedule, event: Values, more: Values | None) -> "Firing":
         from flowmill.triggers.firing import Firing

@@ -40,8 +40,8 @@ class Firing:
     def inherited(self) -> Values:
         return {TRIGGER: {"id": self._trigger.id, "type": self._trigger.type, "variables": self._variables}}
 
-    async def start(self, engine: Engine, origin: Origin, run_id: str | None = None) -> ActiveRun:
-        trigger = self._trigger
+    async def start(self, engine: Engine, origin: Origin, run_id: str, lane: str | None = None) -> ActiveRun:
+        trigger, name = self._trigger, self._flow.name
         inputs = Triggered(await self.context.value(trigger.inputs) or {})
         labels = label_map(await self.context.render(trigger.labels), trigger.at)
-        return await engine.start("flow", self._flow.name, inputs, origin, run_id, self.inherited, labels=labels)
+        return await engine.start("flow", name, inputs, origin, run_id, self.inherited, labels=labels, lane=lane)

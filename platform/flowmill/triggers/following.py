@@ -63,7 +63,7 @@ class JobFollowing(Following):
         if after.window is not None:
             memory[event["workflow"]] = [change.time, change.run, self._state]
             ends = [memory.get(name) for name in after.workflows]
-            if not all(end and change.time - end[0] <= after.window for end in ends):
+            if not all(end and abs(change.time - end[0]) <= after.window for end in ends):
                 return None
             runs = [(await self.events.services.store.runs.get(end[1]), end[2]) for end in filter(None, ends)]
             event["runs"] = {run.name: await self._described(run, state) for run, state in runs if run}

@@ -30,11 +30,11 @@ class JobFiring:
         condition = self.trigger.written[1].condition
         return condition is None or bool(condition(self.event, self._names()))
 
-    async def start(self, engine: Engine, origin: Origin, run_id: str | None = None) -> ActiveRun:
-        trigger = self.trigger
+    async def start(self, engine: Engine, origin: Origin, run_id: str, lane: str | None = None) -> ActiveRun:
+        trigger, inherited = self.trigger, self.inherited
         assert trigger.written
         inputs = evaluate(trigger.written[1].inputs, self.event, self._names()) | trigger.inputs
-        return await engine.start(trigger.target_kind, trigger.target, inputs, origin, run_id, self.inherited)
+        return await engine.start(trigger.target_kind, trigger.target, inputs, origin, run_id, inherited, lane=lane)
 
     def _names(self) -> BeforeRun:
         return BeforeRun(self.trigger.inputs, {"workflow": self.trigger.target, **self.inherited[TRIGGER]})

@@ -122,8 +122,10 @@ class Ledger:
     async def fired(self, key: str) -> Fired | None:
         return Fired(*decode(data)) if (data := await self._firings.get(key)) else None
 
-    async def note_fired(self, key: str, run_id: str) -> None:
-        await self._firings.put(key, encode([Clock().now(), run_id]))
+    async def note_fired(self, key: str, run_id: str, *, is_well: bool) -> None:
+        """With `is_well`, it has no fault any more."""
+        writes: list[Write[Any]] = [self._firings.putting(key, encode([Clock().now(), run_id]))]
+        await self._store.commit(self._store.together(*writes, *([self._faults.deleting(key)] if is_well else [])))
 
     async def fault(self, key: str) -> Problem | None:
         """What keeps an event trigger from working."""

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from flowmill.core.codec import Values, decode, encode
 from flowmill.core.problem import FlowmillError, Unavailable
@@ -13,11 +13,13 @@ from flowmill.core.run import Run
 from flowmill.formats.flow.execution import TRIGGER
 from flowmill.formats.flow.triggers import FlowListener
 from flowmill.stores.write import Write
-from flowmill.triggers.events import Events, Held
+from flowmill.triggers.events import Events, Held, Started
 from flowmill.triggers.following import Heard, follower
 from flowmill.triggers.outbox import Change
 from flowmill.triggers.schedule import Schedule
 from flowmill.triggers.upstream import UpstreamRun, inherited_by
+
+T = TypeVar("T")
 
 log = logging.getLogger("flowmill")
 
@@ -41,7 +43,7 @@ class Listeners:
     async def hear(self, changes: list[Change]) -> list[Write[Any]]:
         """Starts what is due. Until the writes that it gives are committed, hearing them again starts nothing new."""
         memories: dict[str, Values] = {}
-        due: list[tuple[Schedule, Run, Heard]] = []
+        due: dict[str, tuple[Schedule, list[tuple[Run, Heard]]]] = {}
         for change in changes:
             if (run := await self._store.runs.get(change.run)) is None:
                 continue
@@ -51,11 +53,9 @@ class Listeners:
             for trigger in await self._events.current("after", round(change.time * 1000)):
                 with _passing_over(run, trigger.name):
                     if heard := await self._heard(trigger, change, upstream, memories):
-                        due.append((trigger, run, heard))
+                        due.setdefault(trigger.key, (trigger, []))[1].append((run, heard))
             await asyncio.sleep(0)
-        for outcome in await asyncio.gather(*(self._start(*each) for each in due), return_exceptions=True):
-            if outcome is not None:
-                raise outcome
+        await _all(self._start_all(*each) for each in due.values())
         return [self._windows.putting(key, encode(memory)) for key, memory in memories.items()]
 
     async def _stop_after(self, run: Run, change: Change) -> None:
@@ -84,16 +84,21 @@ class Listeners:
             memory.clear()
         return heard
 
-    async def _start(self, trigger: Schedule, cause: Run, heard: Heard) -> None:
+    async def _start_all(self, trigger: Schedule, due: list[tuple[Run, Heard]]) -> None:
+        """Together, to share commits, unless they are to take turns in the order of their events."""
+        starts = (self._start(trigger, *each) for each in due)
+        await self._events.note_last(trigger, await _all(starts) if trigger.overlap else [await one for one in starts])
+
+    async def _start(self, trigger: Schedule, cause: Run, heard: Heard) -> Started | None:
         events = self._events
         with suppress(Held), _passing_over(cause, trigger.name):  # the trigger shows why it is held
             if trigger.trigger:
-                await events.start(trigger, heard.event, heard.id, more=heard.more, checked=True)
-                return
+                return await events.start(trigger, heard.event, heard.id, more=heard.more, checked=True)
             try:
-                await events.fire(trigger, heard.event, heard.id, more=heard.more)
+                return await events.fire(trigger, heard.event, heard.id, more=heard.more)
             except Held as held:  # waiting for the repair would hold up every other trigger
-                await events.fire(trigger, heard.event, heard.id, more=heard.more, refusal=held.problem)
+                return await events.fire(trigger, heard.event, heard.id, more=heard.more, refusal=held.problem)
+        return None
 
     async def _was_there(self, trigger: Schedule, moment: float) -> bool:
         """A new trigger has no past, though changes may have waited long for a server."""
@@ -105,6 +110,16 @@ class Listeners:
         then = [each.body for each in revisions if each.saved <= moment]
         listed, name = ("triggers", "id") if trigger.trigger else ("jobs", "name")
         return bool(then) and any(str(each.get(name)) == trigger.job for each in then[-1].get(listed) or ())
+
+
+async def _all(works: Iterable[Awaitable[T]]) -> list[T]:
+    """A fault is raised only once all have ended, so that none is still starting a run at the next try."""
+    results = []
+    for outcome in await asyncio.gather(*works, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        results.append(outcome)
+    return results
 
 
 @contextmanager

@@ -11,7 +11,6 @@ from flowmill.core.codec import Values, decode, encode
 from flowmill.core.ids import digest, new_id
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import run_folder
-from flowmill.triggers.clock import Clock
 from flowmill.triggers.events import Events
 from flowmill.triggers.lead import Lead
 from flowmill.triggers.looks import Found, Look, interval_of, look_for
@@ -33,6 +32,10 @@ class Owed(NamedTuple):
     id: str
     event: Values
     files: list[Values]
+
+
+class Overtaken(Exception):
+    """Another server has polled since this one read what was seen, as when the duty passes in mid-look."""
 
 
 class Poller:
@@ -76,12 +79,14 @@ class Poll:
         self._events, self._trigger, self._interval = events, trigger, interval_of(trigger)
         self._store, self._redactor = events.services.store, events.services.secrets.redactor
         self._shelf = self._store.shelf("polls")
+        self._stored: bytes | None = None
 
     async def repeat(self) -> None:
         wait = self._interval
         while True:
             try:
-                await self.turn()
+                with suppress(Overtaken):
+                    await self.turn()
                 wait, problem = self._interval, None
             except Exception as error:
                 wait = max(self._interval, min(wait * 2, LONGEST_BACKOFF))
@@ -92,15 +97,16 @@ class Poll:
 
     async def turn(self) -> None:
         """What was seen is kept as digests: that of the last result, or one for each file that is still there."""
-        stored = await self._shelf.get(self._trigger.key)
+        stored = self._stored = await self._shelf.get(self._trigger.key)
         seen, owed = decode(self._redactor.unseal(stored)) if stored else (set(), None)
         if owed:
             return await self._settle(seen, Owed(*owed))
-        await self._await_turn()
+        await self._events.await_turn(self._trigger, self._interval, overlap=self._trigger.overlap)
         look, kept = await look_for(self._events, self._trigger, event_id := new_id()), False
         try:
             now_seen, owed = await self._choose(look, await look.find(), seen, event_id)
-            if kept := owed is not None:
+            if owed:
+                kept = True  # a commit that seems to fail may have been made
                 await self._save(now_seen, owed)
                 await self._settle(now_seen, owed)
             elif now_seen != seen:
@@ -108,19 +114,6 @@ class Poll:
         finally:
             if not kept:
                 shutil.rmtree(run_folder(self._events.services.settings.home, look.run.id), ignore_errors=True)
-
-    async def _await_turn(self) -> None:
-        """A restart or an edit does not shorten the interval after a run."""
-        events = self._events
-        fired = await events.ledger.fired(self._trigger.key)
-        if fired:
-            await asyncio.sleep(min(self._interval, self._interval - (Clock().now() - fired.time) / 1000))
-        while not events.has_room() or (fired and not self._trigger.overlap and await self._is_unfinished(fired.run)):
-            await asyncio.sleep(min(self._interval, 1))
-
-    async def _is_unfinished(self, run_id: str) -> bool:
-        run = await self._store.runs.get(run_id)
-        return run is not None and not run.state.finished
 
     async def _choose(self, look: Look, found: Found, seen: set[str], event_id: str) -> tuple[set[str], Owed | None]:
         """What has been seen once this look is dealt with, and its event if it has one."""
@@ -147,18 +140,25 @@ class Poll:
         events, trigger = self._events, self._trigger
         started = await events.fire(trigger, owed.event, owed.id, checked=True)
         assert started
-        if not started.is_new:  # a crash may have come before the note
-            await events.ledger.note_fired(trigger.key, started.run)
+        await events.ledger.note_fired(trigger.key, started.run, is_well=True)  # also after a crash, if it is not new
         if owed.files and not started.refusal and await (await look_for(events, trigger, owed.id)).clear(owed.files):
             seen = seen - _by_digest(owed.files).keys()  # one that is put there again is new
         await self._save(seen)
 
     async def _save(self, seen: set[str], owed: Owed | None = None) -> None:
-        await self._shelf.put(self._trigger.key, self._redactor.seal(encode([seen, owed and list(owed)])))
+        read, new = self._stored, self._redactor.seal(encode([seen, owed and list(owed)]))
+
+        def unless_overtaken(old: bytes | None) -> bytes:
+            if old != read:
+                raise Overtaken
+            return new
+
+        await self._store.commit(self._shelf.updating(self._trigger.key, unless_overtaken))
+        self._stored = new
 
 
 def _by_digest(files: list[Values]) -> dict[str, Values]:
-    return {digest(encode(file)): file for file in files}
+    return {digest(encode([file["url"], file["version"]])): file for file in files}
 
 
 def _unexpected(error: Exception) -> Problem:

@@ -1,12 +1,16 @@
-"""Walks a plan as a run would be walked, and stores nothing of it."""
+"""Walks a plan as a run would be walked, and stores nothing of it but what it spent on models."""
 
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
 from flowmill.core.codec import Values
+from flowmill.core.ids import new_id
 from flowmill.core.plan import Plan
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import ROOT, LogLine, Record, Run, State
+from flowmill.core.usage import Usage, by_model
 from flowmill.engine.gate import Gate
 from flowmill.engine.history import History
 from flowmill.engine.inbox import Inbox
@@ -18,6 +22,7 @@ from flowmill.stores.write import Write
 from flowmill.triggers.events import Events
 
 T = TypeVar("T")
+POLL = "system.poll"
 
 
 class NoJournal:
@@ -59,11 +64,23 @@ async def probe(events: Events, run: Run, plan: Plan, inputs: Values) -> Values:
     history = History([Record(ROOT, State.QUEUED, 0, run.created, inputs=inputs)])
     run.state, run.started = State.RUNNING, run.created
     walk = Walk(run, plan, history, journal, Lines(gate, run, journal, None), Family(run.id, []), ports, [])
-    (state, problem, _), outputs = await walk.to_end()
+    try:
+        (state, problem, _), outputs = await walk.to_end()
+    finally:
+        if walk.spent:
+            await _keep_spending(store, journal.encoder, run, walk.spent)
     if not state.ok:
         problem = problem or Problem("poll-failed", f"the poll ended as {state}")
         raise FlowmillError(problem.code, problem.cause, problem.fix, problem.at)
     return outputs
+
+
+async def _keep_spending(store: Store, encoder: Encoder, look: Run, spent: list[Usage]) -> None:
+    """As a skipped run of its own, since a look may lead to no other. No trigger or notice hears of it."""
+    run = replace(look, id=new_id(), state=State.SKIPPED, finished=time.time(), usage=by_model(spent))
+    run.labels = {**look.labels, POLL: "true"}
+    first = Record(ROOT, State.QUEUED, 0, run.created, inputs={}, usage=run.usage)
+    await store.commit(store.runs.creating(run, [encoder.entry(first)], ()))
 
 
 async def _no_child(*_: object) -> NoReturn:

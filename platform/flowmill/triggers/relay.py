@@ -55,7 +55,7 @@ class Relay:
             store, done = self._services.store, 0
             changes = await self._outbox.changes() if self._lead.take() else []
             listeners = await self._current(needed=bool(changes))
-            while listeners and done < len(changes) and self._events.has_room():
+            while listeners and done < len(changes) and self._events.room():
                 some = changes[done : done + AT_ONCE]
                 writes = await listeners.hear(some)
                 await store.commit(store.together(*writes, *map(self._outbox.removing, some)))
@@ -75,6 +75,7 @@ class Relay:
         return self._listeners
 
     def _run_ended(self, run: Run) -> None:
+        """Only spares the wait for the next beat, which finds the runs of other processes too."""
         if run.name in self._outbox.followed[1] or (run.kind == "flow" and self._outbox.wanted[1]):
             self._alarm.set()
 

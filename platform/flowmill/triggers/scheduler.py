@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from heapq import heapify, heappop, heappush
 from typing import TYPE_CHECKING
 
@@ -56,7 +57,12 @@ class Scheduler:
         self._sources = Sources(store.definitions, settings)
         self._alarm = asyncio.Event()
         # Half of the queue is left to callers, who would be turned away. A slot can wait.
-        self._starter = Starter(store.runs, engine, settings.max_queued // 2, self._alarm.set, services)
+        self._new_starter = partial(Starter, store.runs, engine, settings.max_queued // 2, self._alarm.set, services)
+        self._forget()
+
+    def _forget(self) -> None:
+        """Another server may move the marks on before this one has the duty again."""
+        self._starter = self._new_starter()
         self._tracks: dict[str, Track] = {}
         self._followed: dict[str, tuple[Schedule, Switch]] = {}
         self._heap: list[tuple[int, str]] = []
@@ -82,6 +88,7 @@ class Scheduler:
                 with suppress(FlowmillError, TimeoutError):
                     await asyncio.wait_for(self._save(), LAST_SAVE_SECONDS)
             finally:
+                self._forget()
                 self._lead.give_up()
 
     async def _work(self) -> None:

@@ -71,8 +71,8 @@ class Starter:
         return bool(track.mark.run)
 
     async def _is_unfinished(self, run_id: str) -> bool:
-        if active := self._engine.active.get(run_id):
-            return not active.task.done()
+        if (active := self._engine.active.get(run_id)) and not active.task.done():
+            return True  # which only spares a read: the run may be anywhere
         run = await self._runs.get(run_id) if run_id else None
         return run is not None and not run.state.finished
 

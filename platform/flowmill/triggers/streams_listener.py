@@ -47,21 +47,21 @@ class Listener:
         address, credentials, read = await self._source_of_messages()
         async with self.events.services.brokers.reading(address, credentials, self.trigger.key) as line:
             while True:
-                deliveries = await line.receive(await self.room(), WAIT_SECONDS if self._is_well else 0.1)
+                deliveries = await line.receive(await self._room(), WAIT_SECONDS if self._is_well else 0.1)
                 async with self.handing_over:
-                    done: list[Delivery] = []
+                    done: list[Started | None] = []
                     try:
                         await self._fire_all(partial(self.fire, address, read), deliveries, done)
                     finally:
-                        await line.acknowledge(done)
+                        await line.acknowledge(deliveries[: len(done)])
+                    await self.events.note_last(self.trigger, done)
                 await self.went_well()
 
-    async def room(self) -> int:
+    async def _room(self) -> int:
         """How many runs the engine can take, once it can take any. Until then, messages wait at their broker."""
-        while not self.events.has_room():
+        while not (room := self.events.room()):
             await asyncio.sleep(0.02)
-        gate, settings = self.events.engine.gate, self.events.services.settings
-        return max(1, min(AT_ONCE, settings.max_runs + settings.max_queued // 2 - gate.running - gate.queued))
+        return min(AT_ONCE, room)
 
     async def fire(self, address: Address, read: Reader, delivery: Delivery) -> Started | None:
         try:
@@ -78,24 +78,25 @@ class Listener:
             self._is_well, self._pause = True, FIRST_PAUSE
 
     async def _fire_all(
-        self, fire: Callable[[Delivery], Awaitable[Started | None]], deliveries: list[Delivery], done: list[Delivery]
+        self,
+        fire: Callable[[Delivery], Awaitable[Started | None]],
+        deliveries: list[Delivery],
+        done: list[Started | None],
     ) -> None:
-        """Adds those that may be acknowledged to `done`.
+        """Adds to `done` what came of the first so many, which may be acknowledged.
 
         Runs that take turns in a lane are made one by one, to keep their messages' order. Once a run is seen to have
         no lane, the rest are made together and share their commits.
         """
         for delivery in deliveries:
-            started = await fire(delivery)
-            done.append(delivery)
+            done.append(started := await fire(delivery))
             run = started and await self.events.services.store.runs.get(started.run)
             if run and not run.lane and not run.error:
                 break
-        rest = deliveries[len(done) :]
-        for delivery, result in zip(rest, await asyncio.gather(*map(fire, rest), return_exceptions=True), strict=True):
+        for result in await asyncio.gather(*map(fire, deliveries[len(done) :]), return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result
-            done.append(delivery)
+            done.append(result)
 
     async def _keep_listening(self) -> None:
         while True:

@@ -26,10 +26,10 @@ class PollingListener(Listener):
         self._shelf = events.services.store.shelf("polled messages")
 
     async def listen(self) -> None:
-        """Looks once, and returns when it is time to look again: after `interval`, and after the run has ended."""
-        source, events, run_id = self._source, self.events, ""
+        """Looks once, when its last run has ended, and returns after `interval`."""
+        source, events = self._source, self.events
+        await events.await_turn(self.trigger, source.interval, overlap=False)
         address, credentials = await source.place(events.context(self.trigger))
-        await self.room()
         brokers, key = events.services.brokers, f"{self.trigger.key} {address}"
         async with brokers.reading(address, credentials, self.trigger.key, source.most) as line:
             if deliveries := await line.gather(source.most, source.max_duration):
@@ -44,8 +44,6 @@ class PollingListener(Listener):
                         await self._shelf.put(key, encode(earlier))
         await self.went_well()
         await asyncio.sleep(source.interval)
-        while run_id in events.engine.active:
-            await asyncio.sleep(0.1)
 
     async def _unacknowledged(self, key: str) -> list[Values]:
         noted = decode(await self._shelf.get(key) or encode([]))
@@ -73,7 +71,8 @@ class PollingListener(Listener):
         uri = await Storage(settings, self._flow.namespace, self._flow.id, run_id, run_id).put_rows(
             "messages.ion", rows
         )
-        if await self.events.fire(self.trigger, self._source.outputs(len(rows), uri), event_id):
+        if started := await self.events.fire(self.trigger, self._source.outputs(len(rows), uri), event_id):
+            await self.events.note_last(self.trigger, [started])
             return True
         await asyncio.to_thread(shutil.rmtree, run_folder(settings.home, run_id), ignore_errors=True)
         return False

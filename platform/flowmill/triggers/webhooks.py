@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, unquote
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
-from flowmill.core.problem import FlowmillError, NotFound, Unavailable
+from flowmill.core.problem import FlowmillError, NotFound, Problem, Unavailable
 from flowmill.formats.workflow import secret_names
 from flowmill.triggers.events import Events, Held, Started
 from flowmill.triggers.schedule import Schedule
@@ -52,13 +52,35 @@ async def deliver(events: Events, trigger: Schedule, key: str, call: Call) -> St
     try:
         if trigger.trigger:
             variables = {"body": body, "headers": headers, "parameters": _grouped(call.query)}
-            return await _to_flow(events, trigger, variables, event_id)
-        if isinstance(body, str) and "=" in body and headers.get("content-type", [""])[0].startswith(FORM):
-            body = _fields(parse_qsl(body, keep_blank_values=True))
-        safe = {name: ", ".join(values) for name, values in headers.items() if not LIKE_CREDENTIAL.search(name)}
-        return await events.fire(trigger, {"body": body, "query": _fields(call.query), "headers": safe}, event_id)
+            started = await _to_flow(events, trigger, variables, event_id)
+        else:
+            started = await events.fire(trigger, _job_event(body, headers, call.query), event_id)
     except Held:
         raise Unavailable("webhook-held", "the webhook cannot start its run for now", "send it again later") from None
+    await events.note_last(trigger, [started])
+    return started
+
+
+async def present_fault(events: Events, trigger: Schedule) -> Problem | None:
+    """A webhook or `after` trigger that had one is tried anew, since no event may come to show that it is put right."""
+    if (fault := await events.ledger.fault(trigger.key)) is None or trigger.source not in ("webhook", "after"):
+        return fault
+    try:
+        if trigger.source == "webhook":
+            await _key(events, trigger)
+        await events.draft(trigger, "", of_target=True)
+    except FlowmillError as error:
+        await events.note(trigger, error.problem)
+    else:
+        await events.note(trigger, None)
+    return await events.ledger.fault(trigger.key)
+
+
+def _job_event(body: Any, headers: dict[str, list[str]], query: Iterable[tuple[str, str]]) -> Values:
+    if isinstance(body, str) and "=" in body and headers.get("content-type", [""])[0].startswith(FORM):
+        body = _fields(parse_qsl(body, keep_blank_values=True))
+    safe = {name: ", ".join(values) for name, values in headers.items() if not LIKE_CREDENTIAL.search(name)}
+    return {"body": body, "query": _fields(query), "headers": safe}
 
 
 async def _to_flow(events: Events, trigger: Schedule, variables: Values, event_id: str | None) -> Started | None:

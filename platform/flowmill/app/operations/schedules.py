@@ -17,6 +17,7 @@ from flowmill.triggers.lead import Lead
 from flowmill.triggers.ledger import MOST_SLOTS, Gap, Ledger, Mark, Switch, switch_of
 from flowmill.triggers.schedule import Missed, Off, Schedule
 from flowmill.triggers.sources import Sources
+from flowmill.triggers.webhooks import present_fault
 
 UPCOMING = 5
 
@@ -198,7 +199,7 @@ class ScheduleOperations(Subject):
         if schedule.source != "schedule":
             has_ended, fired = Clock().now() > schedule.timetable.end, await self._ledger.fired(schedule.key)
             last = await self._run_view(schedule, *fired) if fired else None
-            problem = problem or await self._ledger.fault(schedule.key)
+            problem = problem or await present_fault(self._mill.events, schedule)
         return ScheduleView(
             name=schedule.name,
             kind=schedule.kind,

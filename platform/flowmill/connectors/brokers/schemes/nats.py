@@ -19,11 +19,12 @@ from flowmill.core.problem import FlowmillError
 
 ID = api.Header.MSG_ID.value
 REDELIVER_SECONDS = 10
+ASK_SECONDS = 5
 
 
 class Client(Broker):
     port = 4222
-    options: ClassVar = {"type": ("jetstream", "core"), "group": (), "start": ("first", "new")}
+    options: ClassVar = {"type": ("jetstream", "core", "either"), "group": (), "start": ("first", "new")}
     variables = (*Broker.variables, "token")
     faults = (errors.Error,)
 
@@ -32,7 +33,7 @@ class Client(Broker):
             raise self.rejected("a subject holds no spaces", "part its words with dots")
         self._is_core = self.address.options.get("type") == "core"
         self._arrivals: Arrivals[Msg] = Arrivals()
-        self._nats = Nats()
+        self._nats, self._may_ask = Nats(), True
         self.closing.push_async_callback(self._nats.close)
         try:
             await self._nats.connect(
@@ -60,7 +61,7 @@ class Client(Broker):
         if any(re.search(r"[\r\n]", name + value) for _, headers in sent for name, value in (headers or {}).items()):
             raise self.rejected("a header or an id holds a line break", "keep each on one line")
         try:
-            if self._is_core:
+            if self._is_core or (self.address.options.get("type") == "either" and not await self._is_stored()):
                 for body, headers in sent:
                     await self._nats.publish(subject, body, headers=headers)
                 await self._nats.flush()
@@ -105,6 +106,20 @@ class Client(Broker):
             for delivery in deliveries[:-1]:
                 await delivery.receipt.ack()
             await deliveries[-1].receipt.ack_sync(30)
+
+    async def _is_stored(self) -> bool:
+        """Whether a stream holds the subject. To a user who may not ask, none does."""
+        if not self._may_ask:
+            return False
+        try:
+            await self._nats.jetstream(timeout=ASK_SECONDS).find_stream_name_by_subject(self.address.name)
+        except (js_errors.NotFoundError, js_errors.ServiceUnavailableError):
+            return False
+        except TimeoutError:
+            if "permissions violation" not in str(self._nats.last_error).lower():
+                raise
+            self._may_ask = False
+        return self._may_ask
 
     async def _arrived(self, message: Msg) -> None:
         self._arrivals.put(message)

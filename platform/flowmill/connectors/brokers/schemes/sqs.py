@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from ssl import SSLContext
 from typing import Any, ClassVar
 
@@ -18,8 +17,8 @@ from flowmill.connectors.brokers.broker import Broker
 from flowmill.connectors.brokers.message import ID, Delivery, Message
 from flowmill.core.ids import new_id
 from flowmill.core.problem import FlowmillError
-from flowmill.files.remote import aws_keys, s3
-from flowmill.files.remote.host import host_label
+from flowmill.files.remote import aws_keys
+from flowmill.files.remote.aws_account import VARIABLES, Account
 
 BATCH, BATCH_BYTES = 10, 250_000
 AT_ONCE = 10
@@ -28,14 +27,19 @@ AT_ONCE = 10
 
 class Client(Broker):
     options: ClassVar = {"account": ()}
-    variables = s3.VARIABLES
+    variables = VARIABLES
     faults = (aiohttp.ClientError, orjson.JSONDecodeError)
 
     async def connect(self, server: Server, tls: SSLContext | None) -> None:
         options = self.address.options
         if self.address.name:
             raise FlowmillError("bad-url", f"{self.address} is not a queue's URL", "write sqs://QUEUE")
-        self._keys = await aws_keys.Renewing.start(self._find_service())
+        account = Account(self.address.root, dict(self.given), self.host)
+        self._region, self._endpoint = account.region, account.endpoint("sqs")
+        fetch, _, how_to_sign = account.signing()
+        if fetch is None:
+            raise FlowmillError("bad-credentials", f"there are no keys for {self.address}", how_to_sign)
+        self._keys = await aws_keys.Renewing.start(fetch)
         self._is_fifo = server.host.endswith(".fifo")
         self._queue: dict[str, str] = {}
         owner = {"QueueOwnerAWSAccountId": options["account"]} if "account" in options else {}
@@ -56,34 +60,6 @@ class Client(Broker):
         entries = [{"ReceiptHandle": delivery.receipt} for delivery in deliveries]
         batches = (entries[start : start + BATCH] for start in range(0, len(entries), BATCH))
         await asyncio.gather(*(self._call_for_each("DeleteMessageBatch", batch) for batch in batches))
-
-    def _find_service(self) -> aws_keys.Fetch:
-        """Settles the region and the endpoint, and gives the way to keys that may be sent there."""
-        given, host = dict(self.given), self.host
-        foreign = "endpoint" in given or "sts_endpoint" in given
-        profile = {} if foreign else aws_keys.profile(host)
-        region = given.get("region") or host.variable("AWS_REGION", "AWS_DEFAULT_REGION") or profile.get("region")
-        region = self._region = host_label(region or "us-east-1", "a region")
-
-        def endpoint_of(service: str, named: str | None) -> str:
-            usual = host.variable(f"AWS_ENDPOINT_URL_{service.upper()}", "AWS_ENDPOINT_URL")
-            amazon = f"https://{service}.{region}.amazonaws.com{'.cn' * region.startswith('cn-')}"
-            return host.checked(named or given.get("endpoint") or usual or profile.get("endpoint_url") or amazon)
-
-        self._endpoint, sts = (
-            endpoint_of("sqs", None),
-            aws_keys.Sts(endpoint_of("sts", given.get("sts_endpoint")), region),
-        )
-        fetch: aws_keys.Fetch | None = None
-        if given.keys() >= {"access_key_id", "secret_access_key"}:
-            fetch = aws_keys.Keys(given["access_key_id"], given["secret_access_key"], given.get("session_token")).fetch
-        elif not foreign and not given.keys() & {"access_key_id", "secret_access_key"}:
-            fetch, _ = aws_keys.of_operator(host, profile, sts)
-        if fetch is None:
-            fix = f"give access_key_id and secret_access_key in the context-variables of {self.address.root}"
-            fix += "; AWS_* keys never go to an endpoint that a definition names" if foreign else ", or set AWS_* keys"
-            raise FlowmillError("bad-credentials", f"there are no keys for {self.address}", fix)
-        return partial(sts.assume_role, host, fetch, given) if "role_arn" in given else fetch
 
     async def _receive(self, most: int, seconds: int) -> list[Delivery]:
         wanted = {"MaxNumberOfMessages": min(most, BATCH), "WaitTimeSeconds": seconds, "MessageAttributeNames": ["All"]}

@@ -29,7 +29,7 @@ class Subject(Place):
 
     async def place(self, context: Context) -> "tuple[Address, Values]":
         url, subject, group = [await context.text(each) for each in (self.url, self.subject, self.durable_id)]
-        kind = "core" if isinstance(self, Publish) else "jetstream"
+        kind = "either" if isinstance(self, Publish) else "jetstream"
         start = "new" if self.deliver_policy == "New" else "first"
         address, login = located("nats", url, subject, type=kind, group=group, start=start)
         return address, login | given(

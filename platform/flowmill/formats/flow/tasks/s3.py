@@ -14,10 +14,8 @@ if TYPE_CHECKING:
 
 
 @spec
-class S3Task(Transfer):
+class Aws(Spec):
     """With no keys and no endpoint of its own, it uses the operator's."""
-
-    inert = (*FlowTask.inert, "forcePathStyle", "compatibilityMode", "encodingType", "concurrent")
 
     region: Text | None = None
     access_key_id: Text | None = None
@@ -41,6 +39,11 @@ class S3Task(Transfer):
             "role_session_name": self.sts_role_session_name,
             "sts_endpoint": self.sts_endpoint_override,
         }
+
+
+@spec
+class S3Task(Aws, Transfer):
+    inert = (*FlowTask.inert, "forcePathStyle", "compatibilityMode", "encodingType", "concurrent")
 
 
 @spec
@@ -177,4 +180,4 @@ def _place(url: str) -> Values:
 
 
 def _object(source: "Source") -> Values:
-    return {"key": path_of(source.url), "size": source.size, "etag": source.version}
+    return {"key": path_of(source.url), "size": source.size, "etag": source.version, "lastModified": source.modified}

@@ -8,6 +8,7 @@ from flowmill.core.problem import FlowmillError
 from flowmill.expressions.pebble import to_text
 from flowmill.formats.flow.base import Context, Text, flow_type, spec
 from flowmill.formats.flow.tasks.brokers import Consume, Publish
+from flowmill.formats.flow.tasks.s3 import Aws
 from flowmill.formats.flow.triggers_realtime import (
     BrokerPoll,
     BrokerRealtime,
@@ -24,22 +25,11 @@ QUEUE_URL = re.compile(r"https?://(?:sqs\.(?P<region>[a-z0-9-]+)\.)?[^/]+/(?P<ac
 
 
 @spec
-class Queue(Place):
-    """With no keys and no endpoint of its own, it uses the operator's."""
-
+class Queue(Aws, Place):
     counted_as: ClassVar[str] = "count"
 
     queue_url: Text
     serde_type: Serde = "STRING"
-    region: Text | None = None
-    access_key_id: Text | None = None
-    secret_key_id: Text | None = None
-    session_token: Text | None = None
-    endpoint_override: Text | None = None
-    sts_role_arn: Text | None = None
-    sts_role_external_id: Text | None = None
-    sts_role_session_name: Text | None = None
-    sts_endpoint_override: Text | None = None
 
     async def place(self, context: Context) -> "tuple[Address, Values]":
         from flowmill.connectors.brokers import parse_address
@@ -47,18 +37,7 @@ class Queue(Place):
         if not (url := QUEUE_URL.fullmatch((await context.text(self.queue_url)).strip())):
             fix = "write https://sqs.REGION.amazonaws.com/ACCOUNT/QUEUE"
             raise FlowmillError("bad-url", "`queueUrl` is not a queue's URL", fix, self.queue_url.at)
-        properties = {
-            "region": self.region,
-            "access_key_id": self.access_key_id,
-            "secret_access_key": self.secret_key_id,
-            "session_token": self.session_token,
-            "endpoint": self.endpoint_override,
-            "role_arn": self.sts_role_arn,
-            "external_id": self.sts_role_external_id,
-            "role_session_name": self.sts_role_session_name,
-            "sts_endpoint": self.sts_endpoint_override,
-        }
-        variables = {name: await context.text(value) for name, value in properties.items() if value}
+        variables = {name: await context.text(value) for name, value in self.credentials().items() if value}
         address = parse_address(f"sqs://{url['queue']}?account={url['account']}")
         return address, given({"region": url["region"]}) | variables
 
