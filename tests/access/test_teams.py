@@ -1,98 +1,35 @@
 """Who may do what. `owner` has a workflow `report` in the namespace `finance`, with a secret, documents and a run."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
-from dataclasses import dataclass
 
 import pytest
 
 from flowmill import Flowmill
-from flowmill.app.operations import Operations
 from flowmill.core.problem import Denied, FlowmillError, NotFound
 from flowmill.core.run import Origin
 from tests.support.definitions import agent, compute, install, task, workflow
-
-USERS = {
-    "owner": {"project": "books"},
-    "delegate": {},
-    "member": {},
-    "friend": {},
-    "by-domain@example.com": {},
-    "colleague": {"project": "books"},
-    "onlooker": {"project": "sales", "viewable": ["books"]},
-    "stranger": {"project": "sales"},
-    "admin": {},
-}
-SECRET = "the-finance-key"
-
-
-def saving(name, value):
-    return task("document", "save", config={"action": "save"}, documents={name: repr(value)})
-
-
-def searching(**filters):
-    return task("document", "find", config={"action": "search"}, filters=filters, outputs={"found": "$['documents']"})
-
-
-def calling(name, **keys):
-    return task("workflow", "call", workflow={"name": name}, outputs={"result": "$"}, **keys)
-
-
-def reading_secret(name, **keys):
-    read = compute("read", {"key": "$.get('key')"}, connector={"name": "openai"})
-    return workflow(name, read, outputs=["key"], context_variables={"openai": {"key": "$KEY"}}, **keys)
-
-
-@dataclass
-class Team:
-    mill: Flowmill
-    tokens: dict
-    run: str = ""
-    document: str = ""
-
-    async def ops(self, user):
-        return Operations(self.mill, await self.mill.users.authenticate(self.tokens[user]))
-
-    async def save(self, user, definition):
-        [(kind, body)] = definition.items()
-        return await (await self.ops(user)).definitions.save_body(kind, body)
-
-    async def outputs(self, user, definition, **inputs):
-        """Of a workflow that the user saves and runs. Its failure is raised."""
-        name = (await self.save(user, definition))["definitions"][0]["name"]
-        run = await (await self.ops(user)).runs.start(name, inputs)
-        if error := run["error"]:
-            raise Denied(error["code"], error["cause"])
-        return run["outputs"]
-
-    async def share(self, name, by="owner", **changes):
-        return await (await self.ops(by)).teams.share(name, **changes)
+from tests.support.teams import (
+    CALLERS,
+    EDITORS,
+    MEMBERS,
+    SECRET,
+    USERS,
+    VIEWERS,
+    calling,
+    own,
+    reading_secret,
+    saving,
+    searching,
+    team_in,
+)
 
 
 @pytest.fixture
 async def team(tmp_path):
     async with Flowmill(tmp_path / "home", None, {}) as mill:
-        team = Team(mill, {})
-        for name, projects in USERS.items():
-            await mill.users.save(name, "admin" if name == "admin" else "editor", **projects)
-            team.tokens[name] = (await mill.users.issue(name))[1]
-        steps = saving("orders", {"total": 7}), task("log", "say", config={"message": "confidential"})
-        jobs = [{"name": "nightly", "cron": "0 3 * * *"}]
-        await team.save("owner", workflow("report", *steps, namespace="finance", jobs=jobs, keep={"mark": 0}))
-        owner = await team.ops("owner")
-        await owner.secrets.set("finance.KEY", SECRET)
-        await owner.kv.set("finance", "rate", 3)
-        team.run = (await owner.runs.start("report"))["id"]
-        team.document = (await owner.documents.search("finance/orders"))["documents"][0]["_id"]
-        await team.share("report", "admin", delegates=["delegate"], shared=["friend", "@example.com"], public=True)
-        await team.share("finance", kind="namespace", delegates=["member"])
-        yield team
-
-
-MEMBERS = {"owner", "member", "admin"}
-EDITORS = MEMBERS | {"delegate"}
-CALLERS = EDITORS | {"friend", "by-domain@example.com"}
-VIEWERS = CALLERS | {"colleague", "onlooker"}
+        yield await team_in(mill)
 
 
 async def listed(found, key=None):
@@ -103,10 +40,6 @@ async def listed(found, key=None):
 async def done(work):
     await work
     return True
-
-
-def own(user, *tasks, **keys):
-    return workflow(f"of-{user.partition('@')[0]}", *tasks, **keys)
 
 
 async def follows(team, user):
@@ -147,6 +80,7 @@ RIGHTS = {
     "pause its schedule": (EDITORS, lambda t, u, ops: ops.schedules.pause("report")),
     "backfill it": (EDITORS, lambda t, u, ops: ops.schedules.backfill("report", "2020-01-01", "2020-01-02")),
     "reset what it keeps": (EDITORS, lambda t, u, ops: ops.runs.reset_kept("report")),
+    "reset its counter": (EDITORS, lambda t, u, ops: done(ops.runs.reset_counter("report"))),
     "share it": (EDITORS, lambda t, u, ops: ops.teams.share("report", billing="owner")),
     "edit it within its namespace": (MEMBERS, lambda t, u, ops: ops.definitions.rollback("report", 1)),
     "give it away": ({"admin"}, lambda t, u, ops: ops.teams.share("report", owner="stranger")),
@@ -266,6 +200,43 @@ async def test_a_run_has_its_callers_rights_unless_it_runs_as_the_owner(team):
     assert {run["name"] for run in runs} == {"of-friend", "front"}
     assert "hidden" not in str([await friend.runs.logs(run["id"]) for run in runs])
     assert (await (await team.ops("owner")).runs.list(children=True, user="friend"))["runs"] == []
+
+
+async def test_what_a_hidden_child_starts_or_asks_is_hidden_too(team):
+    await team.save("owner", workflow("helper", task("log", "say", config={"message": "hidden"})))
+    ask = task("wait", "ask", config={"resume": {}, "message": "hidden"})
+    await team.save("owner", workflow("private", calling("helper"), ask))
+    await team.save("owner", workflow("front", calling("private")))
+    await team.share("helper", shared=["friend"])
+    await team.share("front", "admin", shared=["friend"], as_owner=True)
+    await team.save("friend", own("friend", calling("front")))
+    friend, admin = (await team.ops("friend")).runs, (await team.ops("admin")).runs
+    run = (await friend.start("of-friend", wait=False))["id"]
+    while not (asked := await admin.waits(run)):
+        await asyncio.sleep(0.01)
+    assert (asked[0]["message"], (await friend.waits(run))[0]["message"]) == ("hidden", "")
+    assert {each["name"] for each in (await friend.list(children=True, user="friend"))["runs"]} == {
+        "of-friend",
+        "front",
+    }
+    assert (await friend.search_logs("hidden"))["lines"] == []
+    with pytest.raises(Denied, match="not shared with you"):
+        await friend.answer(run, {})
+
+
+async def test_a_namespace_with_its_own_owner_has_nothing_of_the_one_around_it(team):
+    assert (await team.outputs("member", reading_secret("inside", namespace="finance.eu")))["key"] == SECRET
+    sharing = await team.share("finance.eu", "member", kind="namespace", shared=["friend"])
+    assert (sharing["owner"], sharing["delegates"]) == ("owner", ["member"])
+    await team.share("finance.eu", "admin", kind="namespace", owner="stranger")
+    assert (await (await team.ops("stranger")).runs.start("inside"))["outputs"]["key"] is None
+    peek = {"type": "core.debug.Return", "format": "{{ kv('rate') ?? 'none' }}"}
+    assert "none" in str((await team.flow("stranger", peek, namespace="finance.eu"))["taskRunList"])
+    for attempt in (
+        peek | {"format": "{{ secret('KEY') }}"},
+        {"type": "core.kv.Delete", "key": "rate", "namespace": "finance"},
+    ):
+        assert (await team.flow("stranger", attempt, namespace="finance.eu"))["state"]["current"] == "FAILED"
 
 
 async def test_running_anothers_workflow_lends_it_no_rights(team):

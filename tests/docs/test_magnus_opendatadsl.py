@@ -70,7 +70,9 @@ async def test_the_parameters_have_their_values_and_a_kept_counter_can_be_reset(
     wanted |= {"field-count": 2, "count": 2}
     assert {key: state[key] for key in wanted} == wanted
     await Operations(mill).runs.reset_kept("parameters", keys=["count"])
-    assert (await mill.run("parameters")).outputs["state"]["count"] == 1
+    await Operations(mill).runs.reset_counter("parameters")
+    state = (await mill.run("parameters")).outputs["state"]
+    assert (state["count"], state["var_runId"], state["var_prevTime"]) == (1, 1, None)
 
 
 async def test_a_message_bubbles_up_to_the_caller(mill):

@@ -31,6 +31,7 @@ async def test_only_an_approver_with_a_whole_token_may_answer(tmp_path):
             assert (await server.http.post(route, json={"answer": answer}, headers=headers)).status_code == status
         await client.runs.result(run_id)
         assert (await client.runs.kept("main"), await client.runs.reset_kept("main")) == ({"n": 3}, {"n": 0})
+        assert await client.runs.reset_counter("main", kind="workflow") is None
         found = [len((await client.runs.list(labels={"a": value}))["runs"]) for value in ("b=c", "b")]
         assert found == [1, 0]
 

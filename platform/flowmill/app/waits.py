@@ -30,7 +30,7 @@ class WaitView(TypedDict):
 
 
 class Wait(NamedTuple):
-    run_id: str
+    run: Run
     task: str
     details: Values
     is_retry: bool = False
@@ -39,16 +39,24 @@ class Wait(NamedTuple):
     def question(self) -> Values:
         return self.details.get(QUESTION) or {}
 
-    def view(self) -> WaitView:
+    def names(self, actor: Actor) -> bool:
+        """Whether the actor is among its approvers."""
+        names = {actor.origin.user, domain_of(actor.origin.user)} - {""}
+        return not names.isdisjoint(self.question.get("approvers") or ())
+
+    def view(self, actor: Actor) -> WaitView:
+        """What is asked is for those who see the run that asks, and for its approvers. Never for a limited token."""
         details, question = self.details, self.question
+        is_shown = actor.workflows is None and (actor.may_see(self.run) or self.names(actor))
+        asked = question if is_shown else {}
         return WaitView(
             task=self.task,
             reason="retry" if self.is_retry else "answer" if question else "runs" if AWAITED in details else "time",
             until=iso_time(details[WAKE]) if WAKE in details else None,
-            runs=details.get(AWAITED, []),
-            message=question.get("message", ""),
-            schema=jsonable(question.get("schema")),
-            approvers=question.get("approvers"),
+            runs=details.get(AWAITED, []) if is_shown else [],
+            message=asked.get("message", ""),
+            schema=jsonable(asked.get("schema")),
+            approvers=asked.get("approvers"),
         )
 
 
@@ -58,15 +66,15 @@ async def waits_of(mill: Flowmill, run: Run, prefix: str = "") -> list[Wait]:
         return []
     store = mill.store.runs
     history = History(await records.load(store, mill.secrets.redactor, run.id, await store.entries(run.id)))
-    waits = [Wait(run.id, ROOT, {WAKE: history.not_before})] if history.not_before > time.time() else []
+    waits = [Wait(run, ROOT, {WAKE: history.not_before})] if history.not_before > time.time() else []
     for path, past in history.tasks.items():
         state, details = past.record.state, past.record.details or {}
         if past.position < history.restarted:
             continue
         if state is State.RETRYING:
-            waits.append(Wait(run.id, prefix + path, {WAKE: details[WAKE]}, is_retry=True))
+            waits.append(Wait(run, prefix + path, {WAKE: details[WAKE]}, is_retry=True))
         elif state is State.PAUSED and details.keys() & {QUESTION, WAKE, AWAITED}:
-            wait = Wait(run.id, prefix + path, details)
+            wait = Wait(run, prefix + path, details)
             if not wait.question or await store.letter(run.id, wait.question["key"]) is None:
                 waits.append(wait)
         elif not state.finished and CHILD in details and (child := await store.get(details[CHILD])) and child.parent:
@@ -79,18 +87,16 @@ async def give_answer(mill: Flowmill, actor: Actor, run: Run, task: str | None, 
     approvers = wait.question.get("approvers")
     if approvers is None:
         actor.require_steer(run)
+        if not actor.may_see(wait.run):
+            raise Denied("not-yours", f"{wait.task!r} is in a workflow that is not shared with you", "ask an admin")
     # Whoever can open the home's files could write the answer there.
-    if (
-        approvers is not None
-        and actor.origin != LOCAL
-        and not {actor.origin.user, domain_of(actor.origin.user)} & {*approvers} - {""}
-    ):
+    elif actor.origin != LOCAL and not wait.names(actor):
         cause = f"only {', '.join(approvers) or 'someone at the server'} may answer {wait.task!r}"
         raise Denied("not-an-approver", cause, "ask one of them")
     if (schema := wait.question.get("schema")) and (wrong := misfit(schema, answer)):
         cause = mill.secrets.redactor.mask(f"the answer does not fit {wait.task!r}: {wrong}")
         raise Invalid([Problem("bad-answer", cause, f"`flowmill runs show {run.id}` shows what is asked")])
-    await mill.engine.answer(wait.run_id, wait.question["key"], answer)
+    await mill.engine.answer(wait.run.id, wait.question["key"], answer)
 
 
 def _chosen(asking: list[Wait], run: Run, task: str | None) -> Wait:

@@ -138,6 +138,11 @@ class Runs(Subject[Flavour]):
         return answer(post(path("keep", name, "reset"), body={"keys": keys}))
 
     @endpoint
+    def reset_counter(self, name: str, *, kind: Kind | None = None) -> Calls[None]:
+        """The next run of this workflow or agent has the `number` 1, and no `previous-start`."""
+        return answer(post(path("counters", name, "reset"), {"kind": kind}))
+
+    @endpoint
     def resume(self, run_id: str, *, latest: bool = False, fresh: bool = False, wait: bool = True) -> Calls[RunDetail]:
         return _steer(run_id, "resume", {"latest": latest, "fresh": fresh}, wait)
 

@@ -22,6 +22,7 @@ from flowmill.app.views import Json, run_view
 from flowmill.batch.checkpoint import JobState
 from flowmill.batch.claims import END, Leftover
 from flowmill.batch.job import GRANTED
+from flowmill.batch.keepers import Keepers
 from flowmill.core.codec import decode
 from flowmill.core.ids import derived_id, new_id
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, nearest
@@ -204,8 +205,7 @@ class BatchOperations(Subject):
         return [name for name in names if actor.roster.reach(actor.account, await self._key_of(name))]
 
     async def _key_of(self, record: str) -> str:
-        """A task's own record begins with its workflow's name. One that was given a name is common."""
-        return await self._mill.teams.key_of("workflow", record.partition("/")[0])
+        return await Keepers(self._mill.store, self._mill.teams).key_of(record)
 
     async def _claims(self, name: str) -> list[Claim]:
         if name in (known := await self._records()):

@@ -25,7 +25,7 @@ from flowmill.core.run import Event, Record, Run, State
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import unknown_run
 from flowmill.formats.workflow.compiler import NAMESPACE
-from flowmill.formats.workflow.memory import Kept
+from flowmill.formats.workflow.memory import Kept, reset_count
 from flowmill.stores.runs import LogFilter, RunFilter
 
 POLL = 0.2
@@ -219,9 +219,7 @@ class RunOperations(Subject):
     async def waits(self, run_id: str) -> builtins.list[WaitView]:
         """What the run and its children are waiting for: answers, other runs, and times."""
         run = await self.locate(run_id)
-        views = [wait.view() for wait in await waits_of(self._mill, run)]
-        if self._actor.workflows is not None:
-            views = [{**view, "runs": [], "message": "", "schema": None, "approvers": None} for view in views]
+        views = [wait.view(self._actor) for wait in await waits_of(self._mill, run)]
         return cast("builtins.list[WaitView]", self._mill.secrets.redactor.masked(views))
 
     @audited("run.answer", "run_id", "task")
@@ -250,6 +248,17 @@ class RunOperations(Subject):
             raise NotFound("unknown-key", f"{name!r} does not keep {key[:60]!r}", nearest(key, first))
         await kept.reset(keys)
         return await self.kept(name)
+
+    @audited("keep.reset-counter", "name", "kind")
+    async def reset_counter(self, name: str, *, kind: Kind | None = None) -> None:
+        """The next run of this workflow or agent has the `number` 1, and no `previous-start`."""
+        self._actor.require("editor")
+        await self._mill.refresh()
+        found = (await revisions(self._mill, self._actor, name, kind))[-1]
+        self._actor.require_edit(self._actor.key_of(found))
+        if found.kind not in ("workflow", "agent", "skill"):
+            raise NotFound("nothing-kept", f"the {found.kind} {name!r} has no counter", "name a workflow or an agent")
+        await reset_count(self._mill.store, found.kind, name)
 
     @audited("run.resume", "run_id")
     async def resume(self, run_id: str, *, latest: bool = False, fresh: bool = False, wait: bool = True) -> RunDetail:

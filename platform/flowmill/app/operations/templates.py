@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, TypedDict
 
+from flowmill.access.roster import Reach
 from flowmill.app.audit import audited
 from flowmill.app.operations import Subject
 from flowmill.app.views import InstalledView, ProblemView, installed_view, problem_view
@@ -207,8 +208,11 @@ class TemplateOperations(Subject):
         return await self._mill.templates.export(name, values, self._actor)
 
     async def _sees(self, record: "Record") -> bool:
-        keys = [await self._mill.teams.key_of(*name) for name in record.definitions]
-        return all(self._actor.roster.reach(self._actor.account, key) for key in keys)
+        from flowmill.documents.bounds import bounds_of
+
+        actor, keys = self._actor, [await self._mill.teams.key_of(*name) for name in record.definitions]
+        allows, documents = bounds_of(actor, Reach.CALL).allows, record.documents.values()
+        return all(actor.roster.reach(actor.account, key) for key in keys) and all(allows(d.name) for d in documents)
 
     async def _record(self, name: str) -> "Record":
         if not await self._sees(record := await self._mill.templates.record(name)):

@@ -182,6 +182,12 @@ async def reset_kept(ops: Ops, name: str, body: KeptKeys | None = None) -> dict[
     return await ops.runs.reset_kept(name, keys=body.keys if body else None)
 
 
+@router.post("/counters/{name:path}/reset", status_code=204)
+async def reset_counter(ops: Ops, name: str, kind: Kind | None = None) -> None:
+    """Start `$.run`'s `number` at 1 again, and forget its `previous-start`."""
+    await ops.runs.reset_counter(name, kind=kind)
+
+
 @router.post("/runs/{run_id}/resume")
 async def resume_run(ops: Ops, run_id: str, body: Resume | None = None) -> RunDetail:
     """Carry on a failed, cancelled or interrupted run. Finished tasks are not run again."""
