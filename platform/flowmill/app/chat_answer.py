@@ -13,10 +13,13 @@ EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
 def answer_of(run: Run) -> str:
-    outputs = run.outputs
-    if run.kind != "workflow":
+    return answer_in(run.kind, run.inputs, run.outputs)
+
+
+def answer_in(kind: str, inputs: Values, outputs: Values) -> str:
+    if kind != "workflow":
         # An agent's outputs are its whole state, and what the user said is no answer.
-        outputs = {key: value for key, value in outputs.items() if key not in run.inputs or run.inputs[key] != value}
+        outputs = {key: value for key, value in outputs.items() if key not in inputs or inputs[key] != value}
     answer = pick_answer(outputs)
     return answer if isinstance(answer, str) else to_json(answer).decode()
 

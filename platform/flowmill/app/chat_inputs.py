@@ -1,17 +1,16 @@
 """From a conversation to the inputs of a workflow or agent, which may not have been written for one."""
 
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
 from flowmill.core.codec import Values
 from flowmill.core.plan import Plan
 from flowmill.core.problem import FlowmillError
+from flowmill.formats.workflow.input_schema import READ
 from flowmill.formats.workflow.specs import Agent, Parameter, Workflow
 
 USERS_WORDS = ("input_message", "user_message", "question", "query")
 USUAL_NAMES = (*USERS_WORDS, "prompt", "message", "input", "text")
-_READ = re.compile(r"""\$\s*(?:\.get\(|\[)\s*['"]([^'"]+)['"]\s*(?:,\s*([^\s)]+))?""")
 _TEXT_DEFAULT = ("'", '"', "None")
 
 
@@ -37,6 +36,11 @@ def chat_inputs(plan: Plan, messages: list[Values], given: Values, hints: Values
     return inputs | {key: said}
 
 
+def is_for_chat(runnable: Workflow | Agent) -> bool:
+    """Whether its inputs show that it was written to be talked to."""
+    return not _declared(runnable).keys().isdisjoint(("messages", "message", *USERS_WORDS))
+
+
 def _meant_for(name: str, declared: dict[str, Input], inputs: Values) -> str | None:
     texts = [key for key, each in declared.items() if each.takes_text and key != "thread_id"]
     if "messages" in declared:
@@ -59,6 +63,6 @@ def _declared(runnable: Workflow | Agent) -> dict[str, Input]:
             is_text = given.type in ("", "str", "string", "any") and isinstance(given.default, str | None)
             found[key] = Input(given.default is not None, is_text)
         else:
-            for name, default in _READ.findall(given.source):
+            for name, default in READ.findall(given.source):
                 found[name] = Input(bool(default), not default or default.startswith(_TEXT_DEFAULT))
     return found

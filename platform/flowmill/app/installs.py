@@ -21,7 +21,7 @@ from flowmill.gallery.checks import flow_problems, if_empty, is_host_code, model
 from flowmill.gallery.data import DataChanges
 from flowmill.gallery.library import builtin
 from flowmill.gallery.names import Name
-from flowmill.gallery.offers import Offer, offer_of
+from flowmill.gallery.offers import Offer, offer_of, readme_in
 from flowmill.gallery.records import Record, content_digest, free_name
 from flowmill.gallery.root import Root, manifest_in, real
 from flowmill.gallery.sources import Opened
@@ -64,6 +64,8 @@ class Installed(NamedTuple):
     models: list[str]
     host_code: list[str]
     """The connectors that are Python scripts, which run with this machine's rights."""
+    readme: str = ""
+    """Only in a preview."""
 
 
 class Choices(NamedTuple):
@@ -133,6 +135,7 @@ class Install(NamedTuple):
             secrets=sorted(set(secret_names([definition.body for definition in definitions]))),
             models=await asyncio.to_thread(models_of, definitions),
             host_code=[definition.name for definition in definitions if is_host_code(definition)],
+            readme=await asyncio.to_thread(readme_in, folder) if offer and self.choices.preview else "",
         )
 
     def _read(self, template: str | None) -> tuple[Path, Bundle, Offer | None]:

@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 class Kv(Subject[Flavour]):
     @endpoint
+    def namespaces(self) -> Calls[builtins.list[str]]:
+        return answer(get(path("kv")))
+
+    @endpoint
     def list(self, namespace: str, prefix: str = "") -> Calls[builtins.list[KeyView]]:
         return answer(get(path("kv", namespace), query={"prefix": prefix}))
 

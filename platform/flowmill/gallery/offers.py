@@ -9,7 +9,7 @@ from typing import NamedTuple
 from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.formats.yaml import Yaml, load_yaml, read_text
 from flowmill.gallery.listings import problems_in
-from flowmill.gallery.root import Root, manifest_in
+from flowmill.gallery.root import Root, manifest_in, real
 from flowmill.gallery.scan import scan
 from flowmill.gallery.sources import Opened
 
@@ -57,6 +57,14 @@ def offer_of(source: Opened, folder: Path) -> Offer:
         origin = "\n".join(["", offer.path or source.name, offer.value, offer.title]) if parts else ""
     names = (re.sub(r"[^\w.-]+", "-", "-".join(parts[-count:])).strip("-.")[:100] or "template" for count in (1, 2))
     return offer._replace(origin=origin, names=tuple(names))
+
+
+def readme_in(folder: Path) -> str:
+    """Empty if the template has none that can be read."""
+    try:
+        return read_text(Root(real(folder)).find("README.md", folder / "README.md", Position("")))
+    except FlowmillError:
+        return ""
 
 
 def _described(offer: Offer, yaml: Yaml) -> Offer:

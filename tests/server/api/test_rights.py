@@ -44,6 +44,9 @@ NEEDS = {
             *("collections", "documents/{document_id}", "templates", "templates/{name}", "templates/{name}/export"),
         )
     },
+    **{f"GET /api/runs/{{run_id}}/{part}": ("viewer",) for part in ("steps", "items", "attempts")},
+    "GET /api/runs/{run_id}/preview/{path}": ("own",),
+    "POST /api/runs/{run_id}/evaluate": ("runner", {"expression": "1"}),
     "POST /api/runs/{run_id}/answer": ("steer", {}),
     "GET /api/keep/{name}": ("viewer",),
     "POST /api/keep/{name}/reset": ("editor", {}),
@@ -54,6 +57,9 @@ NEEDS = {
     **dict.fromkeys(["GET /api/batch-records", "GET /api/batch-records/files"], ("viewer",)),
     "POST /api/runs/{run_id}/labels": ("steer", {"labels": {}}),
     "GET /api/links": ("viewer",),
+    "GET /api/archive": ("viewer",),
+    **{f"GET /api/{path}": ("viewer",) for path in ("inputs/{name}", "questions", "unfinished", "batches")},
+    "GET /api/batches/{run_id}/sample": ("viewer",),
     "GET /api/outline/{name}": ("viewer",),
     "POST /api/outline": ("viewer", SOURCE),
     "POST /api/batch-records/retry": ("editor", {"name": "none"}),
@@ -146,12 +152,18 @@ NEEDS = {
     "POST /templates/git": ("editor", [REPOSITORY]),
     "POST /templates/directories/git": ("editor", REPOSITORY),
 }
+QUERIES = {
+    **dict.fromkeys(["POST /api/files", "GET /api/batch-records/files"], "?name=double"),
+    "GET /api/runs/{run_id}/items": "?step=double",
+    "GET /api/runs/{run_id}/attempts": "?path=double",
+}
 OPEN = {"redirect": 307, "nothing": 200, "its id": 404}
 REFUSED = {
     "viewer": {"limited"},
     "run": {"limited", "viewer"},
     "any run": {"viewer"},
     "steer": {"viewer"},
+    "runner": {"limited", "viewer"},
     "editor": {"limited", "viewer", "runner"},
     "bucket": {"limited", "viewer", "runner", "editor"},
     "admin": {"limited", "viewer", "runner", "editor"},
@@ -171,9 +183,7 @@ async def call(server, route, token, run_id="0" * 24):
     path = re.sub(r"{\w+}", "double", path.replace("{run_id}", run_id).replace("{asset}", "start.js"))
     _, body = (*NEEDS[route], None)[:2]
     sent = {"files": {"file": ("a.zip", zipped({}))}} if body == "zip" else {"json": body}
-    request = server.http.build_request(
-        method, path + "?name=double" * (path in ("/api/files", "/api/batch-records/files")), **sent
-    )
+    request = server.http.build_request(method, path + QUERIES.get(route, ""), **sent)
     del request.headers["authorization"]
     request.headers.update(bearer(token) if token else {})
     return await server.http.send(request)

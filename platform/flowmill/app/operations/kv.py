@@ -27,6 +27,13 @@ class PairView(KeyView):
 
 
 class KvOperations(Subject):
+    async def namespaces(self) -> builtins.list[str]:
+        """Those that have had a key or have a definition, in order."""
+        self._actor.require("viewer")
+        await self._mill.refresh()
+        defined = {each.namespace for each in await self._mill.store.definitions.current() if each.namespace}
+        return sorted(filter(self._actor.reach_in, defined.union(await self._mill.services.kv.namespaces())))
+
     async def list(self, namespace: str, prefix: str = "") -> builtins.list[KeyView]:
         """In order of key."""
         self._actor.require("viewer")

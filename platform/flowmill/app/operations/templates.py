@@ -90,6 +90,8 @@ class InstallView(InstalledView, RemovalView):
     """Used but not listed, and taken from the same gallery."""
     secrets: list[str]
     models: list[str]
+    readme: str
+    """Its README.md, in a preview."""
 
 
 def _installed(view: InstallView) -> str:
@@ -233,6 +235,7 @@ class TemplateOperations(Subject):
             brought=_names(installed.brought),
             secrets=installed.secrets,
             models=installed.models,
+            readme=installed.readme,
         )
 
 

@@ -15,6 +15,12 @@ class Value(Fields):
     ttl: str | None = None
 
 
+@router.get("/kv")
+async def list_key_namespaces(ops: Ops) -> list[str]:
+    """Those that have had a key or have a definition."""
+    return await ops.kv.namespaces()
+
+
 @router.get("/kv/{namespace}")
 async def list_keys(ops: Ops, namespace: str, prefix: str = "") -> list[KeyView]:
     """In order of key."""

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from flowmill.app.secret_uses import SecretUse
 from flowmill.app.views import SecretView
 from flowmill.server.api.routing import Fields, subject
 from flowmill.server.protocol import Ops
@@ -17,6 +18,12 @@ class Secret(Fields):
 async def list_secrets(ops: Ops) -> list[SecretView]:
     """Their names, never their values."""
     return await ops.secrets.list()
+
+
+@router.get("/secret-uses")
+async def list_secret_uses(ops: Ops) -> list[SecretUse]:
+    """Each secret that a definition names, and whether it is missing."""
+    return await ops.secrets.uses()
 
 
 @router.put("/secrets/{name:path}", status_code=204)
