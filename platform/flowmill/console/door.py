@@ -65,7 +65,7 @@ class Door:
             return PlainTextResponse("Another site cannot use the console.", 403)
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > self._most:
             return PlainTextResponse("The request is over the limit of `max-request-mb`, or gives no length.", 413)
-        if self._signing.answers(path):
+        if request.scope["type"] == "http" and self._signing.answers(path):
             return self._signing
         try:
             await self._sessions.actor(session_of(request))

@@ -17,6 +17,8 @@ Build = TypeVar("Build", bound=Callable[..., Awaitable[None]])
 
 THEME = "flowmill-theme"
 """A cookie, which `base.js` sets."""
+SESSION_CHECK_SECONDS = 5
+"""A page that is left open ends this soon after its session does."""
 
 
 class Entry(NamedTuple):
@@ -48,6 +50,7 @@ def framed(build: Callable[..., Awaitable[None]], title: str, path: str = "") ->
         visit = Visit(request, (await operations_for(request)).actor)
         ui.dark_mode({"dark": True, "light": False}.get(request.cookies.get(THEME, "")))
         ui.on_exception(_complain)
+        visit.every(SESSION_CHECK_SECONDS, visit.ops)
         _sidebar(visit, path)
         with ui.element("main").props("id=main tabindex=-1").classes("page") as main:
             try:

@@ -35,8 +35,7 @@ class Signing:
         return path in (SIGN_IN, SIGN_OUT)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            await (await self._answer(Request(scope, receive)))(scope, receive, send)
+        await (await self._answer(Request(scope, receive)))(scope, receive, send)
 
     async def _answer(self, request: Request) -> Response:
         is_sent = request.method == "POST" and int(request.headers.get("content-length", 0)) <= LONGEST_FORM
