@@ -141,3 +141,38 @@ async def test_text_is_read_whole_and_written_by_lines(desk):
     await desk.do("write", "three", "a.txt", mode="append")
     assert (await desk.do("read", "a.txt"))["text"] == "one\ntwo\nthree"
     assert "action: copy" in await desk.refused("write", "orders.csv", "b.json")
+
+
+async def test_a_header_with_no_rows_is_passed_on(desk):
+    desk.put("a.csv", "id;First Name\r\n")
+    await desk.do("copy", "a.csv", "a.avro")
+    await desk.do("copy", "a.avro", "a.parquet")
+    await desk.do("copy", "a.parquet", "b.csv")
+    assert desk.text("b.csv") == "id,First Name\r\n"
+
+
+async def test_only_our_own_apostrophes_are_taken_off(desk):
+    desk.put("typed.csv", "a,b\n'-ish,x\n")
+    assert await desk.rows("typed.csv") == [{"a": "'-ish", "b": "x"}]
+    assert await desk.rows("typed.csv", guard=True) == [{"a": "-ish", "b": "x"}]
+    await desk.do("write", [{"a": "+49 30", "b": "x"}], "ours.csv")
+    await desk.do("copy", "ours.csv", "ours.tsv")
+    assert await desk.rows("ours.tsv") == [{"a": "+49 30", "b": "x"}]
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate", "bzip2", "xz"])
+async def test_an_avro_block_has_a_limit(desk, monkeypatch, codec):
+    monkeypatch.setattr("flowmill.files.rows.avro.MOST_BLOCK_MB", 1)
+    for name, size in {"small.avro": 2**19, "large.avro": 2**21}.items():
+        with (desk.folder / name).open("wb") as file:
+            fastavro.writer(file, "string", ["a" * size] * 3, codec=codec)
+    assert len(await desk.rows("small.avro")) == 3
+    assert "file-too-large" in await desk.refused("read", "large.avro")
+
+
+async def test_an_ion_value_has_a_limit(desk, monkeypatch):
+    monkeypatch.setattr("flowmill.files.rows.ion.MOST_BYTES", 2**18)
+    desk.put("many.ion", f'"{"a" * 1000}"\n' * 1000)
+    desk.put("one.ion", "1 [" + "1," * 2**18 + "]")
+    assert len(await desk.rows("many.ion")) == 1000
+    assert "value 2 is over" in await desk.refused("read", "one.ion")

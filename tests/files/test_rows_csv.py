@@ -34,6 +34,10 @@ def test_text_that_we_write_stays_text_in_a_spreadsheet():
     assert cells[1:] == ["'=1+1", "'+1", "'-1+1", "'@A1", "'\t=1", "' =1", "-5", "-5"]
 
 
+def test_a_guard_that_the_file_task_wrote_is_taken_off():
+    assert values('a,b\n"\'+49 30",x\n', "f.csv") == [{"a": "+49 30", "b": "x"}]
+
+
 def test_an_apostrophe_in_anyone_elses_file_is_kept():
     assert values("a,b\n'=1,x\n", "f.csv") == [{"a": "'=1", "b": "x"}]
 

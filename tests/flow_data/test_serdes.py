@@ -66,7 +66,7 @@ async def test_rows_come_back_as_they_were(convert, there, back, given):
         (ION, {}, 'id,name\n1,"Zoë, ""Z"""\n2,b\n'.encode()),
         ("{a:1}{b:2}", {"lineDelimiter": "\\r\\n", "alwaysDelimitText": True}, b'"a","b"\r\n"1",""\r\n"","2"\r\n'),
         ('["é",2]', {"header": False, "fieldSeparator": "\\t", "charset": "ISO-8859-1"}, b"\xe9\t2\n"),
-        ('{a:"=1+1"}', {}, b"a\n'=1+1\n"),
+        ('{a:"=1+1"}', {}, b'a\n"\'=1+1"\n'),
         (
             "{d:2030-01-02,t:2030-01-02T23:30:00Z}",
             {"dateFormat": "dd.MM.yyyy", "dateTimeFormat": "dd HH:mm", "timeZoneId": "Europe/Paris"},

@@ -127,3 +127,25 @@ async def test_a_login_that_may_only_insert_can_append(db):
         await db("revoke all on {t} from {t}; drop role {t}")
 
     assert await held(db) == [1]
+
+
+async def test_a_spreadsheets_cells_fit_a_typed_table(db):
+    await db("create table {t} (order_id integer, day date, paid boolean, note text)")
+    names = ["Order ID", "Day", "Paid", "Note"]
+
+    await db.load([dict(zip(names, row, strict=True)) for row in (["1", "2030-01-02", "TRUE", "a"], ["2", "", "", ""])])
+
+    assert await db.column("select order_id from {t} where paid") == [1]
+    assert await db.column("select order_id from {t} where day is null and paid is null and note = ''") == [2]
+    with pytest.raises(FlowmillError, match="two columns"):
+        await db.load([{"NOTE": "a", "Note": "b"}])
+
+
+async def test_base64_is_not_taken_for_the_bytes_themselves(db):
+    await db.load([{"id": 1, "raw": b"\0\xff"}])
+
+    with pytest.raises(FlowmillError, match="Base64"):
+        await db.load([{"id": 2, "raw": "AP8="}])
+
+    await db.load([{"id": 3, "raw": ""}])
+    assert await db.column("select raw from {t} order by id") == [b"\0\xff", None]

@@ -28,9 +28,10 @@ class SqlConfig(Spec):
     format: str | None = None
     delimiter: str | None = None
     header: bool | None = None
+    guard: bool | None = None
 
     def problems(self) -> Iterable[Problem]:
-        for key in ("mode", "where", "format", "delimiter", "header"):
+        for key in ("mode", "where", "format", "delimiter", "header", "guard"):
             if not self.to and getattr(self, key) is not None:
                 yield Problem("bad-value", f"`{key}` is about the place that rows go to", "add `to`", self.at)
         if self.where is not None and self.mode != "replace":
@@ -92,7 +93,7 @@ class SqlTask(Task):
         async def to_file(batches: AsyncIterator["Batch"]) -> Values:
             if config.where is not None:
                 raise FlowmillError("bad-value", "`where` is for a table, and `to` is a file", "remove it", config.at)
-            layout = Layout(format=config.format, delimiter=config.delimiter, header=config.header)
+            layout = Layout(format=config.format, delimiter=config.delimiter, header=config.header, guard=config.guard)
             form = for_writing(to, layout).format
             batches = (await asyncio.to_thread(for_file, batch, form) async for batch in batches)
             written = await write_rows(scope.services.files, to, access, batches, layout, config.mode or "replace")

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, TypeVar
 
 from flowmill.connectors.sql.base import Batch
 from flowmill.connectors.sql.statements import Statement, Syntax, rendered
+from flowmill.connectors.sql.values import rows_in
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Unavailable, nearest
 
@@ -43,6 +44,11 @@ class Connection:
     def insert(self, table: str, names: list[str], batches: Iterable[Batch]) -> None:
         """`table` is quoted. Each batch has the columns `names`, and is Arrow's."""
         raise NotImplementedError
+
+    def column_types(self, table: str) -> dict[str, str]:
+        """By name, for a quoted table that exists."""
+        rows = [[*row.values()] for batch in self.run(f"describe {table}") for row in rows_in(batch)]
+        return {name: kind for name, kind, *_ in rows}
 
     def is_missing_table(self, error: Exception) -> bool:
         raise NotImplementedError

@@ -5,6 +5,7 @@ from contextlib import suppress
 from flowmill.connectors.sql.base import Load
 from flowmill.connectors.sql.columns import Columns
 from flowmill.connectors.sql.connection import Connection
+from flowmill.connectors.sql.fitting import Fitting
 from flowmill.connectors.sql.statements import statements
 from flowmill.connectors.sql.values import rows_in
 from flowmill.core.ids import derived_id, new_id
@@ -42,13 +43,14 @@ class Loading:
         if not exists and not columns.names:
             return 0
         connection.check_loadable(load.table)
+        fitting = Fitting(columns.schema.names, connection.column_types(self._table) if exists else {})
         connection.begin(writes=True)
         if not exists:
             self._create(columns)
         elif load.mode == "replace":
             self._delete()
         target = self._draft if self._has_draft else self._table
-        connection.insert(target, columns.schema.names, connection.until_stopped(columns.as_arrow()))
+        connection.insert(target, fitting.names, connection.until_stopped(map(fitting, columns.as_arrow())))
         if self._has_ledger:
             connection.execute(f"insert into {self._ledger} values ('{self._key}', {self._rows.count})")
         connection.commit()

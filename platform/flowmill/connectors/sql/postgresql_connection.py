@@ -120,9 +120,8 @@ class Postgres(Connection):
         from flowmill.connectors.sql.postgresql_arrow import as_csv, as_literal
 
         columns = ", ".join(map(self.syntax.name, names))
-        text = "select attname from pg_attribute join pg_type t on t.oid = atttypid where attrelid = %s::regclass"
-        found = {name for (name,) in self.driver.execute(f"{text} and typcategory = 'A'", [table])}
-        arrays = {index for index, name in enumerate(names) if name in found}
+        types = self.column_types(table)
+        arrays = {index for index, name in enumerate(names) if types.get(name, "").endswith("[]")}
         with self.driver.cursor() as cursor:
             for batch in batches:
                 if not arrays and (data := as_csv(batch)) is not None:
@@ -132,6 +131,13 @@ class Postgres(Connection):
                 with cursor.copy(f"copy {table} ({columns}) from stdin") as copy:
                     for row in python_rows(batch, lambda value: value):
                         copy.write_row([as_literal(value, index in arrays) for index, value in enumerate(row)])
+
+    def column_types(self, table: str) -> dict[str, str]:
+        text = (
+            "select attname, format_type(coalesce(nullif(typbasetype, 0), atttypid), null) "
+            "from pg_attribute join pg_type t on t.oid = atttypid where attrelid = %s::regclass and attnum > 0"
+        )
+        return dict(self.driver.execute(text, [table]).fetchall())
 
     def is_missing_table(self, error: Exception) -> bool:
         return isinstance(error, psycopg.errors.UndefinedTable)

@@ -76,6 +76,10 @@ class Sqlite(Connection):
         for batch in batches:
             self.driver.executemany(text, python_rows(batch, self.adapted))
 
+    def column_types(self, table: str) -> dict[str, str]:
+        found = self.driver.execute(f"pragma table_info({table.rpartition('.')[2]})")
+        return {name: kind for _, name, kind, *_ in found}
+
     def is_missing_table(self, error: Exception) -> bool:
         return str(error).startswith("no such table")
 

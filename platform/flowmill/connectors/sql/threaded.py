@@ -10,6 +10,7 @@ from flowmill.connectors.sql.base import RESULT_END, UNCOMMITTED, Address, Batch
 from flowmill.connectors.sql.connection import Connection, NoRows
 from flowmill.connectors.sql.pool import Recipe
 from flowmill.connectors.sql.statements import CHANGES, QUERIES, Statement, statements
+from flowmill.files.rows.row import no_rows
 
 _PLAIN = QUERIES | CHANGES
 
@@ -81,16 +82,10 @@ def _results(connection: Connection, script: Sequence[Statement], query: Query) 
             if index == last or (query.every_result and statement.gives_rows):
                 batch = None
                 for batch in connection.result(statement, values, export=query.export):
-                    yield _with_columns(batch) if query.export and isinstance(batch, NoRows) else batch
+                    yield no_rows(batch.names) if query.export and isinstance(batch, NoRows) else batch
                 if query.every_result and batch is not None:
                     yield RESULT_END
             else:
                 deque(connection.result(statement, values, export=False), 0)
             affected += max(connection.affected, 0) if statement.verb in CHANGES else 0
     query.facts["affected"] = affected
-
-
-def _with_columns(empty: NoRows) -> Batch:
-    import pyarrow as pa
-
-    return pa.record_batch([pa.nulls(0)] * len(empty.names), names=list(empty.names))

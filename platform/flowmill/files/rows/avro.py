@@ -1,9 +1,13 @@
 """Avro container files."""
 
+import bz2
 import json
+import lzma
+import zlib
 from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from functools import partial
 from typing import IO, Any
 
 import fastavro
@@ -12,12 +16,20 @@ from fastavro.write import Writer
 
 from flowmill.core.problem import FlowmillError
 from flowmill.files.rows.names import Names, escaped, unescaped
-from flowmill.files.rows.opened import Opened
+from flowmill.files.rows.opened import Checked, Opened
 from flowmill.files.rows.output import Sink
 from flowmill.files.rows.row import Layout, Row
 from flowmill.files.rows.table import Table, as_text, plain
 
 NOT_IN_NAME = r"^[^A-Za-z_]|[^A-Za-z0-9_]"
+MOST_BLOCK_MB = 128
+SYNC_SIZE = 16
+"""Between blocks, nothing longer than this marker is read."""
+UNPACKERS: dict[str, Callable[[], Any]] = {
+    "deflate": partial(zlib.decompressobj, -15),
+    "bzip2": bz2.BZ2Decompressor,
+    "xz": lzma.LZMADecompressor,
+}
 AS_THEY_ARE: dict[str, type] = {
     "null": type(None),
     "string": str,
@@ -46,11 +58,31 @@ FROM_TEXT: dict[str, Callable[[str], Any]] = {
 def read(opened: Opened) -> Iterator[Row]:
     """A row's `line` is its number in the file."""
     names = Names(opened.layout.columns)
-    for line, record in enumerate(fastavro.reader(opened.unpacked()), 1):
+    records = _reader(opened)
+    if isinstance(schema := records.writer_schema, dict):
+        opened.columns = [unescaped(field["name"]) for field in schema.get("fields", ())]
+    for line, record in enumerate(records, 1):
         value = plain(record)
         if type(value) is dict:
             value = {unescaped(key): item for key, item in value.items()}
         yield names.row(value, opened.name, line)
+
+
+def _reader(opened: Opened) -> Any:
+    """fastavro unpacks a block whole, however large it is, so each is tried against the limit first."""
+    most, unpacker = MOST_BLOCK_MB * 2**20, None
+
+    def check(data: bytes) -> None:
+        if unpacker and SYNC_SIZE < len(data) <= most:
+            data = unpacker().decompress(data, most + 1)
+        if len(data) > most:
+            cause = f"a block of rows is over {MOST_BLOCK_MB} MB"
+            raise opened.error("file-too-large", cause, "write the file with smaller blocks")
+
+    checked: Any = Checked(opened.unpacked(), most, check)
+    reader = fastavro.reader(checked)
+    unpacker = UNPACKERS.get(reader.codec)
+    return reader
 
 
 def write(stream: IO[bytes], layout: Layout, table: Table) -> None:

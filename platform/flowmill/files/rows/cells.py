@@ -17,8 +17,16 @@ def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell
 
 
+def unguarded_if_quoted(cell: str, text: str) -> str:
+    """`text` is the cell's row as it was written."""
+    return unguarded(cell) if cell.startswith("'") and '"' + cell.replace('"', '""') + '"' in text else cell
+
+
 class Delimited:
-    """Not the csv module, so that lists and Arrow give the same text."""
+    """Not the csv module, so that lists and Arrow give the same text.
+
+    A guarded cell is always quoted. That tells it from one that someone typed with an apostrophe, which is kept.
+    """
 
     def __init__(self, layout: Layout, names: list[str]) -> None:
         self._names, self._quote, self._guards = names, layout.quote, layout.guard is not False
@@ -26,7 +34,7 @@ class Delimited:
         self._end = layout.line_end or "\r\n"
         # A spreadsheet may cut at a semicolon too, and run what follows it.
         marks = "".join(f"\\x{ord(mark):02x}" if mark.isascii() else mark for mark in self._delimiter + self._quote)
-        self._needs_quotes = "" if layout.quote_all else rf"[{marks}\r\n]|[;,\t]\s*[=+\-@]"
+        self._needs_quotes = "" if layout.quote_all else rf"[{marks}\r\n]|[;,\t]\s*[=+\-@]|^'{RUNS}"
         if len(names) == 1 and not layout.quote_all:
             self._needs_quotes += "|^$"  # or the row would be a blank line
         self._search = re.compile(self._needs_quotes).search

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import IO, NamedTuple
 
 from flowmill.core.problem import FlowmillError
-from flowmill.files.rows.cells import USUAL, Delimited, unguarded
+from flowmill.files.rows.cells import USUAL, Delimited, unguarded, unguarded_if_quoted
 from flowmill.files.rows.columns import is_results_header
 from flowmill.files.rows.header import Header
 from flowmill.files.rows.layout import find_delimiter, head_of, is_spaced, sample_of
@@ -106,8 +106,10 @@ def _read(opened: Opened) -> Iterator[Row]:
         delimiter, spaced = NO_DELIMITER, False
     if swap := _swap(opened.layout.quote):
         header.names = [name.translate(swap) for name in header.names]
-    if is_guarded := opened.layout.guard or is_results_header(header.names):
+    guard = is_results_header(header.names) or opened.layout.guard
+    if guard is not False:
         header.names = _restored(header.names)
+    opened.columns = list(filter(None, header.names)) if header.line else []
     names, width = header.names, len(header.names)
     is_regular = all(names)
     for cells, line, text, fault in records(lines, delimiter, width=width, spaced=spaced):
@@ -120,8 +122,8 @@ def _read(opened: Opened) -> Iterator[Row]:
                 continue
             if swap:
                 cells = [cell.translate(swap) for cell in cells]
-            if is_guarded and (swap or "'" in text):
-                cells = _restored(cells)
+            if guard is not False and (swap or "'" in text):
+                cells = _restored(cells) if guard or swap else [unguarded_if_quoted(cell, text) for cell in cells]
             if len(cells) == width and is_regular:
                 yield Row(dict(zip(names, cells, strict=False)), line)
             elif "".join(cells[width:]).strip():

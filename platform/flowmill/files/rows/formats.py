@@ -11,7 +11,7 @@ from flowmill.core.problem import FlowmillError, Position, nearest
 from flowmill.files.packing import BLOCK, bare, compression_of, members, packed, unpacking
 from flowmill.files.rows.opened import Opened
 from flowmill.files.rows.output import Sink
-from flowmill.files.rows.row import BATCH_BYTES, BATCH_ROWS, Batch, Layout, Lines, Row
+from flowmill.files.rows.row import BATCH_BYTES, BATCH_ROWS, Batch, Layout, Lines, Row, no_rows
 
 if TYPE_CHECKING:
     from flowmill.files.rows.table import Table
@@ -84,8 +84,8 @@ def read_rows(stream: IO[bytes], name: str, layout: Layout) -> RowReader:
 
 
 def batches_in(stream: IO[bytes], name: str, layout: Layout) -> Iterator[Batch]:
-    """As `write_table` writes them: XML has elements, text has lines, and guarded cells are restored."""
-    layout = layout._replace(format=_as_rows(layout.format), guard=layout.guard is not False)
+    """As `write_table` writes them: XML has elements, and text has lines."""
+    layout = layout._replace(format=_as_rows(layout.format))
     return RowReader(stream, name, checked(layout), {"text": "lines"}).through(_batches)
 
 
@@ -195,7 +195,7 @@ def _batches(module: ModuleType, opened: Opened) -> Iterator[Batch]:
     if hasattr(module, "batches"):
         yield from module.batches(opened)
         return
-    batch, start = [], 0
+    batch, start, row = [], 0, None
     for row in module.read(opened):
         if row.error:
             raise FlowmillError("bad-row", row.error)
@@ -205,6 +205,8 @@ def _batches(module: ModuleType, opened: Opened) -> Iterator[Batch]:
             batch, start = [], opened.taken
     if batch:
         yield batch
+    elif row is None and opened.columns:
+        yield no_rows(opened.columns)
 
 
 def _as_rows(format: str | None) -> str | None:

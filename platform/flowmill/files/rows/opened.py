@@ -29,6 +29,8 @@ class Opened(io.RawIOBase):
         self.failure: Exception | None = None
         self.progress: float | None = None
         """Set by a format that does not read its bytes in order."""
+        self.columns: list[str] = []
+        """Set by a format that names them before its first row."""
         self._stream, self._in_order = stream, in_order
         self._gunzipped: Gunzipped | None = None
         self._size = self._read = 0
@@ -112,6 +114,21 @@ class Opened(io.RawIOBase):
         except FlowmillError as error:
             self.failure = error
             raise
+
+
+class Checked:
+    """For a library that holds as much as a file tells it to. `check` sees each block that it reads, and may raise."""
+
+    def __init__(self, stream: IO[bytes], most: int, check: Callable[[bytes], None]) -> None:
+        """No read gives more than one byte over `most`."""
+        self._stream, self._most, self._check = stream, most, check
+
+    def read(self, size: int) -> bytes:
+        self._check(data := self._stream.read(size if 0 <= size <= self._most else self._most + 1))
+        return data
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def unfenced(pieces: Iterator[str]) -> Iterator[str]:

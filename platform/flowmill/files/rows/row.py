@@ -1,6 +1,6 @@
 """A row, and what a caller may say about a file of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 MAX_ROW = 8_000_000
@@ -14,6 +14,13 @@ Lines = Callable[[], Iterator[bytes]]
 """Gives a batch's results as lines of JSON, from the start each time."""
 Batch = Any
 """Some rows: a `pyarrow.RecordBatch`, or a list of plain values, which are mostly dicts."""
+
+
+def no_rows(names: Sequence[str]) -> Batch:
+    """Gives a file or table its columns, and says nothing of their types."""
+    import pyarrow as pa
+
+    return pa.record_batch([pa.nulls(0)] * len(names), names=list(names))
 
 
 class Row(NamedTuple):
@@ -41,7 +48,7 @@ class Layout(NamedTuple):
     skip: int = 0
     """Lines at the top of delimited text that are not read."""
     guard: bool | None = None
-    """Whether an apostrophe stands before a cell that a spreadsheet would run."""
+    """Whether an apostrophe stands before a cell that a spreadsheet would run. By default, see `Delimited`."""
     root: str | None = None
     """The XML element that is written around the rows."""
     element: str | None = None

@@ -46,6 +46,7 @@ class Sheet:
 
     def rows(self, opened: Opened) -> Iterator[Row]:
         header = Header(opened, self.sample)
+        opened.columns = list(filter(None, header.names))
         for cells, line, _ in chain(self.sample, self._records):
             opened.progress = line / max(self._last, line + SAMPLE * (line > self._last))
             if line <= header.line or header.is_repeated_by(cells):
