@@ -1,4 +1,5 @@
 import gzip
+import os
 import sqlite3
 from contextlib import closing
 from zipfile import ZipFile
@@ -188,3 +189,12 @@ async def test_rows_files_and_replies_load_a_table(desk):
 async def test_mistakes_are_found_before_a_run(desk, action, config, said):
     with pytest.raises(FlowmillError, match=said):
         await desk.attempt(action, "a.csv", **config)
+
+
+async def test_a_listing_tells_a_change_that_keeps_the_size(desk):
+    desk.put("in/a.csv", "a")
+    [before] = (await desk.do("list", "in/"))["details"]
+    os.utime(desk.folder / "in/a.csv", (0, 86400))
+    [after] = (await desk.do("list", "in/"))["details"]
+    assert after["version"] != before["version"]
+    assert after["modified"].isoformat() == "1970-01-02T00:00:00+00:00"

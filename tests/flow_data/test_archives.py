@@ -60,6 +60,19 @@ async def test_bad_input_is_named(mill, kind, given, code):
     assert code in str(run.error)
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+async def test_a_zip_loses_no_file_quietly(tmp_path):
+    for name, members in {"twice.zip": ["a", "a"], "hidden.zip": ["a", ".env"]}.items():
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            for member in members:
+                archive.writestr(member, "x")
+
+    async with Flowmill(home=tmp_path / "home", project=tmp_path, environ={}) as mill:
+        unpack = plugin("compress.ArchiveDecompress", "it", algorithm="ZIP", from_="{{ inputs.file }}")
+        assert [*(await outputs_of(mill, unpack, file="hidden.zip"))["it"]["files"]] == ["a", ".env"]
+        assert "bad-name" in str((await run_tasks(mill, unpack, file="twice.zip")).error)
+
+
 async def test_links_are_left_out_and_too_much_is_refused(tmp_path):
     link = tarfile.TarInfo("link")
     link.type, link.linkname = tarfile.SYMTYPE, "../elsewhere"

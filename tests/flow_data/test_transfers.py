@@ -1,6 +1,5 @@
 """The types that move files to and from buckets and servers."""
 
-import json
 
 import pytest
 from aiohttp.test_utils import RawTestServer
@@ -30,6 +29,7 @@ async def test_a_listing_takes_a_prefix_and_filters(mill, s3, on_s3):  # noqa: F
     done = await outputs_of(mill, *(on_s3("List", id, bucket=s3.name, **given) for id, (given, _) in cases.items()))
 
     assert {id: [each["key"] for each in done[id]["objects"]] for id in cases} == {k: v[1] for k, v in cases.items()}
+    assert all(each["lastModified"].year > 2020 for id in cases for each in done[id]["objects"])
 
 
 async def test_objects_are_taken_moved_copied_and_deleted(mill, s3, on_s3):  # noqa: F811
@@ -128,9 +128,10 @@ async def test_files_go_to_a_server_and_come_back(mill, server):
     )
 
     assert [each["path"] for each in done["list"]["files"]] == ["/in/deep/a.txt", "/in/text.csv"]
+    assert all(each["updatedDate"].year > 2020 for each in done["list"]["files"])
     assert done["read"]["value"] == "hello hello"
     assert [str(path.relative_to(server.folder)) for path in server.folder.rglob("*.*")] == ["done/text.csv"]
-    assert USER["password"] not in json.dumps(done)
+    assert USER["password"] not in str(done)
 
 
 async def test_a_file_that_cannot_be_cleared_does_not_lose_those_that_were(mill, tmp_path):

@@ -154,3 +154,30 @@ async def test_a_flows_duckdb_query_has_a_working_folder(db):
 
     assert task_run(found, "sum")["outputs"]["rows"] == [{"total": 3}]
     assert task_run(found, "read")["outputs"] == {"value": "n\n1\n2\n"}
+
+
+@on("sqlite")
+async def test_a_csv_for_a_program_has_no_guards(db):
+    result(await sql(db, "select '+49 30' as phone", to="out.csv", guard=False))
+
+    assert (db.project / "out.csv").read_text() == "phone\n+49 30\n"
+
+
+@on("sqlite", "postgresql")
+async def test_a_batch_goes_by_names_and_after_sql_follows_its_query(db):
+    await db("create table {t} (a integer, b integer)")
+    kind, url, table = f"io.kestra.plugin.jdbc.{db.kind}", f"jdbc:{db.url}", db.table
+    found = await run_flow(
+        db.mill,
+        f"""
+        tasks:
+        - {{id: rows, type: core.storage.Write, content: "{{a:1,b:2}} {{b:4,a:3}}"}}
+        - {{id: load, type: {kind}.Batch, url: "{url}", sql: "insert into {table} values (?, ?)",
+            from: "{{{{ outputs.rows.uri }}}}"}}
+        - {{id: take, type: {kind}.Query, url: "{url}", sql: "select a from {table} order by a;", fetchType: FETCH,
+            afterSQL: "delete from {table} where a = 1 returning b"}}
+        """,
+    )
+
+    assert task_run(found, "take")["outputs"]["rows"] == [{"a": 1}, {"a": 3}]
+    assert await db("select * from {t}") == [{"a": 3, "b": 4}]

@@ -8,6 +8,7 @@ import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -131,7 +132,7 @@ def _out_of_bounds(subject: str) -> FlowmillError:
 
 def _source(path: str) -> Source:
     status = os.stat(path)
-    return Source(path, _version(status), status.st_size)
+    return Source(path, _version(status), status.st_size, datetime.fromtimestamp(status.st_mtime, UTC))
 
 
 def _version(status: os.stat_result) -> str:

@@ -70,7 +70,7 @@ def zipping(stream: IO[bytes]) -> Iterator[Callable[[str], IO[bytes]]]:
         yield add
 
 
-def members(archive: "ZipFile", name: str, size: int) -> dict[str, "ZipInfo"]:
+def members(archive: "ZipFile", name: str, size: int, *, with_clutter: bool = False) -> dict[str, "ZipInfo"]:
     """The files in a zip of `size` bytes, by safe names. Python reads no more of each than the zip declares."""
     entries = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]
     if len(entries) > MOST_MEMBERS:
@@ -79,7 +79,8 @@ def members(archive: "ZipFile", name: str, size: int) -> dict[str, "ZipInfo"]:
     found = {inside(entry.filename): entry for entry in entries}
     if len(found) < len(entries):
         raise FlowmillError("bad-name", f"{name} holds two files of one name", "make the archive again")
-    return {path: entry for path, entry in found.items() if path and not any(map(is_clutter, path.split("/")))}
+    kept = [path for path in found if path and (with_clutter or not any(map(is_clutter, path.split("/"))))]
+    return {path: found[path] for path in kept}
 
 
 class Gunzipped(io.RawIOBase):
@@ -102,17 +103,20 @@ class Gunzipped(io.RawIOBase):
 
 
 @contextmanager
-def unpacking(name: str) -> Iterator[None]:
-    """Explains a damaged archive."""
+def unpacking(name: str, *others: type[Exception]) -> Iterator[None]:
+    """Explains a damaged archive. `others` are the errors of formats other than gzip and zip."""
     import zlib
     from gzip import BadGzipFile
     from zipfile import BadZipFile
 
     try:
         yield
-    except (BadGzipFile, BadZipFile, EOFError, zlib.error, RuntimeError) as error:  # the last, for a password
+    # RuntimeError is for a password.
+    except (BadGzipFile, BadZipFile, EOFError, zlib.error, RuntimeError, *others) as error:
         cause = f"{name} cannot be unpacked: {str(error)[:200] or 'it is cut short'}"
-        raise FlowmillError("damaged-file", cause, "pack or upload it again, with no password") from None
+        raise FlowmillError(
+            "damaged-file", cause, "check that it is of this kind, whole, and has no password"
+        ) from None
 
 
 def _check_growth(name: str, size: int, unpacked: int) -> None:

@@ -71,7 +71,8 @@ async def publish(
             await asyncio.to_thread(write if is_empty else append, draft)
             if noted:
                 await asyncio.to_thread(_write_note, noted, old.version if old else "", draft, layout)
-            if await _existing(files, url, access) != old:
+            now = await _existing(files, url, access)
+            if (now and now.version) != (old and old.version):
                 raise Unavailable("file-changed", f"{url} was changed while it was being written", "run this again")
             draft.seek(0)
             return await _put(files, url, access, layout, partial(shutil.copyfileobj, draft), create=not old)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import BinaryIO, NamedTuple
 
 from flowmill.core.caller import Caller
@@ -20,6 +21,8 @@ class Source(NamedTuple):
     version: str
     """Changes when the content does."""
     size: int
+    modified: datetime | None = None
+    """Only to be shown: a bucket tells it more exactly in a listing than for one file."""
 
 
 Sources = list[Source]

@@ -128,11 +128,8 @@ class _Work:
         return result
 
     async def _list(self) -> Values:
-        listed = await self._listed()
-        names = [self._transfer.item(pattern, source).name for pattern, source in listed]
-        return _result(
-            [{"url": each.url, "name": name, "size": each.size} for (_, each), name in zip(listed, names, strict=True)]
-        )
+        listed, item = await self._listed(), self._transfer.item
+        return _result([source._asdict() | {"name": item(pattern, source).name} for pattern, source in listed])
 
     async def _read(self) -> Values:
         from flowmill.files.reading import read_whole

@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from flowmill.core.codec import Values
@@ -31,7 +30,7 @@ class Found(NamedTuple):
     news: Any = None
     """If it is set, an equal one is not run twice in a row."""
     files: list[Values] | None = None
-    """For a listing. Each is run once, until anything that is said of it changes."""
+    """For a listing. Each is run once, until its `version` changes."""
 
 
 @dataclass(slots=True)
@@ -67,8 +66,6 @@ class JobLook(Look):
         job = self.trigger.written[1]
         assert job.poll
         task: Any = copy(job.poll)
-        if job.lists_files:
-            task.run = partial(_versions, task)
         task.outputs = task.outputs or {RESULT: compile_expression("$", task.at)}
 
         async def outputs(attempt: Attempt, scope: WorkflowScope) -> Values:
@@ -78,7 +75,7 @@ class JobLook(Look):
         result = (await self._walk(node, self._kept, outputs))["found"]
         result = result.get(RESULT, result)
         if job.lists_files:
-            return Found(files=result)
+            return Found(files=result["details"])
         event = result if isinstance(result, dict) else {"result": result}
         if job.condition:
             return Found(event)
@@ -90,15 +87,6 @@ class JobLook(Look):
         services, first = self.events.services, getattr(self.plan.root.task, "keep", None)
         kept = await Kept(services.store, services.secrets.redactor, self.plan.name).read(first) if first else ("", {})
         return {"kept": kept[1], "inputs": {}}
-
-
-async def _versions(task: Any, attempt: Attempt, scope: WorkflowScope) -> list[Values]:
-    """In place of the `file` task's own listing, which would not show a change that keeps a file's size."""
-    from flowmill.files import Access
-
-    given, access = task.config.source(scope.state, scope), Access(scope.variables, attempt)
-    patterns = given if isinstance(given, list | tuple) else [given]
-    return [file._asdict() for each in patterns for file in await scope.services.files.list(str(each), access)]
 
 
 class FlowLook(Look):

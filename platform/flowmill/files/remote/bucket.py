@@ -167,7 +167,7 @@ class Bucket:
                 yield page
 
     def _source(self, meta: ObjectMeta) -> Source:
-        return Source(f"{self._root}/{meta['path']}", _version(meta), meta["size"])
+        return Source(f"{self._root}/{meta['path']}", _version(meta), meta["size"], meta["last_modified"])
 
     def _require_file(self, key: str) -> None:
         if not key or key.endswith("/"):

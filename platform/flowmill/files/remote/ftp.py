@@ -7,6 +7,7 @@ import socket
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import partial
 from posixpath import join
 
@@ -64,7 +65,7 @@ class Ftp:
             if self._ask(f"CWD {full}"):
                 return Entry(is_folder=True)
             if size := re.match(r"213 (\d+)", self._ask(f"SIZE {full}") or ""):
-                return Entry(False, int(size[1]), (self._ask(f"MDTM {full}") or "")[4:].strip())
+                return Entry(False, int(size[1]), _time((self._ask(f"MDTM {full}") or "")[4:]))
         return None
 
     def entries(self, folder: str) -> dict[str, Entry]:
@@ -192,8 +193,17 @@ def _described(text: str) -> Entry | None:
     if facts.get("type") in ("dir", "cdir", "pdir"):
         return Entry(is_folder=True)
     if facts.get("type") == "file" and facts.get("size", "").isdecimal():
-        return Entry(False, int(facts["size"]), facts.get("modify", ""))
+        return Entry(False, int(facts["size"]), _time(facts.get("modify", "")))
     return None
+
+
+def _time(text: str) -> datetime | None:
+    """From `20300131235959`, which may have a fraction."""
+    text = text.strip()
+    try:
+        return datetime.fromisoformat(f"{text[:8]}T{text[8:]}Z")
+    except ValueError:
+        return None
 
 
 def _end_tls(data: socket.socket) -> None:

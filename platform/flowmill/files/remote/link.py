@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from flowmill.core.problem import Denied
@@ -15,7 +16,7 @@ SILENT_SECONDS = 120
 class Entry(NamedTuple):
     is_folder: bool
     size: int = 0
-    modified: str = ""
+    modified: datetime | None = None
 
 
 class Link(Protocol):

@@ -144,7 +144,8 @@ class Server:
             raise not_a_file(f"{self._root}/{path}")
 
     def _source(self, path: str, entry: Entry) -> Source:
-        return Source(f"{self._root}/{path}", f"{entry.size}-{entry.modified}", entry.size)
+        version = f"{entry.size}-{entry.modified.timestamp() if entry.modified else ''}"
+        return Source(f"{self._root}/{path}", version, entry.size, entry.modified)
 
     def _checked(self, path: str) -> str:
         if _BAD_PATH.search(path):

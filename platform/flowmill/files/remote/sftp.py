@@ -4,6 +4,7 @@ import asyncio
 import stat
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from functools import cache, partial
 from threading import Thread
 from typing import Any, TypeVar
@@ -37,7 +38,8 @@ T = TypeVar("T")
 async def dialler(address: Address, given: Given, host: Host) -> Dial:
     if "username" not in given or not given.keys() & {"password", "private_key"}:
         fix = f"give username, and password or private_key, in the context-variables of {address.root}"
-        raise FlowmillError("bad-credentials", f"there is no user to sign in to {address.root} as", fix)
+        lacking = "password or private key" if "username" in given else "user"
+        raise FlowmillError("bad-credentials", f"there is no {lacking} to sign in to {address.root} with", fix)
     keys = [await asyncio.to_thread(_private_key, given, address)] if "private_key" in given else None
     options = {"username": given["username"], "password": given.get("password"), "client_keys": keys}
 
@@ -193,7 +195,8 @@ def _entry(attributes: asyncssh.SFTPAttrs) -> Entry | None:
     if attributes.type == asyncssh.FILEXFER_TYPE_DIRECTORY:
         return Entry(is_folder=True)
     if attributes.type in (asyncssh.FILEXFER_TYPE_REGULAR, asyncssh.FILEXFER_TYPE_UNKNOWN):
-        return Entry(False, attributes.size or 0, str(attributes.mtime))
+        modified = None if attributes.mtime is None else datetime.fromtimestamp(attributes.mtime, UTC)
+        return Entry(False, attributes.size or 0, modified)
     return None
 
 

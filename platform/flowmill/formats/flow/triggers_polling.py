@@ -120,7 +120,7 @@ class FilePolling(Polling):
         if self.action == "NONE" or (self.action == "MOVE" and done == watched):
             return False
         for file in files:
-            if (source := await remote.find(url := file["url"])) and source._asdict() == file:
+            if (source := await remote.find(url := file["url"])) and source.version == file["version"]:
                 if self.action == "MOVE":
                     await remote.copy(url, done + url.removeprefix(watched), delete=True)
                 else:

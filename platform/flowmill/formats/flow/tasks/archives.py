@@ -110,10 +110,12 @@ class Unpacking:
     def zip(self, stream: BinaryIO) -> Iterator[tuple[str, IO[bytes]]]:
         from zipfile import ZipFile
 
+        from flowmill.files.packing import members
+
         with self._explained(), ZipFile(stream) as archive:
-            members = [member for member in archive.infolist() if not member.is_dir()]
-            self._allow(sum(member.file_size for member in members), len(members))
-            yield from ((member.filename, archive.open(member)) for member in members)
+            found = members(archive, self._path.name, self._path.stat().st_size, with_clutter=True)
+            self._allow(sum(member.file_size for member in found.values()), len(found))
+            yield from ((name, archive.open(member)) for name, member in found.items())
 
     def tar(self, stream: BinaryIO) -> Iterator[tuple[str, IO[bytes]]]:
         import tarfile
@@ -139,18 +141,13 @@ class Unpacking:
             cause = f"{self._path.name} holds over {MOST_FILES:,} files or {self._most_mb} MB"
             raise TooLarge("result-too-large", cause, "split it, or raise max-download-mb")
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self) -> AbstractContextManager[None]:
         from lzma import LZMAError
         from tarfile import TarError
-        from zipfile import BadZipFile
-        from zlib import error as ZlibError
 
-        try:
-            yield
-        except (BadZipFile, TarError, LZMAError, ZlibError, EOFError, RuntimeError, OSError) as error:
-            fix = "check the file, its `algorithm` and `compression`, and that it has no password"
-            raise FlowmillError("damaged-file", f"{self._path.name} cannot be unpacked: {error}", fix) from None
+        from flowmill.files.packing import unpacking
+
+        return unpacking(self._path.name, TarError, LZMAError, OSError)
 
 
 def _packing(target: BinaryIO, compression: Compression | None) -> AbstractContextManager[Any]:

@@ -8,7 +8,7 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
-from flowmill.formats.flow.tasks import jdbc
+from flowmill.formats.flow.tasks.fetching import Fetching
 from flowmill.formats.flow.tasks.scripts_files import Texts, texts
 
 if TYPE_CHECKING:
@@ -73,14 +73,13 @@ class WritingTask(BigQueryTask):
 
 @flow_task("gcp.bigquery.Query")
 @spec
-class Query(WritingTask):
+class Query(WritingTask, Fetching):
+    inert = (*WritingTask.inert, "maxResults")  # the size of a page
+
     sql: Text
     named_parameters: Dynamic | None = None
     legacy_sql: bool = False
-    fetch_type: Literal["NONE", "FETCH", "FETCH_ONE", "STORE"] = "NONE"
-    fetch: bool = False
-    fetch_one: bool = False
-    store: bool = False
+    use_legacy_sql: bool = False
     default_dataset: Text | None = None
     priority: Literal["INTERACTIVE", "BATCH"] = "INTERACTIVE"
     maximum_bytes_billed: Text | None = None
@@ -102,7 +101,7 @@ class Query(WritingTask):
             flattenResults=self.flatten_results,
         )
         options: Values = {
-            "legacy": self.legacy_sql,
+            "legacy": self.legacy_sql or self.use_legacy_sql,
             "priority": self.priority,
             "cache": self.use_query_cache,
             "job": job,
@@ -110,13 +109,10 @@ class Query(WritingTask):
         options |= {"table": table or None, "mode": "create"}
         options |= {"dry-run": self.dry_run, "max-bytes": await scope.text(self.maximum_bytes_billed) or None}
         query = sql.Query(await scope.text(self.sql), await scope.value(self.named_parameters))
-        fetching = {name: getattr(self, name) for name in ("fetch_type", "fetch", "fetch_one", "store")}
-        wants_rows = not self.dry_run and any(value not in (False, "NONE") for value in fetching.values())
+        wants_rows = not self.dry_run and self.fetching() != "NONE"
         with await self.place(attempt, scope, table, options) as place:
             async with aclosing(place.query(query, with_rows=wants_rows)) as batches:
-                fetched = await jdbc.Query(id=self.id, type=self.type, sql=self.sql, **fetching)._fetched(
-                    batches, scope
-                )
+                fetched = await self.fetched(batches, scope)
         if (billed := query.facts.get("bytes-billed")) is not None:
             scope.metric("total.bytes.billed", billed)
         written = dict(zip(("project", "dataset", "table"), query.facts.get("table", "").rsplit(".", 2), strict=False))

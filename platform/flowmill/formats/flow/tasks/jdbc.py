@@ -1,17 +1,17 @@
 """`jdbc.*`: SQL, on a database that a JDBC URL names."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from itertools import count
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from flowmill.connectors.scripts.folder import Folder
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
-from flowmill.expressions.pebble import read_ion, to_ion
+from flowmill.expressions.pebble import read_ion
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
+from flowmill.formats.flow.tasks.fetching import Fetching
 from flowmill.formats.flow.tasks.scripts_files import Texts, texts
 
 if TYPE_CHECKING:
@@ -70,15 +70,13 @@ class JdbcTask(FlowTask):
 
 @flow_task(*(f"jdbc.{name}.Query" for name in DATABASES))
 @spec
-class Query(JdbcTask):
+class Query(JdbcTask, Fetching):
+    aliases: ClassVar = {"afterSQL": "after_sql"}
     every_result: ClassVar[bool] = False
 
     sql: Text
     parameters: Dynamic | None = None
-    fetch_type: Literal["NONE", "FETCH", "FETCH_ONE", "STORE"] | None = None
-    fetch: bool = False
-    fetch_one: bool = False
-    store: bool = False
+    after_sql: Text | None = None
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
         return await self.outputs(await scope.text(self.sql), None, attempt, scope)
@@ -91,7 +89,10 @@ class Query(JdbcTask):
         values = await scope.render(self.parameters) if self.parameters else None
         if not isinstance(values or {}, dict):
             raise FlowmillError("bad-value", "`parameters` must be a map", "write `name: value`", self.at)
-        query = sql.Query(text, values, options, every_result=self.every_result, folder=folder.path if folder else None)
+        if after := await scope.text(self.after_sql):
+            text += f"\n;{after}"
+        apart = self.every_result or bool(after)
+        query = sql.Query(text, values, options, every_result=apart, folder=folder.path if folder else None)
 
         async def call() -> Values:
             async with self.batches(url, query, attempt, scope) as source:
@@ -104,7 +105,7 @@ class Query(JdbcTask):
                             yield batch
                             batch = await anext(source, None)
 
-                    results.append(await self._fetched(result(), scope))
+                    results.append(await self.fetched(result(), scope))
             outputs = {"outputs": list(filter(None, results))} if self.every_result else next(iter(results), {})
             return outputs | await self.files(folder, scope)
 
@@ -113,28 +114,6 @@ class Query(JdbcTask):
     async def files(self, folder: Folder | None, scope: FlowScope) -> Values:
         """Outputs for the files that the query made."""
         return {}
-
-    async def _fetched(self, batches: AsyncIterator[Any], scope: FlowScope) -> Values:
-        from flowmill.connectors.sql.rows import Rows, plain_rows
-
-        older = "FETCH_ONE" if self.fetch_one else "STORE" if self.store else "FETCH" if self.fetch else "NONE"
-        how = older if self.fetch_type in (None, "NONE") else self.fetch_type
-        if how == "STORE":
-            size = 0
-            with scope.storage.draft() as draft:
-                with draft.open("w", encoding="utf-8") as file:
-                    async for batch in batches:
-                        lines = (f"{to_ion(row)}\n" for each in [batch] for row in plain_rows(each))
-                        await asyncio.to_thread(file.writelines, lines)
-                        size += len(batch)
-                return {"uri": await scope.storage.adopt(draft, f"{self.id}.ion"), "size": size}
-        found = Rows(scope.services.settings)
-        async for batch in batches:
-            if how == "FETCH" or (how == "FETCH_ONE" and not found.rows):
-                await found.add(batch if how == "FETCH" else batch[:1])
-        if how == "FETCH_ONE":
-            return {"row": found.rows[0], "size": 1} if found.rows else {"size": 0}
-        return {"rows": found.rows, "size": len(found.rows)} if how == "FETCH" else {}
 
 
 @flow_task(*(f"jdbc.{name}.Queries" for name in DATABASES))
@@ -160,12 +139,13 @@ class Batch(JdbcTask):
         url, options = await self.target(scope)
         uri, text, columns = await scope.text(self.from_), await scope.text(self.sql), await texts(self.columns, scope)
         text, marks = numbered(text)
-        rows = count()
+        rows, order = count(), list(columns)
 
         def values(row: Any) -> Values:
             number = next(rows) + 1
             if isinstance(row, dict):
-                row = [row[name] for name in columns or row if name in row]
+                order[:] = order or row  # the first row's, since a later one may have its keys in another
+                row = [row[name] for name in order if name in row] if columns or len(row) == len(order) else None
             if not isinstance(row, list) or len(row) != marks:
                 cause = f"row {number} does not have one value for each of the {marks} question marks"
                 raise FlowmillError("bad-row", cause, "list the values to use in `columns`", self.at)

@@ -128,7 +128,10 @@ class Remote:
 
     async def _remove(self, source: "Source", to: str | None) -> None:
         """Delete it, or move it to `to`. A file that has been replaced since it was listed is another, and stays."""
-        if to != source.url and source in await self._look(source.url, must_exist=False):
+        if to == source.url:
+            return
+        found = await self._look(source.url, must_exist=False)
+        if any((each.url, each.version) == (source.url, source.version) for each in found):
             if to:
                 await self._copy(source, to)
             await self.files.delete(source, self.access)

@@ -122,5 +122,5 @@ async def _url(written: Text, scope: FlowScope) -> str:
 
 
 def _blob(source: "Source") -> Values:
-    url = source.url
-    return {"uri": url, "bucket": url.split("/")[2], "name": path_of(url), "size": source.size, "etag": source.version}
+    place = {"uri": source.url, "bucket": source.url.split("/")[2], "name": path_of(source.url)}
+    return place | {"size": source.size, "etag": source.version, "updateTime": source.modified}

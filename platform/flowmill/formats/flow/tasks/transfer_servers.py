@@ -153,4 +153,5 @@ def _path(url: str, base: str) -> str:
 
 
 def _file(source: "Source", base: str) -> Values:
-    return {"name": last_part(source.url), "path": _path(source.url, base), "size": source.size, "fileType": "FILE"}
+    place = {"name": last_part(source.url), "path": _path(source.url, base)}
+    return place | {"size": source.size, "fileType": "FILE", "updatedDate": source.modified}
