@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flowmill.access.redaction import Redactor
+from flowmill.app.ledger import Ledgers
 from flowmill.core.codec import Blob, Values
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import ROOT, LogLine, Record, Run, Sight, State, run_folder
@@ -18,6 +19,8 @@ from flowmill.engine.history import PRIVATE, merged
 from flowmill.engine.walk import Listener
 from flowmill.stores.runs import RunFilter
 from flowmill.stores.store import Store
+
+MOST_FAMILY = 200
 
 
 class Runs:
@@ -32,6 +35,7 @@ class Runs:
         self._refresh = refresh
         self._engine = engine
         self._redactor = redactor
+        self.ledgers = Ledgers(store.runs, redactor)
 
     async def find(self, where: RunFilter | None = None, limit: int = 50, offset: int = 0) -> list[Run]:
         """Newest first, without their inputs and outputs."""
@@ -74,6 +78,14 @@ class Runs:
         for child in reversed(await self._store.find(RunFilter(parent=run_id, sight=sight), limit=2**31)):
             lines += [line._replace(path=f"{child.name}/{line.path}") for line in await self.logs(child.id, sight)]
         return lines
+
+    async def family(self, run_id: str, sight: Sight | None = None) -> list[str]:
+        """Its id and those of the runs below it, nearest first, up to `MOST_FAMILY`."""
+        ids = [run_id]
+        for each in ids:  # grows as it is walked
+            if room := MOST_FAMILY - len(ids):
+                ids += [child.id for child in await self._store.find(RunFilter(parent=each, sight=sight), room)]
+        return ids
 
     async def holds_secrets(self, run: Run) -> bool:
         journal = await records.load(self._store, self._redactor, run.id, await self._store.entries(run.id))

@@ -14,6 +14,7 @@ from flowmill.client.kv import Kv
 from flowmill.client.runs import Runs, starting
 from flowmill.client.schedules import Schedules
 from flowmill.client.secrets import Secrets
+from flowmill.client.steps import Steps
 from flowmill.client.teams import Teams
 from flowmill.client.templates import Templates
 from flowmill.client.users import Users
@@ -51,6 +52,7 @@ class Server(Subject[Flavour]):
         self.runs: Runs[Flavour] = Runs(connection)
         self.schedules: Schedules[Flavour] = Schedules(connection)
         self.secrets: Secrets[Flavour] = Secrets(connection)
+        self.steps: Steps[Flavour] = Steps(connection)
         self.teams: Teams[Flavour] = Teams(connection)
         self.templates: Templates[Flavour] = Templates(connection)
         self.users: Users[Flavour] = Users(connection)

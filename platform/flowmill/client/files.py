@@ -10,6 +10,7 @@ from flowmill.client.calls import Calls, Flavour, Subject, answer, endpoint, get
 
 if TYPE_CHECKING:
     from flowmill.app.operations.files import FileView, UploadView
+    from flowmill.app.previews import Preview
 
 
 class Files(Subject[Flavour]):
@@ -22,6 +23,11 @@ class Files(Subject[Flavour]):
     @endpoint
     def list(self, run_id: str) -> Calls[builtins.list[FileView]]:
         return answer(get(calls.path("runs", run_id, "files")))
+
+    @endpoint
+    def preview(self, run_id: str, path: str) -> Calls[Preview]:
+        """Its first rows, or the start of its text."""
+        return answer(get(calls.path("runs", run_id, "preview", path)))
 
     @endpoint
     def download(self, run_id: str, path: str) -> Calls[bytes]:

@@ -24,6 +24,7 @@ from flowmill.client.events import Events
 from flowmill.core.problem import FlowmillError
 
 if TYPE_CHECKING:
+    from flowmill.app.inbox import QuestionPage
     from flowmill.app.operations.runs import EventView, LogPage, RunPage
     from flowmill.app.views import Json, LogView, RunDetail, TaskView
     from flowmill.app.waits import WaitView
@@ -95,12 +96,14 @@ class Runs(Subject[Flavour]):
         *,
         level: Level | None = None,
         name: str | None = None,
+        run: str | None = None,
+        task: str | None = None,
         before: int | None = None,
         limit: int = 100,
     ) -> Calls[LogPage]:
         """Lines of any run that hold all of `words`, newest first."""
-        query = {"words": words, "level": level, "name": name, "before": before, "limit": limit}
-        return answer(get(path("logs"), query))
+        query = {"words": words, "level": level, "name": name, "run": run, "task": task}
+        return answer(get(path("logs"), {**query, "before": before, "limit": limit}))
 
     @streaming
     def follow(self, run_id: str) -> Stream[EventView]:
@@ -115,6 +118,16 @@ class Runs(Subject[Flavour]):
     def label(self, run_id: str, labels: dict[str, str | None]) -> Calls[RunDetail]:
         """Set labels on a run that has ended. None removes one."""
         return answer(post(path("runs", run_id, "labels"), body={"labels": labels}, repeatable=True))
+
+    @endpoint
+    def questions(self, *, limit: int = 50) -> Calls[QuestionPage]:
+        """The questions of all runs that you may answer, oldest first."""
+        return answer(get(path("questions"), {"limit": limit}))
+
+    @endpoint
+    def unfinished(self) -> Calls[dict[str, int]]:
+        """How many runs are `queued`, `running` and `paused`, children left out."""
+        return answer(get(path("unfinished")))
 
     @endpoint
     def waits(self, run_id: str) -> Calls[builtins.list[WaitView]]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from flowmill.app.operations.runs import RunOperations
     from flowmill.app.operations.schedules import ScheduleOperations
     from flowmill.app.operations.secrets import SecretOperations
+    from flowmill.app.operations.steps import StepOperations
     from flowmill.app.operations.teams import TeamOperations
     from flowmill.app.operations.templates import TemplateOperations
     from flowmill.app.operations.users import UserOperations
@@ -86,6 +87,12 @@ class Operations:
         from flowmill.app.operations.secrets import SecretOperations
 
         return SecretOperations(self.mill, self.actor)
+
+    @cached_property
+    def steps(self) -> "StepOperations":
+        from flowmill.app.operations.steps import StepOperations
+
+        return StepOperations(self.mill, self.actor)
 
     @cached_property
     def teams(self) -> "TeamOperations":

@@ -1,24 +1,30 @@
 """Starting batches, and looking at those of any run."""
 
+import builtins
+from typing import Any
+
 import orjson
 
 from flowmill.access.rights import BATCH_WORKFLOW
 from flowmill.app.audit import audited
 from flowmill.app.batch_views import (
+    AnsweredRowView,
     BatchOptions,
     BatchView,
     EstimateView,
     FailedRowPage,
     FailedRowView,
     GivenUpView,
+    JobPage,
     JobView,
+    ListedJob,
     RecordedFileView,
     RecordView,
 )
 from flowmill.app.batches import checked, inputs_for, job_key, local_paths, plain_error, run_id_of
 from flowmill.app.operations import Subject
 from flowmill.app.operations.runs import RunOperations
-from flowmill.app.views import Json, run_view
+from flowmill.app.views import Json, RunView, run_view
 from flowmill.batch.checkpoint import JobState
 from flowmill.batch.claims import END, Leftover
 from flowmill.batch.job import GRANTED
@@ -28,10 +34,12 @@ from flowmill.core.ids import derived_id, new_id
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, nearest
 from flowmill.core.run import LOCAL
 from flowmill.engine.active import ActiveRun
-from flowmill.stores.batches import Claim
+from flowmill.stores.batches import Claim, Status
 from flowmill.stores.runs import RunFilter
 
 CHAINS = "batch-repeats"
+SAMPLED = 1000
+"""How many of a job's first rows a sample is taken from."""
 
 
 class BatchOperations(Subject):
@@ -74,41 +82,51 @@ class BatchOperations(Subject):
         """How far the batch tasks of any run have got."""
         run = await self._runs.locate(run_id)
         run = await self._mill.runs.get(run.id)
-        interrupted = not run.state.finished and any(run.id == each.id for each in await self._mill.runs.unfinished())
+        interrupted = bool(await self._mill.runs.unfinished([run.id]))
         return {**run_view(plain_error(run), interrupted=interrupted), "jobs": await self._jobs(run.id)}
 
     async def failures(self, run_id: str, *, job: str | None = None, start: int = 0, limit: int = 100) -> FailedRowPage:
         """Failed rows from the index `start` on. `job` is needed only where the run has several."""
-        jobs = [each["id"] for each in await self._jobs((await self._runs.locate(run_id)).id)]
-        if job is None and len(jobs) > 1:
-            raise FlowmillError("ambiguous-job", "this run has several batches", f"name a job, such as {jobs[0]}")
-        if job is not None and job not in jobs:
-            raise NotFound("unknown-job", f"this run has no job {job[:60]!r}", nearest(job, jobs))
-        if not jobs:
+        if (job := await self._job(run_id, job)) is None:
             return FailedRowPage(rows=[], next=None)
-        batches, masked = self._mill.store.batches, self._mill.secrets.redactor.masked
-        found = await batches.rows(job or jobs[0], start, END, limit, failed=True)
-        after = await batches.rows(job or jobs[0], found[-1].number + 1, END, 1, failed=True) if found else []
-        rows = [
-            FailedRowView(
-                index=row.number,
-                input=masked(orjson.loads(self._mill.secrets.redactor.unseal(row.input))),
-                error=row.result.decode(),
-            )
-            for row in found
-        ]
+        batches = self._mill.store.batches
+        found = await batches.rows(job, start, END, limit, failed=True)
+        after = await batches.rows(job, found[-1].number + 1, END, 1, failed=True) if found else []
+        rows = [FailedRowView(index=r.number, input=self._shown(r.input), error=r.result.decode()) for r in found]
         return FailedRowPage(rows=rows, next=after[0].number if after else None)
+
+    async def sample(self, run_id: str, *, job: str | None = None, limit: int = 10) -> builtins.list[AnsweredRowView]:
+        """The first rows that have an answer. Under `only-new` there are none once their file is written."""
+        self._actor.require("viewer")
+        job = await self._job(run_id, job)
+        rows = await self._mill.store.batches.rows(job, 0, END, max(limit, SAMPLED)) if job else []
+        return [
+            AnsweredRowView(index=row.number, input=self._shown(row.input), output=self._shown(row.result))
+            for row in [row for row in rows if row.status == Status.DONE][:limit]
+        ]
+
+    async def list(self, *, before: int | None = None, limit: int = 50) -> JobPage:
+        """The batch tasks of all runs, newest first."""
+        self._actor.require("viewer")
+        found: builtins.list[tuple[int, ListedJob]] = []
+        while len(found) <= limit and (page := await self._mill.store.batches.latest(before, limit + 1)):
+            before = page[-1].number
+            for number, job, run_id, stored in page:
+                if top := await self._top_of(run_id):
+                    found.append((number, ListedJob(**self._job_view(job, run_id, stored), of=top)))
+        jobs = [job for _, job in found[:limit]]
+        return JobPage(jobs=jobs, next=found[limit - 1][0] if len(found) > limit else None)
 
     async def retry(self, run_id: str, *, wait: bool = True) -> BatchView:
         """Send the rows that failed or were left, and write the results again."""
         return await self.get((await self._runs.resume(run_id, wait=wait))["id"])
 
-    async def records(self) -> list[RecordView]:
+    async def records(self) -> builtins.list[RecordView]:
         """What `only-new` remembers, for every workflow's batch tasks and every job."""
         self._actor.require("viewer")
         return [_record_view(name, await self._mill.store.batches.claims(name)) for name in await self._records()]
 
-    async def record(self, name: str) -> list[RecordedFileView]:
+    async def record(self, name: str) -> builtins.list[RecordedFileView]:
         self._actor.require("viewer")
         return [_file_view(claim) for claim in await self._claims(name)]
 
@@ -178,36 +196,59 @@ class BatchOperations(Subject):
     def _granted(self, inputs: Json) -> Json:
         return {GRANTED: local_paths(inputs)} if self._actor.origin == LOCAL else {}
 
-    async def _jobs(self, run_id: str) -> list[JobView]:
-        store, redactor = self._mill.store, self._mill.secrets.redactor
-        jobs, run_ids = [], [run_id]
+    async def _top_of(self, run_id: str) -> RunView | None:
+        """The highest of the runs above this one that the actor sees. None unless they see this one."""
+        get, top = self._mill.store.runs.get, None
+        run = await get(run_id)
+        while run and self._actor.may_see(run):
+            top, run = run, await get(run.parent) if run.parent else None
+        return top and run_view(plain_error(top), interrupted=bool(await self._mill.runs.unfinished([top.id])))
+
+    async def _job(self, run_id: str, job: str | None) -> str | None:
+        jobs = [each["id"] for each in await self._jobs((await self._runs.locate(run_id)).id)]
+        if job is None and len(jobs) > 1:
+            raise FlowmillError("ambiguous-job", "this run has several batches", f"name a job, such as {jobs[0]}")
+        if job is not None and job not in jobs:
+            raise NotFound("unknown-job", f"this run has no job {job[:60]!r}", nearest(job, jobs))
+        return job or next(iter(jobs), None)
+
+    def _shown(self, sealed: bytes) -> Any:
+        redactor = self._mill.secrets.redactor
+        return redactor.masked(orjson.loads(redactor.unseal(sealed)))
+
+    def _job_view(self, job: str, run_id: str, stored: bytes) -> JobView:
+        redactor = self._mill.secrets.redactor
+        view: JobView = redactor.masked(_job_view(job, run_id, JobState(**decode(redactor.unseal(stored)))))
+        return view
+
+    async def _jobs(self, run_id: str) -> builtins.list[JobView]:
+        store, jobs, run_ids = self._mill.store, [], [run_id]
         for each in run_ids:  # grows as it is walked
             for job, stored in (await store.batches.states(each)).items():
-                jobs.append(_job_view(job, each, JobState(**decode(redactor.unseal(stored)))))
+                jobs.append(self._job_view(job, each, stored))
             run_ids += [
                 child.id
                 for child in reversed(
                     await store.runs.find(RunFilter(parent=each, sight=self._actor.sight), limit=2**31)
                 )
             ]
-        shown: list[JobView] = redactor.masked(jobs)
-        return shown
+        return jobs
 
-    async def _claims_of(self, name: str, file: str | None) -> list[Claim]:
+    async def _claims_of(self, name: str, file: str | None) -> builtins.list[Claim]:
         claims = await self._claims(name)
         self._actor.require_edit(await self._key_of(name))
         if file is not None and file not in (urls := {claim.url for claim in claims}):
             raise NotFound("unknown-file", f"the record has no file {file[:200]!r}", nearest(file, urls))
         return [claim for claim in claims if file in (None, claim.url)]
 
-    async def _records(self) -> list[str]:
+    async def _records(self) -> builtins.list[str]:
         actor, names = self._actor, await self._mill.store.batches.records()
         return [name for name in names if actor.roster.reach(actor.account, await self._key_of(name))]
 
     async def _key_of(self, record: str) -> str:
         return await Keepers(self._mill.store, self._mill.teams).key_of(record)
 
-    async def _claims(self, name: str) -> list[Claim]:
+    async def _claims(self, name: str) -> builtins.list[Claim]:
         if name in (known := await self._records()):
             return await self._mill.store.batches.claims(name)
         fix = nearest(name, known, "`flowmill batches records` lists them")

@@ -12,6 +12,7 @@ from typing import TypedDict
 
 from flowmill.app.operations import Subject
 from flowmill.app.operations.runs import RunOperations
+from flowmill.app.previews import Preview, preview_of
 from flowmill.app.views import iso_time
 from flowmill.core.problem import FlowmillError, NotFound, Unavailable
 from flowmill.core.run import run_folder
@@ -56,6 +57,10 @@ class FileOperations(Subject):
 
     async def download(self, run_id: str, path: str) -> bytes:
         return await asyncio.to_thread((await self.locate(run_id, path)).read_bytes)
+
+    async def preview(self, run_id: str, path: str) -> Preview:
+        """Its first rows, or the start of its text."""
+        return await asyncio.to_thread(preview_of, await self.locate(run_id, path))
 
     async def locate(self, run_id: str, path: str) -> Path:
         """For a door that sends the file itself. `path` is as `list` gives it, or as the run's outputs do."""

@@ -11,6 +11,7 @@ from typing import Literal, NotRequired, TypedDict, cast
 from flowmill.access.roster import Reach
 from flowmill.app.audit import audited
 from flowmill.app.feed import feed
+from flowmill.app.inbox import QuestionPage, questions_for
 from flowmill.app.operations import Subject
 from flowmill.app.reports import describe_run, list_runs, revisions
 from flowmill.app.views import Json, LogView, RunDetail, RunView, TaskView, epoch, log_view, task_view
@@ -161,14 +162,18 @@ class RunOperations(Subject):
         *,
         level: Level | None = None,
         name: str | None = None,
+        run: str | None = None,
+        task: str | None = None,
         before: int | None = None,
         limit: int = 100,
     ) -> LogPage:
-        """Lines of any run that hold all of `words`, newest first."""
+        """Lines that hold all of `words`, newest first: of any run, of a `run` and its children, or of its `task`."""
         self._actor.require("viewer")
-        found = await self._mill.store.runs.search_logs(
-            LogFilter(words, level, name, before, self._actor.sight), limit + 1
-        )
+        runs = [(await self.locate(run)).id] if run else None
+        if runs and not task:
+            runs = await self._mill.runs.family(runs[0], self._actor.sight)
+        where = LogFilter(words, level, name, before, self._actor.sight, runs, task or None)
+        found = await self._mill.store.runs.search_logs(where, limit + 1)
         lines = [FoundLogView(**log_view(each.line), run=each.run, name=each.name) for each in found[:limit]]
         return LogPage(lines=lines, next=found[limit - 1].number if len(found) > limit else None)
 
@@ -221,6 +226,17 @@ class RunOperations(Subject):
         run = await self.locate(run_id)
         views = [wait.view(self._actor) for wait in await waits_of(self._mill, run)]
         return cast("builtins.list[WaitView]", self._mill.secrets.redactor.masked(views))
+
+    async def questions(self, *, limit: int = 50) -> QuestionPage:
+        """The questions of all runs that the actor may answer, oldest first."""
+        self._actor.require("viewer")
+        return await questions_for(self._mill, self._actor, limit)
+
+    async def unfinished(self) -> dict[str, int]:
+        """How many runs are `queued`, `running` and `paused`, children left out."""
+        self._actor.require("viewer")
+        count, states = self._mill.store.runs.count, (State.QUEUED, State.RUNNING, State.PAUSED)
+        return {state.value: await count(self.visible(RunFilter(state=state))) for state in states}
 
     @audited("run.answer", "run_id", "task")
     async def answer(self, run_id: str, answer: Json, *, task: str | None = None) -> RunDetail:

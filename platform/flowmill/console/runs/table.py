@@ -24,8 +24,15 @@ def runs_table(runs: Iterable[RunView], *, brief: bool = False) -> ui.element:
 def spent(usage: list[UsageView]) -> tuple[int | None, str]:
     """Tokens and cost, as cells."""
     tokens = sum(each["input_tokens"] + each["output_tokens"] for each in usage)
-    cost = sum(each["cost"] or 0 for each in usage)
-    return tokens or None, dollars(cost) if cost else ""
+    return tokens or None, cost_of(sum(each["cost"] or 0 for each in usage))
+
+
+def cost_of(cost: float | None) -> str:
+    return dollars(cost) if cost else ""
+
+
+def own_labels(run: RunView) -> list[str]:
+    return [f"{key}={value}" for key, value in run["labels"].items() if not key.startswith("system.")]
 
 
 def _brief_row(run: RunView) -> list[kit.Cell]:
@@ -43,7 +50,7 @@ def _name(run: RunView) -> None:
 
 
 def _tags(run: RunView) -> kit.Cell:
-    labels = [f"{key}={value}" for key, value in run["labels"].items() if not key.startswith("system.")]
+    labels = own_labels(run)
 
     def show() -> None:
         with kit.line():

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, Self
 
@@ -117,6 +118,12 @@ class WorkflowScope:
         runnable = self._setting.runnable
         declared = properties_of(runnable.schema.inputs) if isinstance(runnable, Workflow) else {}
         return any(one.get("format") == "file" and self.state.get(key) == text for key, one in declared.items())
+
+    def without_settings(self) -> Self:
+        """For a replay that is shown to someone: no secrets, no `context-variables`, and no namespace's context."""
+        runnable: Any = copy(self._setting.runnable)
+        runnable.context = {k: v for k, v in runnable.context.items() if k in (runnable.written.get("context") or ())}
+        return type(self)(replace(self._setting, runnable=runnable, secrets={}, layers=[], resolved={}), self.state)
 
     def after(self, task: Task | None, outputs: Values | None) -> Self:
         """A copy that has the outputs of a task which has just ended well, or is as it was if there are none."""

@@ -13,6 +13,7 @@ from flowmill.server.api import (
     schedules,
     secrets,
     status,
+    steps,
     teams,
     templates,
     users,
@@ -23,6 +24,7 @@ from flowmill.server.protocol import Protocol
 router = APIRouter(prefix="/api")
 for subject in (
     runs,
+    steps,
     batches,
     schedules,
     definitions,

@@ -4,6 +4,7 @@ from fastapi import Request, Response
 from fastapi.responses import FileResponse
 
 from flowmill.app.operations.files import FileView, UploadView
+from flowmill.app.previews import Preview
 from flowmill.core.problem import FlowmillError
 from flowmill.server.api.routing import other_than_json, subject
 from flowmill.server.protocol import Ops
@@ -28,6 +29,12 @@ async def upload_file(ops: Ops, name: str, request: Request) -> UploadView:
 async def list_files(ops: Ops, run_id: str) -> list[FileView]:
     """The files that a run and its children made."""
     return await ops.files.list(run_id)
+
+
+@router.get("/runs/{run_id}/preview/{path:path}")
+async def preview_file(ops: Ops, run_id: str, path: str) -> Preview:
+    """A file's first 50 rows, or the first 50 KB of its text."""
+    return await ops.files.preview(run_id, path)
 
 
 @router.get("/runs/{run_id}/files/{path:path}", **other_than_json(BYTES, BINARY))

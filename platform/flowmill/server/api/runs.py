@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import Header, Query, Response
 from pydantic import Field
 
+from flowmill.app.inbox import QuestionPage
 from flowmill.app.operations.runs import LogPage, RunPage
 from flowmill.app.views import LogView, RunDetail, TaskView
 from flowmill.app.waits import WaitView
@@ -158,6 +159,18 @@ async def label_run(ops: Ops, run_id: str, body: Labelling) -> RunDetail:
     return await ops.runs.label(run_id, body.labels)
 
 
+@router.get("/questions")
+async def list_questions(ops: Ops, limit: Limit = 50) -> QuestionPage:
+    """The questions of all runs that you may answer, oldest first."""
+    return await ops.runs.questions(limit=limit)
+
+
+@router.get("/unfinished")
+async def count_unfinished(ops: Ops) -> dict[str, int]:
+    """How many runs are `queued`, `running` and `paused`, children left out."""
+    return await ops.runs.unfinished()
+
+
 @router.get("/runs/{run_id}/waits")
 async def list_waits(ops: Ops, run_id: str) -> list[WaitView]:
     """What the run and its children are waiting for: answers, other runs, and times."""
@@ -206,8 +219,10 @@ async def search_logs(
     words: Annotated[str, Query(max_length=1000)] = "",
     level: Level | None = None,
     name: str | None = None,
+    run: Annotated[str | None, Query(description="Only this run, and up to 200 of its children.")] = None,
+    task: Annotated[str | None, Query(max_length=1000, description="Only this path, and what is part of it.")] = None,
     before: Number = None,
     limit: Limit = 100,
 ) -> LogPage:
     """Lines of any run that hold all of `words`, at `level` or a graver one, newest first."""
-    return await ops.runs.search_logs(words, level=level, name=name, before=before, limit=limit)
+    return await ops.runs.search_logs(words, level=level, name=name, run=run, task=task, before=before, limit=limit)
