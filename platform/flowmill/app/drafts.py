@@ -25,7 +25,7 @@ async def read_draft(
 ) -> tuple[list[Definition], list[Problem]]:
     """Strictly. A connector that names a file and is given no `attachment` keeps the stored one."""
     found, problems = await asyncio.to_thread(read_definitions, _clean(source), FILE, strict=True)
-    chosen = [each for each in found if only in (None, each.name)]
+    chosen = [each for each in found if only in (None, each.name, f"{each.kind}:{each.name}")]
     if not chosen and not problems:
         cause = f"the text does not define {'anything' if only is None else repr(only[:200])}"
         problems.append(Problem("no-definition", cause, nearest(only or "", (each.name for each in found))))

@@ -60,7 +60,7 @@ def nodes_in(node: NodeView) -> Iterator[NodeView]:
 
 def outline_of(definition: Definition, mill: "Flowmill") -> NodeView:
     """The root, whose path is empty. What cannot be run has no blocks."""
-    whole = _bare("", definition.name, definition.kind, definition.at.line)
+    whole = bare_node("", definition.name, definition.kind, definition.at.line)
     if definition.kind == "flow":
         from flowmill.formats.flow.compiler import compile_flow
         from flowmill.formats.flow.files import flow_of
@@ -75,16 +75,16 @@ def outline_of(definition: Definition, mill: "Flowmill") -> NodeView:
     return {**whole, "blocks": _blocks(root, "")}
 
 
-def _bare(path: str, name: str, kind: str, line: int) -> NodeView:
+def bare_node(path: str, name: str, kind: str, line: int = 0) -> NodeView:
     return NodeView(path=path, name=name, type=kind, line=line, traits=[], uses=[], after=[], jumps=[], blocks=[])
 
 
 def _node(node: Node, path: str) -> NodeView:
     task, inner = node.task, node.body if isinstance(node, Loop) else node
     if isinstance(task, Task):
-        view = _bare(path, task.name or task.type, task.type or "workflow", node.at.line)
+        view = bare_node(path, task.name or task.type, task.type or "workflow", node.at.line)
     else:
-        view = _bare(path, node.name.removeprefix("."), task.type.rpartition(".")[2] or "Listener", node.at.line)
+        view = bare_node(path, node.name.removeprefix("."), task.type.rpartition(".")[2] or "Listener", node.at.line)
     has = {
         "condition": task.condition if isinstance(task, Task) else task.run_if,
         "loop": inner is not node,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from flowmill.client.calls import Calls, Flavour, Subject, answer, delete, endpoint, get, path, post
 
 if TYPE_CHECKING:
+    from flowmill.app.launching import InputsView
     from flowmill.app.links import LinkView
     from flowmill.app.operations.definitions import DiffView, SaveResult
     from flowmill.app.outline import NodeView
@@ -23,6 +24,11 @@ class Definitions(Subject[Flavour]):
         return answer(get(path("definitions"), {"kind": kind, "builtin": builtin}))
 
     @endpoint
+    def archived(self, *, kind: Kind | None = None) -> Calls[builtins.list[DefinitionView]]:
+        """The last revision of each name that is archived."""
+        return answer(get(path("archive"), {"kind": kind}))
+
+    @endpoint
     def problems(self) -> Calls[builtins.list[ProblemView]]:
         """What is wrong with the files of the server's project."""
         return answer(get(path("problems")))
@@ -30,6 +36,11 @@ class Definitions(Subject[Flavour]):
     @endpoint
     def get(self, name: str, *, kind: Kind | None = None, revision: int | None = None) -> Calls[DefinitionDetail]:
         return answer(get(path("definitions", name), {"kind": kind, "revision": revision}))
+
+    @endpoint
+    def inputs(self, name: str, *, kind: Kind | None = None) -> Calls[InputsView]:
+        """What a run of it takes, as a JSON Schema, and the secrets that it would lack."""
+        return answer(get(path("inputs", name), {"kind": kind}))
 
     @endpoint
     def revisions(self, name: str, *, kind: Kind | None = None) -> Calls[builtins.list[DefinitionView]]:

@@ -24,6 +24,9 @@ class DefinitionStore(Protocol):
     async def current(self, kind: Kind | None = None) -> list[Definition]:
         """All that are not archived, by kind and name."""
 
+    async def archived(self, kind: Kind | None = None) -> list[Definition]:
+        """The last revision of each name that is archived, by kind and name."""
+
     async def revisions(self, kind: Kind, name: str) -> list[Definition]:
         """Oldest first, also for an archived name."""
 

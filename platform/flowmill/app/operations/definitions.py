@@ -4,12 +4,13 @@ import asyncio
 import builtins
 from collections.abc import Iterable
 from dataclasses import replace
-from difflib import unified_diff
-from itertools import pairwise
 from typing import TypedDict
 
 from flowmill.app.audit import audited
+from flowmill.app.catalog import RUNNABLE
 from flowmill.app.claims import claims_for
+from flowmill.app.launching import InputsView, inputs_view
+from flowmill.app.diffs import unified
 from flowmill.app.links import LinkView, links_of
 from flowmill.app.operations import Subject
 from flowmill.app.outline import NodeView, outline_of
@@ -33,9 +34,6 @@ from flowmill.gallery.library import LIBRARY, builtin
 from flowmill.stores.definitions import Saved
 from flowmill.stores.write import Steps
 from flowmill.triggers.notices import saving_with_notices
-
-MOST_DIFF_WORK = 30_000_000
-"""Lines times changed places, which is what comparing costs. Past this, a text is shown as replaced whole."""
 
 
 class SaveResult(TypedDict):
@@ -66,6 +64,12 @@ class DefinitionOperations(Subject):
         found = {(each.kind, each.name): each for each in [*(_library(kind) if builtin else ()), *stored]}
         return [definition_view(found[key]) for key in sorted(found) if self._actor.reach(found[key])]
 
+    async def archived(self, *, kind: Kind | None = None) -> builtins.list[DefinitionView]:
+        """The last revision of each name that is archived. `rollback` brings one back."""
+        await self._look()
+        found = await self._mill.store.definitions.archived(kind)
+        return [definition_view(each) for each in found if self._actor.reach(each)]
+
     async def problems(self) -> builtins.list[ProblemView]:
         """What is wrong with the project's files."""
         self._actor.require("viewer")
@@ -75,6 +79,15 @@ class DefinitionOperations(Subject):
         """An archived definition is found only with its `revision`."""
         await self._look()
         return definition_detail(as_shown(await self._find(name, kind, revision), self._actor))
+
+    async def inputs(self, name: str, *, kind: Kind | None = None) -> InputsView:
+        """What a run of it takes, as a JSON Schema, and the secrets that it would lack."""
+        await self._look()
+        found = await self._find(name, kind)
+        if found.kind not in RUNNABLE:
+            cause = f"the {found.kind} {name!r} cannot be run"
+            raise FlowmillError("not-runnable", cause, "name a workflow, agent, skill or flow")
+        return await inputs_view(self._mill, self._actor, found)
 
     async def revisions(self, name: str, *, kind: Kind | None = None) -> builtins.list[DefinitionView]:
         """Oldest first, also for an archived name."""
@@ -123,6 +136,7 @@ class DefinitionOperations(Subject):
     ) -> SaveResult:
         """Store every definition in a YAML text, or `only` the one of that name. Raises `Invalid` and stores none.
 
+        `only` may be `kind:name`.
         `attachment` is a connector's script or OpenAPI document; without it the stored one is kept.
         With `base_revision`, raises `Conflict` unless that is still the last revision; 0 means that there is none.
         """
@@ -248,14 +262,7 @@ def _library(kind: Kind | None) -> list[Definition]:
 
 
 def _diff(before: Definition, after: Definition) -> str:
-    lines: list[str] = []
-    for part in ("source", "attachment"):
-        old, new = (getattr(each, part).splitlines() for each in (before, after))
-        names = f"{part}@{before.revision}", f"{part}@{after.revision}"
-        places = len(set(pairwise(old)) - set(pairwise(new)))
-        if places * len(old) <= MOST_DIFF_WORK:
-            lines += unified_diff(old, new, *names, lineterm="")
-        else:
-            lines += [f"--- {names[0]}", f"+++ {names[1]}", f"@@ -1,{len(old)} +{min(len(new), 1)},{len(new)} @@"]
-            lines += [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
-    return "".join(f"{line}\n" for line in lines)
+    return "".join(
+        unified(getattr(before, part), getattr(after, part), f"{part}@{before.revision}", f"{part}@{after.revision}")
+        for part in ("source", "attachment")
+    )

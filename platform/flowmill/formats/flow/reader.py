@@ -136,7 +136,7 @@ class FlowReader(Reader):
         forced = [each for each in matching if each.get("forced") is True]
         for each in (*reversed(offered), *reversed(forced)):
             values, is_forced = each["values"], each.get("forced") is True
-            foreign = values.keys() - mapping.keys() - _keys(cls).keys()
+            foreign = values.keys() - mapping.keys() - keys_of(cls).keys()
             under, over = (mapping, values) if is_forced else (values, mapping)
             mapping = self._yaml.merge(under, over, mapping)
             # A default for a whole package may hold what only some of its types take.
@@ -145,7 +145,7 @@ class FlowReader(Reader):
         return mapping
 
     def _fill(self, cls: Any, mapping: Values, slot: Slot) -> Any:
-        keys, hints, at = _keys(cls), _hints(cls), self._at(slot)
+        keys, hints, at = keys_of(cls), hints_of(cls), self._at(slot)
         values: Values = {}
         around = self._may_be_late
         for key, value in mapping.items():
@@ -186,11 +186,11 @@ def _differ_in_type(one: Values, other: Values) -> bool:
     return "type" in one and "type" in other and short_name(str(one["type"])) != short_name(str(other["type"]))
 
 
-_hints = cache(lambda cls: get_type_hints(cls, include_extras=True))
+hints_of = cache(lambda cls: get_type_hints(cls, include_extras=True))
 
 
 @cache
-def _keys(cls: Any) -> dict[str, Field[Any]]:
+def keys_of(cls: Any) -> dict[str, Field[Any]]:
     own = {field.name: field for field in fields(cls) if field.init and field.name not in ("at", "written")}
     keys = {name.split("_")[0] + "".join(map(str.capitalize, name.split("_")[1:])): each for name, each in own.items()}
     return keys | {alias: own[name] for alias, name in cls.aliases.items()}

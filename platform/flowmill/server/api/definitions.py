@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from flowmill.app.launching import InputsView
 from flowmill.app.links import LinkView
 from flowmill.app.operations.definitions import DiffView, SaveResult
 from flowmill.app.outline import NodeView
@@ -27,7 +28,7 @@ class Save(Draft):
     base_revision: int | None = Field(None, ge=0, le=LARGEST)
     """Save only if this is still the last revision. With 0, only if the name is free."""
     only: str | None = None
-    """Where the source defines several names, the one to save."""
+    """Where the source defines several names, the one to save: `name` or `kind:name`."""
 
 
 class Rollback(Fields):
@@ -107,6 +108,18 @@ async def get_outline(ops: Ops, name: str, kind: Kind | None = None, revision: N
 async def outline_source(ops: Ops, body: Source) -> list[NodeView]:
     """The outline of each definition that can be read from the source. Stores nothing."""
     return await ops.definitions.outline_source(body.source)
+
+
+@router.get("/inputs/{name:path}")
+async def get_inputs(ops: Ops, name: str, kind: Kind | None = None) -> InputsView:
+    """What a run of it takes, as a JSON Schema, and the secrets that it would lack."""
+    return await ops.definitions.inputs(name, kind=kind)
+
+
+@router.get("/archive")
+async def list_archived(ops: Ops, kind: Kind | None = None) -> list[DefinitionView]:
+    """The last revision of each name that is archived."""
+    return await ops.definitions.archived(kind=kind)
 
 
 @router.get("/links")

@@ -40,6 +40,13 @@ class SqliteDefinitions:
             ORDER BY kind, name"""
         return await self._database.read(lambda db: [_definition(row) for row in db.execute(query, (kind,))])
 
+    async def archived(self, kind: Kind | None = None) -> list[Definition]:
+        query = f"""{SELECT} WHERE version IN (
+            SELECT max(version) FILTER (WHERE content NOT NULL) FROM definitions WHERE kind = coalesce(?, kind)
+            GROUP BY kind, name HAVING max(version) = max(version) FILTER (WHERE content IS NULL))
+            ORDER BY kind, name"""
+        return await self._database.read(lambda db: [_definition(row) for row in db.execute(query, (kind,))])
+
     async def revisions(self, kind: Kind, name: str) -> list[Definition]:
         query = f"{SELECT} WHERE kind = ? AND name = ? AND content NOT NULL ORDER BY version"
         rows = await self._database.read(lambda db: db.execute(query, (kind, name)).fetchall())
