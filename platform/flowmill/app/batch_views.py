@@ -50,6 +50,23 @@ class BatchView(RunView):
     """Those of the run and of its children."""
 
 
+class ListedJob(JobView):
+    of: RunView
+    """The run at the top, which is the one to look at, cancel or retry."""
+
+
+class JobPage(TypedDict):
+    jobs: list[ListedJob]
+    next: int | None
+    """Pass it as `before` for the next page."""
+
+
+class AnsweredRowView(TypedDict):
+    index: int
+    input: Any
+    output: Any
+
+
 class EstimateView(RunView):
     estimate: Json | None
     """None if the run has an `error`."""

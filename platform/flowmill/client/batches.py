@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from typing import TYPE_CHECKING
 
 from flowmill.client.calls import Calls, Flavour, Subject, answer, endpoint, get, path, post
@@ -9,10 +10,12 @@ from flowmill.client.runs import key_header
 
 if TYPE_CHECKING:
     from flowmill.app.batch_views import (
+        AnsweredRowView,
         BatchOptions,
         BatchView,
         EstimateView,
         FailedRowPage,
+        JobPage,
         RecordedFileView,
         RecordView,
     )
@@ -52,16 +55,26 @@ class Batches(Subject[Flavour]):
         return answer(get(path("batches", run_id, "failures"), {"job": job, "start": start, "limit": limit}))
 
     @endpoint
+    def sample(self, run_id: str, *, job: str | None = None, limit: int = 10) -> Calls[builtins.list[AnsweredRowView]]:
+        """The first rows that have an answer. Under `only-new` there are none once their file is written."""
+        return answer(get(path("batches", run_id, "sample"), {"job": job, "limit": limit}))
+
+    @endpoint
+    def list(self, *, before: int | None = None, limit: int = 50) -> Calls[JobPage]:
+        """The batch tasks of all runs, newest first."""
+        return answer(get(path("batches"), {"before": before, "limit": limit}))
+
+    @endpoint
     def retry(self, run_id: str, *, wait: bool = True) -> Calls[BatchView]:
         """Send the rows that failed or were left, and write the results again."""
         return (yield from _ended((yield post(path("batches", run_id, "retry"), body={"wait": False})), wait))
 
     @endpoint
-    def records(self) -> Calls[list[RecordView]]:
+    def records(self) -> Calls[builtins.list[RecordView]]:
         return answer(get(path("batch-records")))
 
     @endpoint
-    def record(self, name: str) -> Calls[list[RecordedFileView]]:
+    def record(self, name: str) -> Calls[builtins.list[RecordedFileView]]:
         return answer(get(path("batch-records", "files"), {"name": name}))
 
     @endpoint

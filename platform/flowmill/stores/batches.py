@@ -15,6 +15,14 @@ class Status(IntEnum):
     FAILED = 2
 
 
+class StoredJob(NamedTuple):
+    number: int
+    """Higher for a job that was opened later."""
+    id: str
+    run: str
+    state: bytes
+
+
 class StoredRow(NamedTuple):
     number: int
     """Its place in the output, from 0."""
@@ -70,6 +78,9 @@ class BatchStore(Protocol):
 
     async def states(self, run_id: str) -> dict[str, bytes]:
         """Those of a run's jobs, by job."""
+
+    async def latest(self, before: int | None, limit: int) -> list[StoredJob]:
+        """Newest first, from those whose `number` is below `before`."""
 
     def opening(self, job: str, run_id: str, state: bytes) -> Write[None]:
         """Does nothing if the job exists."""

@@ -15,6 +15,7 @@ from flowmill.stores.runs import RunStore
 from flowmill.tasks.base import Services, Task, TaskScope, task
 from flowmill.tasks.log import message_of
 from flowmill.tasks.policy import parse_duration
+from flowmill.tasks.questions import ask
 from flowmill.tasks.schemas import schema_problems
 from flowmill.tasks.spec import Locate, Spec, Text, refusal, spec
 
@@ -83,7 +84,7 @@ class WaitTask(Task):
         # Kept like a call's result, so that nobody is asked twice for a mistake in `outputs`.
         request = [question, attempt.idempotency_key]  # it changes with what came before the task
         if (answer := attempt.kept(request)) is None:
-            answer = await attempt.ask(question, seconds) or {}
+            answer = await ask(attempt, scope.services.store, question, seconds) or {}
             attempt.keep(request, answer)
         return answer
 

@@ -38,7 +38,7 @@ def answer_form(
         elif verdict:
             rest = {key: each for key, each in described_by(schema).items() if key != verdict}
             required = [key for key in schema.get("required", ()) if key != verdict]
-            form = Form(visit, schema | {"properties": rest, "required": required})
+            form = Form(visit, schema | {"properties": rest, "required": required}, raw=bool(rest))
             form.action("Approve", send, icon="check", fixed={verdict: True})
             form.action("Refuse", send, icon="close", tone="danger", fixed={verdict: False})
         else:

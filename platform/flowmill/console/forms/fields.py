@@ -100,7 +100,7 @@ class Structure(Field):
     hint = "JSON"
 
     def _control(self) -> ValueElement[Any]:
-        return super()._control().props("spellcheck=false").classes("code")
+        return super()._control().props("spellcheck=false").classes("json")
 
     def _shown(self, value: Any) -> str:
         return short if len(short := as_json(value, None)) <= LONG_TEXT else as_json(value)

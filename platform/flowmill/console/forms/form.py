@@ -27,10 +27,10 @@ def described_by(schema: Json) -> dict[str, Json]:
 
 
 class Form:
-    """Starts from `values`, laid over the defaults. Add its buttons with `action`."""
+    """Starts from `values`, laid over the defaults. Add its buttons with `action`. Unless `raw`, it has no JSON."""
 
-    def __init__(self, visit: Visit, schema: Json, values: Json | None = None) -> None:
-        self._schema, self._is_sending = schema, False
+    def __init__(self, visit: Visit, schema: Json, values: Json | None = None, *, raw: bool = True) -> None:
+        self._schema, self._is_sending, self._is_closed = schema, False, False
         self._others: Json = {}
         """What was given as JSON and has no field."""
         described, required = described_by(schema), required_by(schema)
@@ -41,12 +41,12 @@ class Form:
                     for key, each in described.items()
                 ]
                 self._others_note = ui.label().classes("muted small note")
-            self._json = ui.textarea().props("autogrow spellcheck=false aria-label=JSON").classes("code long")
+            self._json = ui.textarea().props("autogrow spellcheck=false aria-label=JSON").classes("json long")
             self._problems = kit.stack().classes("note")
             with kit.line():
                 self.buttons = kit.line().classes("grow")
                 self._switch = kit.button("Edit as JSON", self._switch_view, icon="data_object").classes("quiet")
-        self._json.visible = False
+        self._json.visible, self._switch.visible = False, raw
         self._write({key: each["default"] for key, each in described.items() if "default" in each} | (values or {}))
 
     def action(
@@ -55,7 +55,7 @@ class Form:
         """A button that sends the values, with `fixed`, if they fit. What `send` refuses is shown in the form."""
 
         async def submit() -> None:
-            if self._is_sending or (values := self._checked()) is None:
+            if self._is_sending or self._is_closed or (values := self._checked()) is None:
                 return
             self._is_sending = True
             button.props("loading")
@@ -72,6 +72,10 @@ class Form:
         with self.buttons:
             button = kit.button(label, submit, icon=icon, tone=tone)
         return button
+
+    def close(self) -> None:
+        """A second click, while the next page loads, sends nothing."""
+        self._is_closed = True
 
     def _write(self, values: Json) -> None:
         for field in self.fields:

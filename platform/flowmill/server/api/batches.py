@@ -5,8 +5,17 @@ from typing import Annotated, Any, Literal, TypedDict, cast
 from fastapi import Header, Query
 from pydantic import Field
 
-from flowmill.app.batch_views import BatchOptions, BatchView, EstimateView, FailedRowPage, RecordedFileView, RecordView
-from flowmill.server.api.routing import LARGEST, Deleted, Fields, Limit, subject
+from flowmill.app.batch_views import (
+    AnsweredRowView,
+    BatchOptions,
+    BatchView,
+    EstimateView,
+    FailedRowPage,
+    JobPage,
+    RecordedFileView,
+    RecordView,
+)
+from flowmill.server.api.routing import LARGEST, Deleted, Fields, Limit, Number, subject
 from flowmill.server.api.runs import Waiting
 from flowmill.server.protocol import Ops
 
@@ -68,6 +77,12 @@ async def start_batch(
     return await ops.batches.start(batch, again=body.again, wait=body.wait, idempotency_key=idempotency_key)
 
 
+@router.get("/batches")
+async def list_batches(ops: Ops, before: Number = None, limit: Limit = 50) -> JobPage:
+    """The batch tasks of all runs, newest first. For the next page, pass `next` as `before`."""
+    return await ops.batches.list(before=before, limit=limit)
+
+
 @router.post("/batches/estimate")
 async def estimate_batch(ops: Ops, body: BatchEstimate) -> EstimateView:
     """Tokens and cost, with no call to a model."""
@@ -90,6 +105,12 @@ async def list_failed_rows(
 ) -> FailedRowPage:
     """For the next page, pass `next` as `start`. `job` is needed only where the run has several."""
     return await ops.batches.failures(run_id, job=job, start=start, limit=limit)
+
+
+@router.get("/batches/{run_id}/sample")
+async def sample_results(ops: Ops, run_id: str, job: str | None = None, limit: Limit = 10) -> list[AnsweredRowView]:
+    """The first rows that have an answer. Under `only-new` there are none once their file is written."""
+    return await ops.batches.sample(run_id, job=job, limit=limit)
 
 
 @router.post("/batches/{run_id}/retry")

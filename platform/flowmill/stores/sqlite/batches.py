@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from flowmill.core.ids import derived_id
 from flowmill.core.jsontext import to_json
-from flowmill.stores.batches import Claim, Mark, Spare, Status, StoredRow
+from flowmill.stores.batches import Claim, Mark, Spare, Status, StoredJob, StoredRow
 from flowmill.stores.sqlite.database import Database
 from flowmill.stores.write import Write
 
@@ -59,6 +59,12 @@ class SqliteBatches:
     async def states(self, run_id: str) -> dict[str, bytes]:
         query = "SELECT jobs.id, jobs.state FROM runs JOIN batch_jobs AS jobs ON run = runs.number WHERE runs.id = ?"
         return dict(self._database.peek().execute(query, (run_id,)))
+
+    async def latest(self, before: int | None, limit: int) -> list[StoredJob]:
+        query = """SELECT jobs.number, jobs.id, runs.id, jobs.state FROM batch_jobs AS jobs
+            CROSS JOIN runs ON runs.number = run WHERE jobs.number < ? ORDER BY jobs.number DESC LIMIT ?"""
+        values = (2**62 if before is None else before, limit)
+        return await self._database.read(lambda db: [StoredJob(*row) for row in db.execute(query, values)])
 
     def opening(self, job: str, run_id: str, state: bytes) -> Write[None]:
         query = "INSERT OR IGNORE INTO batch_jobs SELECT NULL, ?, number, ?, NULL FROM runs WHERE id = ?"

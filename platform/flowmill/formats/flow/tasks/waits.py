@@ -14,6 +14,7 @@ from flowmill.formats.flow.input_schema import input_schema
 from flowmill.formats.flow.inputs import Input, Triggered, admit
 from flowmill.formats.flow.tasks.groups import Container
 from flowmill.formats.flow.uploads import with_files_stored
+from flowmill.tasks.questions import ask
 
 if TYPE_CHECKING:
     from flowmill.formats.flow.compiler import Builder
@@ -55,7 +56,7 @@ class Pause(Container):
         delay = await scope.seconds(self.delay)
         seconds = min((each for each in (delay, self.timeout) if each is not None), default=None)
         question = {"message": self.description, "task": self.id, "inputs": [each.written for each in self.on_resume]}
-        answer = await attempt.ask(question | {"form": input_schema(self.on_resume)}, seconds)
+        answer = await ask(attempt, scope.services.store, question | {"form": input_schema(self.on_resume)}, seconds)
         if answer is None and seconds != delay:
             raise FlowmillError("timeout", f"nobody resumed it within {seconds:g} s", "raise its `timeout`")
         given = Triggered() if answer is None else answer if isinstance(answer, dict) else {}
