@@ -149,3 +149,17 @@ async def test_base64_is_not_taken_for_the_bytes_themselves(db):
 
     await db.load([{"id": 3, "raw": ""}])
     assert await db.column("select raw from {t} order by id") == [b"\0\xff", None]
+
+
+@on("duckdb", "postgresql", "mysql")
+async def test_nothing_is_rounded_or_guessed_on_its_way_in(db):
+    await db("create table {t} (n integer, day date)")
+
+    for row in ({"n": 1.5}, {"n": "1.50"}, {"n": Decimal("1.5")}, {"day": "01/02/2030"}, {"day": "01.02.30"}):
+        with pytest.raises(FlowmillError, match="the column"):
+            await db.load([row])
+    with pytest.raises(FlowmillError, match="whole numbers"):
+        await db.load(pa.record_batch({"n": [Decimal("9.5")]}))
+
+    await db.load([{"n": 2.0, "day": "2030-01-02"}])
+    assert await db.column("select n from {t}") == [2]

@@ -109,10 +109,11 @@ def unpacking(name: str, *others: type[Exception]) -> Iterator[None]:
     from gzip import BadGzipFile
     from zipfile import BadZipFile
 
+    # RuntimeError is for a password.
+    damage: tuple[type[Exception], ...] = (BadGzipFile, BadZipFile, EOFError, zlib.error, RuntimeError, *others)
     try:
         yield
-    # RuntimeError is for a password.
-    except (BadGzipFile, BadZipFile, EOFError, zlib.error, RuntimeError, *others) as error:
+    except damage as error:
         cause = f"{name} cannot be unpacked: {str(error)[:200] or 'it is cut short'}"
         raise FlowmillError(
             "damaged-file", cause, "check that it is of this kind, whole, and has no password"

@@ -22,6 +22,8 @@ class Connection:
     types: ClassVar[Mapping[str, str]]
     """The column type for each kind in `columns.py`."""
     ddl_commits: ClassVar = False
+    converts: ClassVar = True
+    """Whether a value is changed to its column's type, even if it is not the same then."""
     no_rows: ClassVar = "select null where 1 = 0"
     faults: tuple[type[Exception], ...]
     """What the driver raises."""

@@ -43,7 +43,8 @@ class Loading:
         if not exists and not columns.names:
             return 0
         connection.check_loadable(load.table)
-        fitting = Fitting(columns.schema.names, connection.column_types(self._table) if exists else {})
+        types = connection.column_types(self._table) if exists else {}
+        fitting = Fitting(columns.schema.names, types, converts=connection.converts)
         connection.begin(writes=True)
         if not exists:
             self._create(columns)

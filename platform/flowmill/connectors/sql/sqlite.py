@@ -27,6 +27,7 @@ class Sqlite(Connection):
     # In double quotes, SQLite would take the name of a missing column for a string.
     syntax: ClassVar = Syntax(rf"{SINGLE}|{DOUBLE}|{BACKTICK}|\[[^\]]*\]", r"--[^\n]*", False, "`")
     types: ClassVar = {"bool": "boolean", "int": "integer", "float": "real", "bytes": "blob", "interval": "real"}
+    converts: ClassVar = False
     faults = (sqlite3.Error, OverflowError)
 
     def __init__(self, file: LocalFile | None, options: Values) -> None:
