@@ -19,9 +19,7 @@ async def take(line, count):
 
 
 @on(*KINDS)
-async def test_only_what_was_not_acknowledged_comes_again_and_with_the_same_id(mill, queue, monkeypatch):
-    monkeypatch.setattr("flowmill.connectors.brokers.schemes.nats.REDELIVER_SECONDS", 1)
-    monkeypatch.setattr("flowmill.connectors.brokers.schemes.kafka.SESSION_MS", 3000)
+async def test_only_what_was_not_acknowledged_comes_again_and_with_the_same_id(mill, queue):
     sent = [Message(f"né {n}".encode(), f"id-{n}", key="one") for n in range(12)]
     async with queue.reading(mill) as line:
         await queue.put(mill, *sent)

@@ -1,18 +1,23 @@
 """The flow format's tasks and triggers for brokers."""
 
+import asyncio
 import json
+import os
 
 import pytest
 
+from flowmill import Flowmill
 from flowmill.core.problem import Invalid, Unavailable
 from flowmill.core.run import State
 from flowmill.expressions.pebble import read_ion
 from flowmill.formats.flow.storage import locate
 from flowmill.stores.runs import RunFilter
+from flowmill.triggers.streams import Streams
 from tests.support.brokers import ended, eventually, listening, on, subscribed
 from tests.support.flows import execution, save, task_run
 
 ONE, TWO = {"n": 1}, {"n": "é"}
+ROW = {"data": "more than ten bytes"}
 
 
 def types(queue):
@@ -33,7 +38,7 @@ def types(queue):
     if queue.kind == "mqtt":
         place = {"server": server.replace("mqtt", "tcp"), "topic": name, **login}
         return "mqtt", "Publish", "Subscribe", place, place, "payload"
-    if queue.kind == "nats":
+    if queue.kind.startswith("nats"):
         place = {"url": server, "subject": name, **login}
         return "nats", "Produce", "Consume", place, place, "data"
     place = {"url": f"{with_login}/0", "key": name, **serde}
@@ -117,3 +122,36 @@ async def test_a_source_that_is_left_out_says_so(mill, package):
     text = {"id": "a", "namespace": "a", "tasks": [typed("say", "core.debug.Return")]}
     with pytest.raises(Invalid, match="which Flowmill leaves out"):
         await save(mill, json.dumps({**text, "triggers": [typed("each", f"{package}.RealtimeTrigger")]}))
+
+
+@on("nats")
+async def test_nats_produce_fails_if_the_stream_does_not_take_the_message(mill, queue):
+    import nats
+
+    async with await nats.connect(os.environ["FLOWMILL_TEST_NATS_URL"]) as client:
+        await client.jetstream().update_stream(name=queue.name, subjects=[queue.name], max_msg_size=10)
+    run = await mill.run(await flow(mill, queue, typed("put", "nats.Produce", **types(queue)[3], **{"from": ROW})))
+    assert run.state == "failed" and "exceeds maximum" in run.error.cause
+
+
+@on("nats-core")
+async def test_nats_produce_reaches_a_subject_that_no_stream_holds(mill, queue):
+    name = await flow(mill, queue, typed("put", "nats.Produce", **types(queue)[3], **{"from": ROW}))
+    async with queue.reading(mill) as line:
+        assert (await mill.run(name)).state == "success"
+        assert [each.message.text() for each in await line.receive(5, 5)] == [ROW["data"]]
+
+
+@on("redis-list")
+async def test_a_polling_trigger_waits_for_its_last_execution_though_another_process_has_it(mill, queue):
+    trigger = typed("all", "redis.list.Trigger", **types(queue)[4], interval="PT0.1S", maxDuration="PT0.1S")
+    await flow(mill, queue, typed("hold", "core.flow.Pause"), triggers=[trigger])
+    await queue.put(mill, ONE)
+    async with Streams(mill.events).working():
+        (first,) = await eventually(lambda: mill.runs.find(RunFilter()))
+    await queue.put(mill, TWO)
+    async with Flowmill(mill.settings.home, environ={}) as other, Streams(other.events).working():
+        await asyncio.sleep(0.5)
+        assert len(await mill.runs.find(RunFilter())) == 1
+        await mill.engine.cancel(first.id)
+        await eventually(lambda: mill.runs.find(RunFilter(), 1, 1))

@@ -98,9 +98,11 @@ async def test_no_more_is_taken_than_the_engine_has_room_for(tmp_path, queue):
     assert 2 <= max(held) <= 5
 
 
-async def test_a_listener_follows_pauses_and_edits(mill, queue):
+async def test_a_listener_follows_pauses_and_edits(mill, queue, monkeypatch):
+    monkeypatch.setattr("flowmill.triggers.streams.LOOK_SECONDS", 0.02)
+
     async def nothing_runs_for(value):
-        await asyncio.sleep(0.6)
+        await asyncio.sleep(0.3)
         count = len(await mill.runs.find(RunFilter()))
         await queue.put(mill, value)
         await asyncio.sleep(0.3)

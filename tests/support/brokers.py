@@ -1,6 +1,7 @@
 """One of each broker. Kafka is librdkafka's mock cluster and SQS is moto; the others are the real servers."""
 
 import asyncio
+import ctypes
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +17,18 @@ from tests.support.definitions import compute, workflow
 from tests.support.needs import missing
 
 KINDS = ["redis", "redis-list", "nats", "amqp", "mqtt", "kafka", "sqs"]
+
+IMPATIENCE = {
+    "flowmill.connectors.brokers.schemes.nats.REDELIVER_SECONDS": 1,
+    "flowmill.connectors.brokers.schemes.kafka.SESSION_MS": 2000,
+    "flowmill.triggers.streams_listener.WAIT_SECONDS": 0.2,
+    "flowmill.triggers.streams_listener.FIRST_PAUSE": 0.05,
+}
+"""Waits that the tests shorten."""
+
+
+class Pointer(ctypes.c_void_p):
+    """ctypes would turn its base into an integer, and cut that short on the way back."""
 
 
 @dataclass
@@ -43,12 +56,19 @@ class Queue:
 
 @pytest.fixture(scope="session")
 def kafka_server():
-    from confluent_kafka import Producer
+    """Through its C interface, since only that can stop it from holding each new group back for three seconds."""
+    from confluent_kafka import cimpl
 
-    cluster = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-    (broker,) = cluster.list_topics(timeout=20).brokers.values()
-    yield f"{broker.host}:{broker.port}"
-    cluster.close()
+    rd = ctypes.CDLL(cimpl.__file__)
+    rd.rd_kafka_conf_new.restype = rd.rd_kafka_new.restype = rd.rd_kafka_mock_cluster_new.restype = Pointer
+    rd.rd_kafka_mock_cluster_bootstraps.restype = ctypes.c_char_p
+    rd.rd_kafka_conf_set(settings := rd.rd_kafka_conf_new(), b"log_level", b"0", None, ctypes.c_size_t(0))
+    client = rd.rd_kafka_new(0, settings, None, ctypes.c_size_t(0))
+    cluster = rd.rd_kafka_mock_cluster_new(client, 1)
+    rd.rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, 0)
+    yield rd.rd_kafka_mock_cluster_bootstraps(cluster).decode()
+    rd.rd_kafka_mock_cluster_destroy(cluster)
+    rd.rd_kafka_destroy(client)
 
 
 @pytest.fixture(scope="session")
@@ -89,7 +109,7 @@ async def _sqs_queue(endpoint, name):
     headers = {"X-Amz-Target": "AmazonSQS.CreateQueue", "Content-Type": "application/x-amz-json-1.0"}
     headers["Authorization"] = "AWS4-HMAC-SHA256 Credential=testing/20200101/eu-north-1/sqs/aws4_request"
     async with httpx.AsyncClient(trust_env=False, timeout=30) as http:
-        body = {"QueueName": name, "Attributes": {"VisibilityTimeout": "3"}}
+        body = {"QueueName": name, "Attributes": {"VisibilityTimeout": "2"}}
         (await http.post(endpoint, headers=headers, json=body)).raise_for_status()
     keys = {"access_key_id": "testing", "secret_access_key": "testing123", "region": "eu-north-1"}
     return Queue("sqs", f"sqs://{name}", name, f"sqs://{name}", {**keys, "endpoint": endpoint})

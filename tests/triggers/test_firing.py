@@ -8,6 +8,7 @@ import pytest
 
 from flowmill import Flowmill
 from flowmill.core.run import LOCAL
+from flowmill.triggers.scheduler import Scheduler
 from tests.support.definitions import agent, compute, install, workflow
 from tests.support.probe import probe
 from tests.support.schedules import SLOT, Rig, ticking
@@ -258,3 +259,20 @@ async def test_a_store_that_is_down_delays_slots_and_loses_none(rig, tmp_path, o
             await rig.settle()
         assert await rig.slots() == ["00:01", "00:02", "00:03"]
     assert [record.message[:21] for record in caplog.records] == ["Schedules are held up"]
+
+
+async def test_a_scheduler_that_gets_its_duty_back_goes_on_from_where_another_has_come(rig):
+    mill = rig.mill
+    await install(mill, ticking(cron="* * * * *"))
+    first = Scheduler(mill.store, mill.engine, mill.settings, rig.clock, mill.services)
+    async with first.working():
+        await rig.settle()
+        await rig.step(60)
+    async with rig.firing():
+        await rig.step(60, times=3)
+    await mill.runs.prune(0, 1)  # so that only the marks tell what has run
+    kept = {run.id for run in await rig.runs()}
+    async with first.working():
+        await rig.settle()
+        await rig.step(60)
+    assert [run.outputs["slot"][11:16] for run in await rig.runs() if run.id not in kept] == ["00:05"]

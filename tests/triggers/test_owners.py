@@ -1,9 +1,11 @@
+import asyncio
+
 import pytest
 
 from flowmill.app.operations import Operations
 from flowmill.core.problem import Denied
 from flowmill.triggers.events import Held
-from tests.support.definitions import compute, workflow
+from tests.support.definitions import compute, task, workflow
 from tests.support.events import ended, listed, polled, reacting, relayed
 
 
@@ -39,3 +41,12 @@ async def test_a_key_cannot_be_read_by_copying_its_workflow(mill):
     assert (await other.definitions.get("react"))["body"]["jobs"][0]["webhook"] == "***"
     with pytest.raises(Denied):
         await other.definitions.copy("react", "mine")
+
+
+async def test_workflows_of_two_owners_that_start_and_follow_each_other_come_to_an_end(mill):
+    await mill.users.save("two", "editor")
+    await owned_by(mill, "one", workflow("theirs", compute("count", {"n": "1"})), shared=["two"])
+    await owned_by(mill, "two", reacting(task("workflow", "theirs", config={"wait": False}), after="theirs"))
+    await mill.run("theirs")
+    async with asyncio.timeout(10):
+        assert (len(await relayed(mill)), len(await ended(mill, "theirs"))) == (1, 2)

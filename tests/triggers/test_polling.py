@@ -3,19 +3,23 @@ import sqlite3
 import time
 from contextlib import closing
 from itertools import pairwise
+from urllib.parse import urlsplit
 
 import pytest
 from aiohttp import web
 
 from flowmill import Flowmill
+from flowmill.app.operations import Operations
 from flowmill.core.problem import Invalid, Unavailable
 from flowmill.triggers.events import Events
-from flowmill.triggers.poller import Poller
+from flowmill.triggers.poller import Overtaken, Poller
 from tests.support.definitions import compute, install
-from tests.support.events import ended, events, listed, polled, reacting
-from tests.support.file_servers import USER, sftp_server
+from tests.support.events import ended, events, listed, polled, reacting, relayed
+from tests.support.file_servers import USER, ftp_server, sftp_server
 from tests.support.flows import execution, flow_text, save, task_run
+from tests.support.probe import probe
 from tests.support.s3 import s3  # noqa: F401
+from tests.support.sql import db  # noqa: F401
 
 
 @pytest.fixture
@@ -205,3 +209,40 @@ async def test_a_flow_takes_files_from_a_server(mill, tmp_path):
 async def test_a_polling_trigger_is_no_task(mill):
     with pytest.raises(Invalid, match="is a trigger, not a task"):
         await save(mill, flow_text("tasks: [{id: t, type: core.http.Trigger, uri: 'https://example.com'}]"))
+
+
+@pytest.mark.parametrize("db", ["duckdb", "postgresql", "mysql"], indirect=True)
+async def test_a_flow_polls_each_kind_of_database(db):  # noqa: F811
+    query = f"jdbc.{db.kind}.Trigger, url: 'jdbc:{db.url}', sql: select * from {db.table}"
+    await flow_polling(db.mill, query, "{{ trigger.rows }}")
+    await db("create table {t} (id integer)")
+    assert await said(db.mill) == []
+    await db("insert into {t} values (7)")
+    assert await said(db.mill) == ['[{"id":7}]']
+
+
+async def test_a_flow_takes_files_over_ftp(mill, tmp_path):
+    with ftp_server(tmp_path / "served") as server:
+        (server.folder / "in").mkdir()
+        login = f"port: {urlsplit(server.root).port}, username: {USER['username']}, password: '{USER['password']}'"
+        properties = f"fs.ftp.Trigger, host: 127.0.0.1, {login}, from: in, action: DELETE"
+        await flow_polling(mill, properties, "{{ read(trigger.files[0].path) }}")
+        assert await said(mill) == []
+        (server.folder / "in" / "a.txt").write_text("hello")
+        assert (await said(mill), [*server.folder.rglob("*.txt")]) == (["hello"], [])
+
+
+async def test_two_servers_that_look_at_once_start_one_run(mill):
+    await install(mill, watching())
+    (mill.settings.project / "in" / "a.csv").write_text("1")
+    outcomes = await asyncio.gather(polled(mill), polled(mill), return_exceptions=True)
+    assert (sum(isinstance(each, Overtaken) for each in outcomes), await names(mill)) == (1, [["a.csv"]])
+
+
+async def test_what_a_poll_spends_is_the_cost_of_a_skipped_run_that_sets_off_nothing(mill, outside):
+    follower = reacting(name="next", after="react", states=["skipped"])
+    await install(mill, reacting(poll=probe("look"), interval=0.1, condition="False"), follower)
+    (run,) = await polled(mill)
+    assert (run.state, run.labels["system.poll"], run.usage[0].cost) == ("skipped", "true", 0.25)
+    assert (await Operations(mill).runs.get(run.id))["state"] == "skipped"
+    assert await relayed(mill, "next") == []

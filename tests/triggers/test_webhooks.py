@@ -131,3 +131,13 @@ async def test_a_viewer_cannot_read_a_key_that_is_spelt_out(server):
 async def test_a_job_that_could_not_work_is_refused(mill, job):
     with pytest.raises(Invalid):
         await install(mill, reacting(**job))
+
+
+async def test_an_error_goes_once_its_cause_is_put_right(server):
+    await install(server.mill, reacting(webhook="$LATE", target="later"))
+    await post(server)
+    assert (await listed(server.mill))["problem"]["code"] == "unknown-workflow"
+    await install(server.mill, reacting(name="later", interval=9999, enabled=False))
+    assert (await listed(server.mill))["problem"]["code"] == "missing-secret"
+    await server.mill.secrets.set("LATE", KEY)
+    assert (await listed(server.mill))["state"] == "active"

@@ -99,7 +99,7 @@ class Listener:
             done.append(result)
 
     async def _keep_listening(self) -> None:
-        while True:
+        while not self._task.cancelling():
             try:
                 await self.listen()
             except FlowmillError as error:
@@ -109,6 +109,8 @@ class Listener:
                 await self._went_wrong(Problem("listener-failed", repr(error)[:300], "see the server's log"))
 
     async def _went_wrong(self, problem: Problem) -> None:
+        if self._task.cancelling():  # a driver has made a fault of its being stopped
+            return
         self._is_well = False
         with suppress(FlowmillError):  # the store may be what is down
             await self.events.note(self.trigger, problem)
