@@ -8,6 +8,9 @@ from flowmill.stores.write import Write
 
 T = TypeVar("T")
 
+PAGE_BYTES = 4 * 2**20
+"""A page of rows ends once it holds this much."""
+
 
 class Status(IntEnum):
     BEGUN = 0

@@ -66,6 +66,11 @@ class LostRun(Conflict):
         super().__init__("run-taken-over", f"another process took over run {run_id}", f"flowmill runs show {run_id}")
 
 
+class RunExists(Conflict):
+    def __init__(self, run_id: str) -> None:
+        super().__init__("run-exists", f"run {run_id} already exists", f"flowmill runs show {run_id}")
+
+
 class RunStore(Protocol):
     def creating(self, run: Run, entries: Sequence[Entry], logs: Sequence[LogLine]) -> Write[None]:
         """Adds a run that this process owns. Raises `Conflict` if the id is taken."""

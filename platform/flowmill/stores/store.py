@@ -4,6 +4,7 @@ from asyncio import Future
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
+from flowmill.core.problem import FlowmillError
 from flowmill.stores.audit import AuditStore
 from flowmill.stores.batches import BatchStore
 from flowmill.stores.definitions import DefinitionStore
@@ -58,3 +59,8 @@ class Store(Protocol):
 
     async def close(self) -> None:
         """Finishes the queued writes, then gives up this process's runs."""
+
+
+def too_new(store: str, found: int, known: int) -> FlowmillError:
+    cause = f"the store {store} has format {found}, and this Flowmill reads up to {known}"
+    return FlowmillError("store-too-new", cause, "upgrade Flowmill")

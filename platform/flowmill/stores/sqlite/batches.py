@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from flowmill.core.ids import derived_id
 from flowmill.core.jsontext import to_json
-from flowmill.stores.batches import Claim, Mark, Spare, Status, StoredJob, StoredRow
+from flowmill.stores.batches import PAGE_BYTES, Claim, Mark, Spare, Status, StoredJob, StoredRow
 from flowmill.stores.sqlite.database import Database
 from flowmill.stores.write import Write
 
@@ -14,7 +14,6 @@ T = TypeVar("T")
 
 # As with a run's records, a row's key is its job's number and then its own.
 SPAN = 2**36
-PAGE_BYTES = 4 * 2**20
 SCHEMA = [
     # `estate` is its record and recipe, for as long as it may hold paid work that a later job could use.
     """CREATE TABLE batch_jobs (

@@ -6,15 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
-from flowmill.core.codec import decode, encode
-from flowmill.core.problem import Conflict, Problem
-from flowmill.core.run import REPEAT_MARKS, FoundLine, LogLine, Origin, Run, Sight, State
-from flowmill.core.usage import Usage
-from flowmill.stores.runs import Entry, LogFilter, LostRun, RunFilter
+from flowmill.core.run import REPEAT_MARKS, FoundLine, LogLine, Run, Sight, State
+from flowmill.stores import run_fields
+from flowmill.stores.owners import Owners
+from flowmill.stores.run_fields import changing_of, fixed_of, run_of
+from flowmill.stores.runs import Entry, LogFilter, LostRun, RunExists, RunFilter
 from flowmill.stores.sqlite import batches, totals
 from flowmill.stores.sqlite import logs as log_tables
 from flowmill.stores.sqlite.database import Database
-from flowmill.stores.sqlite.owners import Owners
 from flowmill.stores.sqlite.sight import in_sight
 from flowmill.stores.totals import Dimension, Sums, shares_of
 from flowmill.stores.write import Write
@@ -44,8 +43,7 @@ TEAMS = [
     "ALTER TABLE runs ADD account TEXT",  # null for the user who started it
     *(f"ALTER TABLE runs ADD {column} TEXT NOT NULL DEFAULT ''" for column in ("project", "audience", "guard")),
 ]
-FIXED = "id, kind, name, created, parent, depth, fence, user, token, lane, account, project, audience, guard"
-CHANGING = "revision, version, state, started, finished, restarts, error, usage, labels"
+FIXED, CHANGING = ", ".join(run_fields.FIXED), ", ".join(run_fields.CHANGING)
 SELECT = f"SELECT {FIXED}, {CHANGING} FROM runs"
 INSERT = f"INSERT OR IGNORE INTO runs ({FIXED}, {CHANGING}, owner) VALUES ({', '.join('?' * 24)})"
 UPDATE = f"UPDATE runs SET ({CHANGING}) = ({', '.join('?' * 9)}) WHERE number = ?"
@@ -76,21 +74,20 @@ class SqliteRuns:
         self._owners = owners
 
     def creating(self, run: Run, entries: Sequence[Entry], logs: Sequence[LogLine]) -> Write[None]:
-        fixed = (run.id, run.kind, run.name, run.created, run.parent, run.depth, run.fence, *run.origin, run.lane)
-        row = (*fixed, run.account, run.project, run.audience, run.guard, *_changing(run), self._owners.enlist())
+        row = (*fixed_of(run), *changing_of(run), self._owners.enlist())
         shares = shares_of(run)
 
         def apply(db: Connection) -> None:
             added = db.execute(INSERT, row)
             if not added.rowcount or added.lastrowid is None:
-                raise Conflict("run-exists", f"run {run.id} already exists", f"flowmill runs show {run.id}")
+                raise RunExists(run.id)
             _append(db, added.lastrowid, added.lastrowid * SPAN, entries, logs)
             totals.add(db, shares)
 
         return Write(apply, slow=_is_large(entries))
 
     def appending(self, run: Run, entries: Sequence[Entry], logs: Sequence[LogLine], *, update: bool) -> Write[None]:
-        changing = _changing(run) if update else None
+        changing = changing_of(run) if update else None
         finished = update and run.state.finished
         shares = shares_of(run) if finished else ()
 
@@ -160,7 +157,7 @@ class SqliteRuns:
 
     async def get(self, run_id: str) -> Run | None:
         rows = self._database.peek().execute(f"{SELECT} WHERE id = ?", (run_id,)).fetchall()
-        return _run(rows[0]) if rows else None
+        return run_of(rows[0]) if rows else None
 
     async def matching(self, prefix: str) -> list[str]:
         query = "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 5"
@@ -170,7 +167,7 @@ class SqliteRuns:
         def read(db: Connection) -> list[Run]:
             terms, values = _conditions(db, where)
             query = f"{SELECT} WHERE {terms} ORDER BY number DESC LIMIT ? OFFSET ?"
-            return [_run(row) for row in db.execute(query, (*values, limit, offset))]
+            return [run_of(row) for row in db.execute(query, (*values, limit, offset))]
 
         return await self._database.read(read)
 
@@ -192,7 +189,7 @@ class SqliteRuns:
         query = f"SELECT {FIXED}, {CHANGING}, owner FROM {source} WHERE {terms} ORDER BY +number"
         rows = self._database.peek().execute(query, () if among is None else (json.dumps(among),)).fetchall()
         busy = set(filter(self._owners.is_live_other, {row[-1] for row in rows}))
-        return [_run(row[:-1]) for row in rows if row[-1] not in busy]
+        return [run_of(row[:-1]) for row in rows if row[-1] not in busy]
 
     async def entries(self, run_id: str, start: int = 0) -> list[bytes]:
         query = f"SELECT body FROM runs JOIN records ON {JOURNAL.replace(' AND', ' + ? AND')} WHERE id = ? ORDER BY key"
@@ -255,7 +252,7 @@ class SqliteRuns:
 
 def add_all_to_totals(db: Connection) -> None:
     for row in db.execute(f"{SELECT} WHERE parent IS NULL"):
-        totals.add(db, shares_of(_run(row)))
+        totals.add(db, shares_of(run_of(row)))
 
 
 def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
@@ -306,23 +303,3 @@ def _append(db: Connection, number: int, first: int, entries: Sequence[Entry], l
 
 def _is_large(entries: Sequence[Entry]) -> bool:
     return any(entry.blobs for entry in entries)
-
-
-def _changing(run: Run) -> tuple[Any, ...]:
-    error = encode(run.error.plain()) if run.error else None
-    usage = encode([list(usage) for usage in run.usage]) if run.usage else None
-    labels = json.dumps(run.labels) if run.labels else None
-    return (run.revision, run.version, run.state.value, run.started, run.finished, run.restarts, error, usage, labels)
-
-
-def _run(row: Any) -> Run:
-    run_id, kind, name, created, parent, depth, fence, user, token, lane, account = row[:11]
-    revision, version, state = row[14:17]
-    run = Run(run_id, kind, name, revision, version, created, State(state), parent=parent, depth=depth, lane=lane)
-    run.fence, run.origin = fence, Origin(user, token)
-    run.account, (run.project, run.audience, run.guard) = user if account is None else account, row[11:14]
-    run.started, run.finished, run.restarts, error, usage, labels = row[17:]
-    run.labels = json.loads(labels) if labels else {}
-    run.error = Problem.from_plain(decode(error)) if error else None
-    run.usage = [Usage(*parts) for parts in decode(usage)] if usage else []
-    return run

@@ -8,10 +8,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
-from flowmill.core.problem import FlowmillError, Unavailable
+from flowmill.core.problem import Unavailable
+from flowmill.stores.home import create_home
+from flowmill.stores.owners import Owners
 from flowmill.stores.sqlite import audit, batches, definitions, documents, runs, shelf, totals
 from flowmill.stores.sqlite.database import Database, is_passing
-from flowmill.stores.sqlite.owners import Owners
+from flowmill.stores.store import too_new
 from flowmill.stores.write import Steps, Write
 
 T = TypeVar("T")
@@ -29,7 +31,7 @@ class SqliteStore:
     def __init__(self, home: Path, patience: float = 60.0) -> None:
         path = home / "flowmill.db"
         try:
-            _create_home(home)
+            create_home(home)
             _upgrade_patiently(path, patience)
         except (OSError, sqlite3.Error) as error:
             fix = "check the folder's permissions and free space, or set FLOWMILL_HOME to another"
@@ -71,12 +73,6 @@ class SqliteStore:
         self._owners.leave()
 
 
-def _create_home(home: Path) -> None:
-    if not home.is_dir():
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (home / ".gitignore").write_text("*\n")  # it holds the vault's key
-
-
 def _upgrade_patiently(path: Path, patience: float) -> None:
     deadline = time.monotonic() + patience
     while True:
@@ -105,6 +101,5 @@ def _upgrade(path: Path, patience: float) -> None:
 def _format(db: sqlite3.Connection, path: Path) -> int:
     found: int = db.execute("PRAGMA user_version").fetchone()[0]
     if found > len(FORMATS):
-        cause = f"the store {path} has format {found}, and this Flowmill reads up to {len(FORMATS)}"
-        raise FlowmillError("store-too-new", cause, "upgrade Flowmill")
+        raise too_new(str(path), found, len(FORMATS))
     return found
