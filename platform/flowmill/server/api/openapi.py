@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Container
-from functools import cache, reduce
+from functools import reduce
 from types import UnionType
 from typing import Any, NotRequired, Union, get_args, get_origin, get_type_hints, is_typeddict
 
@@ -61,14 +61,18 @@ def _schemas(hints: set[Any]) -> tuple[dict[Any, Any], dict[str, Any]]:
     return {hint: schema for (hint, _), schema in schemas.items()}, shared["$defs"]
 
 
-@cache
+_made: dict[Any, Any] = {}
+
+
 def _readable(hint: Any) -> Any:
     """Before Python 3.12 pydantic reads only the TypedDict of typing_extensions, which is slow to import."""
     if is_typeddict(hint):
-        fields = {name: _readable(each) for name, each in get_type_hints(hint, include_extras=True).items()}
-        made = typing_extensions.TypedDict(hint.__name__, fields)  # type: ignore[misc]
-        made.__doc__ = hint.__doc__
-        return made
+        if hint not in _made:  # noted before its fields are read, since it may hold itself
+            fields = get_type_hints(hint, include_extras=True)
+            made = _made[hint] = typing_extensions.TypedDict(hint.__name__, fields)  # type: ignore[misc]
+            made.__doc__ = hint.__doc__
+            made.__annotations__.update({name: _readable(each) for name, each in fields.items()})
+        return _made[hint]
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
         return reduce(operator.or_, map(_readable, arguments))
