@@ -1,11 +1,13 @@
 """The namespaces that have an owner, and who they are shared with."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from nicegui import ui
 
 from flowmill.app.operations.teams import SharingView
 from flowmill.console import asking, kit
+from flowmill.console.sharing import sharing_form
 from flowmill.console.visit import Visit
 
 
@@ -22,9 +24,17 @@ def namespaces_card(
             owner = ui.select(users, label="Owner", value=users[0], with_input=True)
             ui.label("From then on only its members reach it, and its workflows start with empty collections.")
 
+    async def share(name: str) -> None:
+        with kit.dialog(f"Share {name}") as dialog:
+            await sharing_form(visit, "namespace", name)
+            with kit.line().classes("end"):
+                kit.button("Close", dialog.close)
+        await dialog
+        await redraw()
+
     def row(view: SharingView) -> list[kit.Cell]:
         def actions() -> None:
-            pass  # SHARING
+            kit.button("Share", partial(share, view["name"])).props["aria-label"] = f"Share {view['name']}"
 
         members = [view["owner"], ", ".join(view["delegates"]), ", ".join(view["shared"])]
         may_share = visit.actor.has("editor") and view["reach"] == "edit"
