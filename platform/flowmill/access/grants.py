@@ -1,5 +1,6 @@
 """Keeps the roster in the store, and a copy of it for as long as no process changes it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -18,14 +19,18 @@ class Grants:
         self._grants = store.shelf("grants")
         self._notes = store.shelf("roster")
         self._people = people
+        self._loading = asyncio.Lock()
         self._copy: tuple[bytes | None, Roster] | None = None
 
     async def roster(self) -> Roster:
         stamp = await self._notes.get(STAMP)
-        if self._copy is None or self._copy[0] != stamp:
-            grants = {key: _grant(stored) for key, stored in (await self._grants.items()).items()}
-            people = await self._people()
-            self._copy = stamp, Roster(grants, people) if grants or people else EMPTY
+        # Callers go on in the order that they came, which is the order of their runs.
+        if self._copy is None or self._copy[0] != stamp or self._loading.locked():
+            async with self._loading:
+                if self._copy is None or self._copy[0] != stamp:
+                    grants = {key: _grant(stored) for key, stored in (await self._grants.items()).items()}
+                    people = await self._people()
+                    self._copy = stamp, Roster(grants, people) if grants or people else EMPTY
         return self._copy[1]
 
     def changing(self, key: str, change: Callable[[Grant | None], Grant]) -> Write[Any]:

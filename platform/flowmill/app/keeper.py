@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from flowmill.app.mill import Flowmill
 from flowmill.app.operations import Operations
@@ -37,12 +37,7 @@ class Keeper:
         await _safely(self._adopt)
         tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
         try:
-            async with (
-                Scheduler(mill.store, mill.engine, mill.settings, services=mill.services).working(),
-                Relay(mill.services, mill.engine, mill.outbox).working(),
-                Poller(mill.events).working(),
-                Streams(mill.events).working(),
-            ):
+            async with self._leading():
                 yield
         finally:
             for task in tasks:
@@ -50,6 +45,24 @@ class Keeper:
             await asyncio.gather(*tasks, return_exceptions=True)
             await mill.engine.gate.drain(mill.settings.drain_seconds)
             await mill.engine.close()
+
+    def _leading(self) -> AbstractAsyncContextManager[None]:
+        if (cluster := self._mill.cluster) is None:
+            return self._duties()
+        from flowmill.cluster.lead import standing_for_lead
+
+        return standing_for_lead(cluster.temporal, self._duties)
+
+    @asynccontextmanager
+    async def _duties(self) -> AsyncIterator[None]:
+        mill = self._mill
+        async with (
+            Scheduler(mill.store, mill.engine, mill.settings, services=mill.services).working(),
+            Relay(mill.services, mill.engine, mill.outbox).working(),
+            Poller(mill.events).working(),
+            Streams(mill.events).working(),
+        ):
+            yield
 
     async def _follow_files(self) -> None:
         problems = await self._mill.sync()
@@ -94,6 +107,26 @@ class Keeper:
             await mill.store.commit(mill.store.audit.expiring(time.time() - days * 86400))
         if keep:
             await mill.store.commit(mill.store.shelf("replies").trimming(keep))
+
+
+@asynccontextmanager
+async def working_for_cluster(mill: Flowmill, queues: Sequence[str] = ()) -> AsyncIterator[None]:
+    """What `flowmill worker` does. It reads definitions from the store, where servers put the project's files."""
+    if mill.cluster is None:
+        cause = "a worker is part of a cluster, and FLOWMILL_TEMPORAL is not set"
+        raise FlowmillError("no-cluster", cause, "on one machine, `flowmill serve` carries out runs itself")
+    from flowmill.cluster.worker import Worker
+
+    await mill.secrets.guard_all()
+    mill.notices.start()
+    tasks = [asyncio.create_task(_repeat(chore, 2.0)) for chore in (mill.secrets.guard_all, mill.outbox.refresh)]
+    try:
+        async with Worker(mill.cluster, mill.store.runs, mill.settings).working(queues):
+            yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:

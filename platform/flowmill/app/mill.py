@@ -1,5 +1,6 @@
 """The Python API."""
 
+import asyncio
 import gc
 import sys
 import time
@@ -16,8 +17,10 @@ from flowmill.app.runs import Runs
 from flowmill.app.services import Services
 from flowmill.app.settings import load_settings
 from flowmill.core.definition import Kind
-from flowmill.core.problem import Problem
+from flowmill.core.extras import extra
+from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import Run
+from flowmill.core.settings import Settings
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import Engine
 from flowmill.engine.walk import Listener
@@ -30,6 +33,7 @@ from flowmill.triggers.outbox import Outbox
 if TYPE_CHECKING:
     from flowmill.app.project import Project
     from flowmill.app.templates import Installed, Templates
+    from flowmill.cluster.engine import ClusterEngine
     from flowmill.documents import Documents
     from flowmill.triggers.events import Events
 
@@ -59,19 +63,23 @@ class Flowmill:
         self.serving = False
         """In a server, runs share a recent look at the project's files. Elsewhere each run takes its own."""
         self._next_sync = 0.0
+        self._syncing = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         settings = self.settings
         if 0 < gc.get_threshold()[0] < YOUNG_OBJECTS:
             gc.set_threshold(YOUNG_OBJECTS)
         sys.setrecursionlimit(max(sys.getrecursionlimit(), DEEPEST_CALLS))
+        engine_kind = _cluster_engine(settings)
         self.store: Store = await open_store(settings)
         self.users = Users(self.store, settings)
         self.secrets = Secrets(self.store, settings, self.users.grants.roster)
         self.teams = Teams(self.users.grants, self.store.definitions)
         self.services = Services(settings, self.store, self.secrets, self.teams)
         self.catalog = self.services.catalog = Catalog(self.store, self.services, self.secrets, settings)
-        self.engine = Engine(self.store, self.catalog, self.teams, self.secrets.redactor, settings)
+        parts = self.store, self.catalog, self.teams, self.secrets.redactor, settings
+        self.cluster = engine_kind(*parts) if engine_kind else None
+        self.engine: Engine = self.cluster or Engine(*parts)
         self.outbox = Outbox(self.store)
         self.notices = Notices(self.services, self.catalog.notify)
         self.engine.witness = self._witness
@@ -131,9 +139,10 @@ class Flowmill:
 
     async def sync(self) -> list[Problem]:
         """Take in edits to the project's files, as each new run does, and return what is wrong with them."""
-        problems = await self._project.sync() if self.settings.project else []
-        await self.outbox.refresh()
-        return problems
+        async with self._syncing:  # so that runs keep the order in which they were asked for
+            problems = await self._project.sync() if self.settings.project else []
+            await self.outbox.refresh()
+            return problems
 
     async def refresh(self) -> None:
         """`sync`, before a run. A server spends at most a fiftieth of its time on this."""
@@ -180,3 +189,14 @@ class Flowmill:
         if listener:
             active.listen(listener)
         return active
+
+
+def _cluster_engine(settings: Settings) -> "type[ClusterEngine] | None":
+    if not settings.temporal:
+        return None
+    needs = {"FLOWMILL_STORE": settings.store, "FLOWMILL_VAULT_KEY": settings.environ.get("FLOWMILL_VAULT_KEY")}
+    for name in (name for name, given in needs.items() if not given):
+        raise FlowmillError("bad-setting", f"a cluster needs {name}", "set it to the same value on every machine")
+    with extra("cluster"):
+        from flowmill.cluster.engine import ClusterEngine
+    return ClusterEngine

@@ -47,6 +47,8 @@ class JobState:
     """How often the run had been restarted by then."""
     unsent: int = 0
     first_error: str = ""
+    shards: list[str] = field(default_factory=list)
+    """The runs of those that were sent out, and whose cost is not yet in `usage`."""
 
     def usages(self) -> list[Usage]:
         return [Usage(model, *counts) for model, counts in self.usage.items()]
@@ -199,7 +201,10 @@ class Checkpoint:
 
     def _saving(self) -> Write[None]:
         rows, self._rows, used, self._used = self._rows, [], self._used, []
-        return self._batches.saving(self.job, self._sealer.seal(self.state.encoded()), rows, used)
+        return self._saving_with(self._sealer.seal(self.state.encoded()), rows, used)
+
+    def _saving_with(self, state: bytes, rows: list[StoredRow], used: list[Spare]) -> Write[Any]:
+        return self._batches.saving(self.job, state, rows, used)
 
     async def _send(self) -> None:
         waiters, self._waiters = self._waiters, []

@@ -78,19 +78,23 @@ class Direct:
             with suppress(TimeoutError):
                 async with asyncio.timeout(FIRST_ALONE):
                     await self._first.wait()
-        ready, group = self._ready, self._work.group
+        ready = self._ready
         while (ready or await self._refill()) and not self._stop:
             if self._rest:
                 while ready:
                     item = ready.popleft()
                     self._checkpoint.put(item, Status.FAILED, self._rest.encode(), item.journal)
             else:
-                await self._settle([ready.popleft()] if group == 1 else _first(ready, group))
+                await self._settle_next(ready)
             # The place is free only once the row is safe, so a crash repeats no more than the calls in flight.
             await self._checkpoint.saved()
             self._report()
             self._first.set()
         self._first.set()
+
+    async def _settle_next(self, ready: deque[Item]) -> None:
+        group = self._work.group
+        await self._settle([ready.popleft()] if group == 1 else first_of(ready, group))
 
     async def _refill(self) -> bool:
         async with self._refilling:
@@ -152,5 +156,5 @@ def describe(problem: Problem) -> str:
     return f"{problem.cause}; fix: {problem.fix}" if problem.fix else problem.cause
 
 
-def _first(ready: deque[Item], count: int) -> list[Item]:
+def first_of(ready: deque[Item], count: int) -> list[Item]:
     return [ready.popleft() for _ in range(min(count, len(ready)))]

@@ -13,6 +13,7 @@ from flowmill.batch.inputs import Input, Item, list_source
 from flowmill.batch.keepers import Keepers
 from flowmill.batch.options import Options, read_options
 from flowmill.batch.record import Record
+from flowmill.batch.spread import Shards, Spread
 from flowmill.batch.tally import Tally
 from flowmill.batch.task import BatchTask
 from flowmill.batch.work import PromptWork, Work, work_for
@@ -33,9 +34,13 @@ GRANTED = "granted-paths"
 """The key under which a door hands a run the local paths that the person at this machine named."""
 
 
-async def run_batch(task: BatchTask, attempt: Attempt, scope: TaskScope) -> Values:
+def options_of(task: BatchTask, scope: TaskScope) -> Options:
     given = {each.name: getattr(task.config, each.name) for each in fields(Options)}
-    options = read_options({key: value and value(scope.state, scope) for key, value in given.items()}, task.config.at)
+    return read_options({key: value and value(scope.state, scope) for key, value in given.items()}, task.config.at)
+
+
+async def run_batch(task: BatchTask, attempt: Attempt, scope: TaskScope) -> Values:
+    options = options_of(task, scope)
     await attempt.settle()
     store, job_id = scope.services.store, derived_id(attempt.run.id, attempt.walk.name, attempt.path)
     checkpoint = Checkpoint(attempt, store, job_id, await store.batches.state(job_id))
@@ -65,9 +70,11 @@ class Job:
         self._limit = options.limit
         self._record = Record(self._record_name(), self._batches, checkpoint) if options.only_new else None
         self._over_budget: Problem | None = None
+        self._shards = Shards(attempt, checkpoint, scope.services)
 
     async def run(self) -> Values:
         state = self._state
+        await self._shards.collect()
         if self._record:
             await self._keepers.admit(self._record.name, self._attempt)
             await self._note_landings(self._record)
@@ -193,9 +200,12 @@ class Job:
             await (provider.send(unfinished) if work else provider.collect())
             self._over_budget = provider.over_budget
         if not work:
-            direct = Direct(
-                attempt, self._work, self._checkpoint, tally, lambda: tally.report(rows), ends=bool(self._record)
-            )
+            parts = attempt, self._work, self._checkpoint, tally, lambda: tally.report(rows)
+            # A budget is kept by one process, which sets each call's cost aside before it is made.
+            if self._services.store.handover and not (attempt.budget or attempt.walk.name):
+                direct: Direct = Spread(self._shards, *parts, ends=bool(self._record))
+            else:
+                direct = Direct(*parts, ends=bool(self._record))
             await direct.send(unfinished(), options.concurrency or self._services.settings.batch_concurrency)
             self._over_budget = direct.over_budget
         tally.report(rows, now=True)

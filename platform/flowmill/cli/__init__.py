@@ -27,6 +27,7 @@ COMMANDS = {
     "batches": "Show batches and their failed rows; show and reset what only-new remembers",
     "schedules": "List, pause, resume and backfill schedules",
     "serve": "Serve the HTTP API, and fire schedules",
+    "worker": "Carry out a cluster's runs",
     "definitions": "List, compare, roll back, copy and archive definitions",
     "documents": "List, search, delete and re-index documents",
     "kv": "Read and change the keys that flows share",
@@ -37,7 +38,7 @@ COMMANDS = {
     "audit": "List who changed what",
     "doctor": "Check the setup, without calling a model",
 }
-ONLY_HERE = ("demo", "init", "schema", "serve")
+ONLY_HERE = ("demo", "init", "schema", "serve", "worker")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -46,3 +46,21 @@ def carry_out(work: Work) -> int:
             return loop.run_until_complete(task)
         except asyncio.CancelledError:
             return 128 + received[0]
+
+
+def log_to_stderr() -> None:
+    import logging
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("flowmill").setLevel(logging.INFO)
+
+
+async def until_stopped() -> None:
+    """By Ctrl-C or SIGTERM. The command then goes on, to wind down."""
+    import asyncio
+
+    try:
+        await asyncio.Future()
+    except asyncio.CancelledError:
+        if task := asyncio.current_task():
+            task.uncancel()

@@ -207,6 +207,8 @@ class Plan:
     """The kind, name and namespace of each definition that was compiled into it."""
     is_fixed: bool = False
     """Whether it is built in or a project's file, which no user can change."""
+    queue: str = ""
+    """In a cluster, the group of workers that carries it out. By default its parent's, or the usual one."""
     is_short: bool = False
     """Short runs have places of their own, so that they never queue behind long ones."""
     admit: Callable[[Values], Values] | None = None

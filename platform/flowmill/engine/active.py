@@ -12,6 +12,7 @@ from flowmill.core.usage import by_model
 from flowmill.engine.attempt import Attempt, sleep_until
 from flowmill.engine.deadlocks import Deadlock
 from flowmill.engine.journal import Journal
+from flowmill.engine.lines import LOOK_AGAIN
 from flowmill.engine.walk import Listener, Walk
 
 
@@ -93,13 +94,14 @@ class ActiveRun:
         if walk.history.not_before:
             await sleep_until(walk.lines, walk.history.not_before)
         # The lane first, so that a long queue in one lane holds no places.
-        if run.lane:
+        if run.lane and run.state is State.QUEUED:  # in a cluster, a run keeps its turn from worker to worker
             lane = (walk.plan.lane(run.inputs) or Lane(run.lane))._replace(key=run.lane)
             waits = lane.excess == "queue" or run.started is not None
             watching = gate.deadlocks.watching(run) if walk.lines.is_within_turn else nullcontext()
             try:
-                async with walk.lines.resting() if run.parent else nullcontext(), watching:
-                    has_turn = await gate.take_turn(run, lane, self._journal, wait=waits)
+                async with walk.lines.resting(LOOK_AGAIN) if run.parent else nullcontext(), watching:
+                    with walk.lines.alarm(LOOK_AGAIN):
+                        has_turn = await gate.take_turn(run, lane, self._journal, wait=waits)
             except Deadlock as error:
                 run.state, run.error = State.FAILED, error.problem
                 return False

@@ -5,7 +5,7 @@ from asyncio import CancelledError, Future, sleep, timeout
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from flowmill.core.caller import Level, Progress
 from flowmill.core.codec import Values, encode
@@ -18,13 +18,10 @@ from flowmill.engine.history import (
     WAKE,
     WRITE,
 )
-from flowmill.engine.lines import Lines
+from flowmill.engine.lines import STAY, WHEN_TOLD, Lines
 from flowmill.engine.recorder import Recorder
 from flowmill.engine.records import Encoder
 from flowmill.stores.write import Write
-
-if TYPE_CHECKING:
-    pass
 
 T = TypeVar("T")
 
@@ -53,7 +50,7 @@ async def sleep_until(lines: Lines, moment: float) -> None:
     if moment - time.time() < SHORT_WAIT:
         await sleep(moment - time.time())
         return
-    async with lines.resting():
+    async with lines.resting(moment):
         # In stretches, since the event loop's clock does not follow the wall clock through a suspend.
         while (left := moment - time.time()) > 0:
             await sleep(min(left + 0.001, 60))
@@ -117,7 +114,7 @@ class Attempt(Recorder):
         return await self.walk.journal.commit(write)
 
     @asynccontextmanager
-    async def waiting(self) -> AsyncIterator[None]:
+    async def waiting(self, until: float = STAY) -> AsyncIterator[None]:
         """For a long wait. If nothing else of the run is at work, the run is paused and gives up its place."""
         self.announce(state=State.PAUSED)
         await self.settle()
@@ -125,7 +122,7 @@ class Attempt(Recorder):
         gate, calls = self.walk.ports.gate, self._calls
         gate.calls -= calls
         try:
-            async with self.walk.lines.resting():
+            async with self.walk.lines.resting(until):
                 yield
         finally:
             gate.calls += calls
@@ -145,7 +142,7 @@ class Attempt(Recorder):
         self._decide(QUESTION, self.decided.get(QUESTION) or {**question, "key": new_id()})
         if seconds is not None:
             self._decide(WAKE, self.decided.get(WAKE) or time.time() + seconds)
-        async with self.waiting():
+        async with self.waiting(WHEN_TOLD if seconds is None else self.decided[WAKE]):
             with suppress(TimeoutError):
                 async with timeout(None if seconds is None else self.decided[WAKE] - time.time()):
                     return await self.walk.ports.inbox.receive(self.run.id, self.decided[QUESTION]["key"])

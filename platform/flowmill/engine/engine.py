@@ -225,7 +225,7 @@ class Engine:
         with self._holding(run), nullcontext() if parent else self._sealer.holding():
             # Read first, so that a journal which cannot be read is left as it was.
             history = History(await self._records(run))
-            if not await self._store.runs.claim(run, history.length):
+            if not await self._claim(run, history.length):
                 raise _still_running(run)
             journal = Journal(self._store, run, self._encoder(), self.witness, new=False)
             cancelled = await self._inbox.has(run.id, CANCEL)
@@ -241,14 +241,20 @@ class Engine:
                 active.cancel()
             return active
 
-    def _activate(self, run: Run, plan: Plan, history: History, journal: Journal, parent: Walk | None) -> ActiveRun:
+    async def _claim(self, run: Run, length: int) -> bool:
+        return await self._store.runs.claim(run, length)
+
+    def _walk(self, run: Run, plan: Plan, history: History, journal: Journal, parent: Walk | None) -> Walk:
         run.inputs, run.is_short = history.inputs, plan.is_short
         family = parent.family if parent else Family(run.id, [])
         lines, budget = (
             Lines(self.gate, run, journal, parent.lines if parent else None),
             parent.budget if parent else None,
         )
-        walk = Walk(run, plan, history, journal, lines, family, self._ports, history.spent(), budget)
+        return Walk(run, plan, history, journal, lines, family, self._ports, history.spent(), budget)
+
+    def _activate(self, run: Run, plan: Plan, history: History, journal: Journal, parent: Walk | None) -> ActiveRun:
+        walk = self._walk(run, plan, history, journal, parent)
         active = self.active[run.id] = ActiveRun(walk, journal, self._reschedule)
         active.task.add_done_callback(lambda _: self._retire(active))
         if self._watching is None or self._watching.done():
@@ -257,7 +263,8 @@ class Engine:
         return active
 
     def _retire(self, active: ActiveRun) -> None:
-        del self.active[active.run.id]
+        if self.active.get(active.run.id) is active:
+            del self.active[active.run.id]
         self.gate.leave(active.run, active.size)
         # An exception is a store fault, which leaves the run among `unfinished`. Whoever waits for it hears of it.
         if not active.task.cancelled() and active.task.exception() is None:
@@ -335,7 +342,7 @@ class Engine:
             return False
         with self._holding(run):
             history = History(await self._records(run, whole=False))
-            if not await self._store.runs.claim(run, history.length):
+            if not await self._claim(run, history.length):
                 return False
             run.state, run.error = State.FAILED if problem else State.CANCELLED, problem
             run.finished, run.usage = time.time(), by_model(history.spent())

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -108,11 +109,14 @@ class Gate:
             self._inside.remove(run.id)
             self._places[run.is_short].release()
 
-    async def drain(self, seconds: float, *, finish: float = 0.5) -> None:
-        """Start no more runs. For the share `finish` of the time let runs end; then only the calls in flight."""
+    async def drain(self, seconds: float, *, finish: float = 0.5, also: Callable[[], bool] = bool) -> None:
+        """Start no more runs. For the share `finish` of the time let runs end; then only the calls in flight.
+
+        `also` says whether there are runs that hold no place here, as children whose parents are elsewhere.
+        """
         start = time.monotonic()
         self.draining = True
-        while self._inside and (passed := time.monotonic() - start) < seconds:
+        while (self._inside or also()) and (passed := time.monotonic() - start) < seconds:
             self.holding = passed >= seconds * finish
             if self.holding and not self.calls:
                 break

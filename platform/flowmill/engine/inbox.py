@@ -1,7 +1,7 @@
 """Word that reaches a run from outside, perhaps from another process: a cancel, or an answer."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from flowmill.core.codec import decode, encode
@@ -14,6 +14,7 @@ INTERVAL = 0.2
 
 class Inbox:
     def __init__(self, store: RunStore, sealer: Sealer) -> None:
+        self.on_post: Callable[[str], Awaitable[None]] | None = None
         self._store = store
         self._sealer = sealer
         self._waiting: dict[tuple[str, str], asyncio.Event] = {}
@@ -22,6 +23,8 @@ class Inbox:
         """False if the run has finished, or has a letter under this key already."""
         posted = await self._store.post(run_id, key, self._sealer.seal(encode(value)))
         self._ring(run_id, key)
+        if self.on_post:
+            await self.on_post(run_id)
         return posted
 
     async def has(self, run_id: str, key: str) -> bool:

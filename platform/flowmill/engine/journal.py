@@ -93,6 +93,11 @@ class Journal:
             self._beside += filter(None, [self._witness(self._run)])
         self._ticket()
 
+    def beside(self, write: Write[Any]) -> None:
+        """Make this part of the next commit."""
+        self._beside.append(write)
+        self._ticket()
+
     async def committed(self, ticket: int) -> None:
         """Wait until the record with this ticket, and all before it, are on disk."""
         if self.failure is not None:

@@ -1,32 +1,56 @@
 """Counts a run's lines of execution that are at work. With none, the run is paused and holds no place."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+import math
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from flowmill.core.run import Run, State
 from flowmill.engine.gate import Gate
-from flowmill.engine.journal import Journal
+from flowmill.engine.journal import Journaling
 
 Spawn = Callable[[Coroutine[Any, Any, None]], None]
+
+# What ends a wait is a moment, or one of these. A cluster reads them to decide whether the run may leave memory.
+STAY = 0.0
+"""Something that only the waiting task can see."""
+LOOK_AGAIN = -1.0
+"""Something that the task would see as well if the run were resumed now and then."""
+WHEN_TOLD = math.inf
+"""A letter."""
 
 
 class Lines:
     """A child run stands for the line of its parent that waits for it."""
 
-    __slots__ = ("_busy", "_gate", "_journal", "_parent", "_resting", "_run", "_waking")
+    __slots__ = ("_busy", "_gate", "_journal", "_parent", "_resting", "_run", "_waking", "alarms")
 
-    def __init__(self, gate: Gate, run: Run, journal: Journal, parent: "Lines | None") -> None:
+    def __init__(self, gate: Gate, run: Run, journal: Journaling, parent: "Lines | None") -> None:
         self._gate, self._run, self._journal, self._parent = gate, run, journal, parent
         self._busy = 1
         self._resting = False
         self._waking: asyncio.Lock | None = None
+        self.alarms: dict[object, float] = parent.alarms if parent else {}
+
+    @property
+    def is_idle(self) -> bool:
+        return self._resting or (self._run.state is State.QUEUED and bool(self.alarms))
+
+    @contextmanager
+    def alarm(self, when: float) -> Iterator[None]:
+        self.alarms[key := object()] = when
+        try:
+            yield
+        finally:
+            del self.alarms[key]
 
     @property
     def is_within_turn(self) -> bool:
-        """Whether a run that waits for this one holds a turn in a lane."""
-        return self._parent is not None and (self._parent._run.lane is not None or self._parent.is_within_turn)
+        """Whether a run that waits for this one may hold a turn in a lane."""
+        if self._parent is None:
+            return self._run.parent is not None  # it is on another worker
+        return self._parent._run.lane is not None or self._parent.is_within_turn
 
     async def branch_out(self, begin: Callable[[Spawn], None]) -> None:
         """Wait for all that `begin` spawns, and all that those spawn. The first exception stops them all."""
@@ -67,10 +91,11 @@ class Lines:
         await (self.branch_out(begin) if count > 1 else work())
 
     @asynccontextmanager
-    async def resting(self) -> AsyncIterator[None]:
+    async def resting(self, until: float = STAY) -> AsyncIterator[None]:
         self._rest()
         try:
-            yield
+            with self.alarm(until):
+                yield
         except asyncio.CancelledError:
             self._wake()  # it may be on its way out; if not, it calls `placed`
             raise
@@ -89,7 +114,7 @@ class Lines:
             self._waking = self._waking or asyncio.Lock()
             async with self._waking:
                 if self._run.state is State.PAUSED:
-                    if self._parent is None:
+                    if self._run.parent is None:
                         await self._gate.occupy(self._run)
                     self._become(State.RUNNING)
 
@@ -102,7 +127,7 @@ class Lines:
             self._become(State.PAUSED)
         if self._parent:
             self._parent._rest()
-        else:
+        elif self._run.parent is None:
             self._gate.pause(self._run)
 
     def _wake(self) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,7 @@ class Family:
 
     root: str
     listeners: list[Listener]
-    streamed: Container[tuple[str, str]] = ()
+    streamed: Collection[tuple[str, str]] = ()
     """Tasks, by their run's name and their path, whose text is wanted as it comes."""
 
 
@@ -74,6 +74,8 @@ class Walk:
     cancelled: bool = False
     reschedule: Retry | None = None
     """That of a failed node which asks for a new run."""
+    turnstile: Callable[[Node, Scope, Attempt], Awaitable[None]] | None = None
+    """Awaited before any work is done."""
 
     async def to_end(self) -> tuple[Outcome, Values]:
         scope = self.plan.open(self.run, self.history.inputs, self.history.inherited)
@@ -229,6 +231,8 @@ class Walk:
             line.floor = self.history.length if way == "renew" else max(line.floor, past.renewed)
 
     async def _work(self, node: Node, scope: Scope, attempt: Attempt, line: Line) -> tuple[Outcome, Any]:
+        if self.turnstile:
+            await self.turnstile(node, scope, attempt)
         if isinstance(node, Step):
             result = await node.work(attempt, scope)
             return Outcome(State.WARNING, attempt.warning) if attempt.warned else SUCCESS, result
@@ -256,7 +260,8 @@ class Walk:
         line.timeouts = (*outer, timeout)
         try:
             async with timeout:
-                return await self._work(node, scope, attempt, line)
+                with self.lines.alarm(deadline):
+                    return await self._work(node, scope, attempt, line)
         except TimeoutError:
             if not timeout.expired():
                 raise

@@ -9,7 +9,7 @@ T = TypeVar("T")
 class Write(Generic[T]):
     """Made by one part of a store, and meaningful only to the same store's `commit`.
 
-    `apply` is the back end's own, and gets its open transaction. It runs again if the transaction has to be retried, so it
+    `apply` is the back end's own, and gets its open transaction. It runs again if that has to be retried, so it
     must change nothing outside it. If it raises, its changes are undone and the committer gets the error.
     `slow` marks work of more than about a millisecond, which is kept off the event loop.
     If `needs`, an earlier write, has failed, so does this one.

@@ -11,6 +11,7 @@ from flowmill.core.run import ROOT, Run, State
 from flowmill.engine import records
 from flowmill.engine.attempt import Attempt
 from flowmill.engine.engine import RETRY_OF, unknown_run
+from flowmill.engine.lines import LOOK_AGAIN
 from flowmill.stores.runs import RunStore
 from flowmill.tasks.base import Services, Task, TaskScope, task
 from flowmill.tasks.log import message_of
@@ -107,7 +108,7 @@ async def _await_runs(ids: list[str], attempt: Attempt, services: Services) -> l
     if attempt.run.id in ids:
         raise FlowmillError("bad-value", "a run cannot wait for itself", "leave its id out of `runs`")
     attempt.note(AWAITED, ids)
-    async with attempt.waiting():
+    async with attempt.waiting(LOOK_AGAIN):
         ended = [await _ended(run_id, store) for run_id in ids]
     for run in ended:
         if not run.state.ok:

@@ -43,7 +43,7 @@ class Poller:
 
     def __init__(self, events: Events) -> None:
         self._events = events
-        self._lead = Lead(events.services.settings.home, "poller")
+        self._lead = Lead(events.services.settings, "poller")
         self._polls: dict[str, tuple[Schedule, asyncio.Task[None]]] = {}
 
     @asynccontextmanager

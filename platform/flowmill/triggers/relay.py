@@ -31,7 +31,7 @@ class Relay:
     def __init__(self, services: "EventServices", engine: Engine, outbox: Outbox) -> None:
         self._services, self._engine, self._outbox = services, engine, outbox
         self._events = Events(services, engine)
-        self._lead = Lead(services.settings.home, "relay")
+        self._lead = Lead(services.settings, "relay")
         self._alarm = asyncio.Event()
         self._turn = asyncio.Lock()
         self._listeners: Listeners | None = None

@@ -52,7 +52,7 @@ class Scheduler:
         self._store = store
         self._engine = engine
         self._clock = clock or Clock()
-        self._lead = Lead(settings.home)
+        self._lead = Lead(settings)
         self._ledger = Ledger(store)
         self._sources = Sources(store.definitions, settings)
         self._alarm = asyncio.Event()

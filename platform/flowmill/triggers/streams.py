@@ -22,7 +22,7 @@ log = logging.getLogger("flowmill")
 class Streams:
     def __init__(self, events: Events) -> None:
         self._events = events
-        self._lead = Lead(events.services.settings.home, "listeners")
+        self._lead = Lead(events.services.settings, "listeners")
         self._listeners: dict[str, Listener] = {}
 
     @asynccontextmanager

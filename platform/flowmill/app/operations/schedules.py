@@ -144,7 +144,7 @@ class ScheduleOperations(Subject):
             raise TooLarge("backfill-too-large", cause, f"do it in parts; the first may end at {_iso(slots[-2])}")
         if new := [slot for slot in slots if not await self._mill.store.runs.get(schedule.run_id(slot))]:
             await self._ledger.add_backfill(schedule, new)
-        return BackfillView(name=schedule.name, slots=len(slots), new=len(new), firing=self._is_firing())
+        return BackfillView(name=schedule.name, slots=len(slots), new=len(new), firing=await self._is_firing())
 
     @property
     def _ledger(self) -> Ledger:
@@ -188,7 +188,7 @@ class ScheduleOperations(Subject):
             await self._view(each, marks.get(each.key) or Mark(), switch_of(each, switches), backfills.get(each.key))
             for each in schedules
         ]
-        return ScheduleList(schedules=views, firing=self._is_firing())
+        return ScheduleList(schedules=views, firing=await self._is_firing())
 
     async def _view(
         self, schedule: Schedule, mark: Mark, switch: Switch, backfill: builtins.list[int] | None
@@ -232,8 +232,10 @@ class ScheduleOperations(Subject):
         run = await self._mill.store.runs.get(run_id or schedule.run_id(slot))
         return _slots_view(slot, slot, 1, run.state.value if run else "expired", run.id if run else None)
 
-    def _is_firing(self) -> bool:
-        return Lead(self._mill.settings.home).is_taken()
+    async def _is_firing(self) -> bool:
+        if cluster := self._mill.cluster:
+            return self._mill.serving or await cluster.temporal.has_servers()
+        return Lead(self._mill.settings).is_taken()
 
 
 def _gap_view(gap: Gap) -> SlotsView:

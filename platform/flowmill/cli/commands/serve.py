@@ -1,13 +1,11 @@
 """`flowmill serve`"""
 
-import asyncio
-import logging
 from argparse import ArgumentParser, Namespace
 
 from flowmill.access.sessions import Sessions
 from flowmill.app.mill import Flowmill
 from flowmill.cli.output import note
-from flowmill.cli.process import OK
+from flowmill.cli.process import OK, log_to_stderr, until_stopped
 from flowmill.console.signing import sign_in_link
 from flowmill.server.serving import serving
 
@@ -19,19 +17,14 @@ def define(parser: ArgumentParser) -> None:
 
 
 async def serve(args: Namespace) -> int:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("flowmill").setLevel(logging.INFO)
+    log_to_stderr()
     async with Flowmill() as mill, serving(mill, args.host, args.port) as url:
         if token := await mill.users.first_token():
             link = sign_in_link(url, await Sessions(mill.store, mill.users).link(token))
             note(f"Your admin token, shown only this once:\n\n    {token}\n")
             note(f"This link signs you in to the console, once and within the hour:\n\n    {link}\n")
         note(f"Serving on {url}, with the console at / and the API's documentation at {url}/api/docs")
-        try:
-            await asyncio.Future()
-        except asyncio.CancelledError:
-            if task := asyncio.current_task():
-                task.uncancel()
+        await until_stopped()
         if running := mill.engine.gate.running:
             note(f"Stopping once {running} runs have come to rest. Press Ctrl-C again to stop at once.")
     return OK

@@ -143,8 +143,8 @@ class KeyValues:
                 return False
             alive = _alive((yield times.updating(key, lambda old: old))) is not None
             if is_wanted(alive):
-                for write in (times.deleting(key), values.deleting(key), self._expiries.deleting(f"{namespace}/{key}")):
-                    yield write
+                expiry = self._expiries.deleting(f"{namespace}/{key}")
+                yield self._store.together(times.deleting(key), values.deleting(key), expiry)
             return alive
 
         return self._store.composing(steps)

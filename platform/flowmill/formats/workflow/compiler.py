@@ -45,7 +45,7 @@ def compile_plan(
         root = replace(root, before=partial(begin, runnable, redactor, is_counted))
     opener = _scope_opener(runnable, linked, services, secrets)
     plan = Plan(definition.kind, runnable.name, definition.revision, version, root, opener, thread_lane)
-    plan = replace(plan, labels={NAMESPACE: runnable.namespace} if runnable.namespace else {})
+    plan = replace(plan, queue=runnable.queue, labels={NAMESPACE: runnable.namespace} if runnable.namespace else {})
     if isinstance(runnable, Workflow):
         runnable.context = _namespace_context(runnable.namespace, services.settings.namespaces) | runnable.context
         root, labels = replace(root, **builder.policy(runnable)), {**runnable.labels, **plan.labels}

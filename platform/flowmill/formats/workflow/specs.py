@@ -52,6 +52,8 @@ class Runnable(Named):
     context_variables: Values | list[Any] = field(default_factory=dict)
     """Settings by connector name. A value `$NAME` is the secret of that name. The list form has no effect."""
     namespace: str = ""
+    queue: str = ""
+    """In a cluster, the group of workers that runs it."""
     process_class: Literal["short", "long"] = "long"
     jobs: list[Job] = field(default_factory=list)
     notify: list[Notify] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Where runs execute when there are many machines. Temporal picks the worker, keeps the timers and notices deaths."""

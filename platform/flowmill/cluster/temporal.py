@@ -1,0 +1,134 @@
+"""The connection to Temporal, and the names that a cluster has there."""
+
+import asyncio
+import logging
+import re
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import Worker
+
+from flowmill.cluster.workflows import LeadWorkflow, RunWorkflow
+from flowmill.core.problem import FlowmillError, Unavailable
+from flowmill.core.settings import Settings
+
+SERVERS = "(servers)"
+"""The queue of the lead."""
+
+PATIENCE = 10.0
+AT_ONCE = 16
+log = logging.getLogger("flowmill")
+
+
+class Temporal:
+    """Queues and ids begin with the store's database, so that several clusters can share a namespace."""
+
+    def __init__(self, settings: Settings) -> None:
+        if not (parts := re.fullmatch(r"([\w.-]+:\d+|\[[\w:]+]:\d+)(?:/([\w.-]*))?", settings.temporal)):
+            fix = "write host:port, or host:port/namespace, as in localhost:7233"
+            raise FlowmillError("bad-setting", "`temporal` is not an address", fix)
+        self._address, self._namespace = parts[1], parts[2] or "default"
+        self._settings = settings
+        self._prefix = urlsplit(settings.store).path.strip("/")
+        self._client: Client | None = None
+        self._connecting = asyncio.Lock()
+        self._calls = asyncio.Semaphore(AT_ONCE)
+        self._is_down = False
+
+    async def client(self) -> Client:
+        """Raises a clear error until it has been reached once."""
+        async with self._connecting:
+            self._client = self._client or await self._connect()
+            return self._client
+
+    async def wake(self, run_id: str, queue: str) -> bool:
+        """Have a worker look at the run. False if Temporal could not be told."""
+        return await self._start(RunWorkflow, run_id, queue, run_id, start_signal="wake")
+
+    async def appoint_lead(self) -> bool:
+        return await self._start(LeadWorkflow, "lead", SERVERS)
+
+    async def worker(self, queue: str, activity: Any, slots: int) -> Worker:
+        # With no cache, a workflow's next task is not held back for a worker that has died.
+        return Worker(
+            await self.client(),
+            task_queue=f"{self._prefix}/{queue}",
+            workflows=[LeadWorkflow if queue == SERVERS else RunWorkflow],
+            activities=[activity],
+            max_concurrent_activities=slots,
+            max_concurrent_activity_task_polls=2,
+            max_concurrent_workflow_task_polls=2,
+            max_cached_workflows=0,
+            graceful_shutdown_timeout=timedelta(seconds=self._settings.drain_seconds + PATIENCE),
+        )
+
+    async def pollers(self, queue: str) -> list[str]:
+        """The processes that have asked for the queue's work in the last few minutes."""
+        request = DescribeTaskQueueRequest(
+            namespace=self._namespace,
+            task_queue=TaskQueue(name=f"{self._prefix}/{queue}"),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        try:
+            service = (await self.client()).workflow_service
+            reply = await service.describe_task_queue(request, timeout=timedelta(seconds=PATIENCE))
+        except RPCError as error:
+            raise self._unreachable(error.message) from None
+        return sorted(poller.identity for poller in reply.pollers)
+
+    async def has_servers(self) -> bool:
+        return bool(await self.pollers(SERVERS))
+
+    async def _start(self, kind: Any, name: str, queue: str, *args: str, **options: Any) -> bool:
+        try:
+            async with self._calls, asyncio.timeout(PATIENCE):
+                await (await self.client()).start_workflow(
+                    kind.run,
+                    args=[*args, self._settings.worker_timeout],
+                    id=f"{self._prefix}/{name}",
+                    task_queue=f"{self._prefix}/{queue}",
+                    id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                    **options,
+                )
+        except (RPCError, TimeoutError, Unavailable) as error:
+            if not self._is_down:
+                log.warning(
+                    "Temporal does not answer (%s). Runs are stored, and start once it does", error or "timeout"
+                )
+            self._is_down = True
+        else:
+            self._is_down = False
+        return not self._is_down
+
+    async def _connect(self) -> Client:
+        # TEMPORAL_API_KEY and TEMPORAL_TLS_* count, as for Temporal's own tools.
+        options = ClientConfig.load_client_connect_config(
+            disable_file=True, override_env_vars=dict(self._settings.environ)
+        )
+        options["target_host"], options["namespace"] = self._address, self._namespace
+        try:
+            async with asyncio.timeout(PATIENCE):
+                client = await Client.connect(**options)
+                await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=self._namespace))
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                cause = f"Temporal at {self._address} has no namespace {self._namespace!r}"
+                fix = f"temporal operator namespace create --namespace {self._namespace}"
+                raise FlowmillError("unknown-temporal-namespace", cause, fix) from None
+            raise self._unreachable(error.message) from None
+        except (RuntimeError, TimeoutError) as error:
+            reason = re.findall(r'message: "([^"]+)"', str(error))
+            raise self._unreachable(reason[-1] if reason else "it does not answer as Temporal does") from None
+        return client
+
+    def _unreachable(self, reason: str) -> Unavailable:
+        cause = f"Temporal at {self._address} cannot be reached: {reason}"
+        return Unavailable("temporal-unavailable", cause, "start it, or correct FLOWMILL_TEMPORAL")

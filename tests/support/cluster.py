@@ -1,0 +1,27 @@
+"""A cluster of real MongoDB and Temporal, under a database of its own."""
+
+from contextlib import asynccontextmanager
+from os import environ
+
+from flowmill import Flowmill
+from flowmill.app.keeper import working_for_cluster
+from flowmill.core.ids import new_id
+from tests.support.needs import missing
+
+VAULT_KEY = "test-vault-key-0123456789abcdef0123456789"
+
+
+def cluster_environ():
+    """For every process of one new cluster."""
+    mongo, temporal = environ.get("FLOWMILL_TEST_MONGO_URL"), environ.get("FLOWMILL_TEST_TEMPORAL_ADDRESS")
+    if not (mongo and temporal):
+        missing('MongoDB and Temporal are not running: eval "$(.ci/services up mongo temporal)"')
+    store = f"{mongo}/test-{new_id()}"
+    return {"FLOWMILL_STORE": store, "FLOWMILL_TEMPORAL": temporal, "FLOWMILL_VAULT_KEY": VAULT_KEY}
+
+
+@asynccontextmanager
+async def worker(home, environ, *queues, **settings):
+    """In the test's own event loop, and otherwise as far from the test's `Flowmill` as another machine."""
+    async with Flowmill(home, None, environ, **settings) as mill, working_for_cluster(mill, queues):
+        yield mill
