@@ -41,8 +41,7 @@ class Wait(NamedTuple):
 
     def names(self, actor: Actor) -> bool:
         """Whether the actor is among its approvers."""
-        names = {actor.origin.user, domain_of(actor.origin.user)} - {""}
-        return not names.isdisjoint(self.question.get("approvers") or ())
+        return is_named(actor, self.question.get("approvers"))
 
     def view(self, actor: Actor) -> WaitView:
         """What is asked is for those who see the run that asks, and for its approvers. Never for a limited token."""
@@ -55,7 +54,7 @@ class Wait(NamedTuple):
             until=iso_time(details[WAKE]) if WAKE in details else None,
             runs=details.get(AWAITED, []) if is_shown else [],
             message=asked.get("message", ""),
-            schema=jsonable(asked.get("schema")),
+            schema=jsonable(asked.get("schema", asked.get("form"))),
             approvers=asked.get("approvers"),
         )
 
@@ -65,7 +64,8 @@ async def waits_of(mill: Flowmill, run: Run, prefix: str = "") -> list[Wait]:
     if run.state.finished:
         return []
     store = mill.store.runs
-    history = History(await records.load(store, mill.secrets.redactor, run.id, await store.entries(run.id)))
+    entries = await store.entries_at(run.id, (await mill.runs.ledgers.whole(run)).under_way())
+    history = History(await records.load(store, mill.secrets.redactor, run.id, entries))
     waits = [Wait(run, ROOT, {WAKE: history.not_before})] if history.not_before > time.time() else []
     for path, past in history.tasks.items():
         state, details = past.record.state, past.record.details or {}
@@ -84,6 +84,18 @@ async def waits_of(mill: Flowmill, run: Run, prefix: str = "") -> list[Wait]:
 
 async def give_answer(mill: Flowmill, actor: Actor, run: Run, task: str | None, answer: Any) -> None:
     wait = _chosen([wait for wait in await waits_of(mill, run) if wait.question], run, task)
+    require_answerer(actor, run, wait)
+    if (schema := wait.question.get("schema")) and (wrong := misfit(schema, answer)):
+        cause = mill.secrets.redactor.mask(f"the answer does not fit {wait.task!r}: {wrong}")
+        raise Invalid([Problem("bad-answer", cause, f"`flowmill runs show {run.id}` shows what is asked")])
+    if "task" in wait.question:  # a flow's Pause
+        from flowmill.formats.flow.tasks.steering import check_resume
+
+        await check_resume(wait.run, wait.question, answer, mill.services)
+    await mill.engine.answer(wait.run.id, wait.question["key"], answer)
+
+
+def require_answerer(actor: Actor, run: Run, wait: Wait) -> None:
     approvers = wait.question.get("approvers")
     if approvers is None:
         actor.require_steer(run)
@@ -93,10 +105,10 @@ async def give_answer(mill: Flowmill, actor: Actor, run: Run, task: str | None, 
     elif actor.origin != LOCAL and not wait.names(actor):
         cause = f"only {', '.join(approvers) or 'someone at the server'} may answer {wait.task!r}"
         raise Denied("not-an-approver", cause, "ask one of them")
-    if (schema := wait.question.get("schema")) and (wrong := misfit(schema, answer)):
-        cause = mill.secrets.redactor.mask(f"the answer does not fit {wait.task!r}: {wrong}")
-        raise Invalid([Problem("bad-answer", cause, f"`flowmill runs show {run.id}` shows what is asked")])
-    await mill.engine.answer(wait.run.id, wait.question["key"], answer)
+
+
+def is_named(actor: Actor, approvers: list[str] | None) -> bool:
+    return bool({actor.origin.user, domain_of(actor.origin.user)} & set(approvers or ()) - {""})
 
 
 def _chosen(asking: list[Wait], run: Run, task: str | None) -> Wait:

@@ -9,8 +9,8 @@ from typing import TypedDict
 from flowmill.app.audit import audited
 from flowmill.app.catalog import RUNNABLE
 from flowmill.app.claims import claims_for
-from flowmill.app.launching import InputsView, inputs_view
 from flowmill.app.diffs import unified
+from flowmill.app.launching import InputsView, inputs_view
 from flowmill.app.links import LinkView, links_of
 from flowmill.app.operations import Subject
 from flowmill.app.outline import NodeView, outline_of
