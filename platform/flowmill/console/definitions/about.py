@@ -46,8 +46,8 @@ async def about(visit: Visit, shown: Shown) -> None:
 def labels(given: dict[str, str]) -> None:
     with kit.line().classes("labels"):
         for key, value in given.items():
-            with ui.link(target=kit.url("definitions", label=f"{key}:{value}")):
-                kit.tag(f"{key}: {value}")
+            with ui.link(target=kit.url("definitions", label=f"{key}={value}")):
+                kit.tag(f"{key}={value}")
 
 
 def _concerns(schedule: ScheduleView, shown: Shown) -> bool:

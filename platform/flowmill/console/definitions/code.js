@@ -119,12 +119,12 @@ export default {
       this.isKept = this.drafts.keep({ ...this.texts(), base: { stamp: this.base.stamp } });
     },
     restore() {
-      const draft = this.offered[0];
-      this.forget();
+      const draft = this.offered.shift();
+      this.drafts.drop(draft.slot);
       this.load(draft, draft.base);
     },
-    forget() {
-      this.drafts.drop(this.offered.shift().slot);
+    async forget() {
+      if (await this.ask("discard", {})) this.drafts.drop(this.offered.shift().slot);
     },
     async discard() {
       if (await this.ask("discard", {})) this.load(this.stored, this.stored);
@@ -140,6 +140,7 @@ export default {
       if (problems && same(texts, this.texts())) this.show(problems);
     },
     show(problems) {
+      this.mirrors[this.part].followCursor();
       this.problems = problems;
       for (const [part, mirror] of Object.entries(this.mirrors))
         mirror.mark(problems.filter((each) => each.line && this.partOf(each) === part));
@@ -160,7 +161,10 @@ export default {
     },
     async save() {
       if (this.saving || !(this.dirty || this.isNew)) return;
-      if (!window.socket.connected) return void Quasar.Notify.create({ message: "Not saved: the server cannot be reached.", position: "bottom-right", classes: "bad" });
+      if (!window.socket.connected) {
+        const message = "Not saved: the server cannot be reached.";
+        return void Quasar.Notify.create({ message, position: "bottom-right", classes: "bad" });
+      }
       this.saving = true;
       const texts = this.texts();
       const result = await this.ask("save", { ...this.toSend(texts), stamp: this.base.stamp });

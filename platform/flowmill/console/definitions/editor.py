@@ -35,12 +35,13 @@ class Editor:
     ) -> None:
         self._visit, self._kind, self._shown, self._on_change = visit, kind, shown, on_change
         self._lines: dict[str, int] = {}
+        self._looking = asyncio.Lock()
         self._others = ui.label().classes("notice")
         self._others.set_visibility(False)
         key = derived_id(visit.actor.origin.user, kind, shown.name if shown else "")
         with ui.element().classes("workbench"):
             self._code = Code(self._stored, key, is_new=not shown, locked=self._is_locked, attached=self._language)
-            with ui.element().classes("beside") as beside, kit.card("Graph", flush=True):
+            with ui.element().classes("graph-side") as beside, kit.card("Graph", flush=True):
                 self._stale = ui.label("As the text last stood without errors.").classes("notice")
                 self._graph = Graph(on_click=self._go)
         self._stale.set_visibility(False)
@@ -49,7 +50,7 @@ class Editor:
         self._code.answer("complete", self._complete)
         self._code.answer("save", self._save)
         self._code.answer(
-            "discard", lambda: kit.confirm("Discard your changes?", "The stored text takes their place.", "Discard")
+            "discard", lambda: kit.confirm("Discard the unsaved edit?", "The stored text stays.", "Discard")
         )
         if shown:
             visit.every(WATCH_SECONDS, self._catch_up)
@@ -79,12 +80,13 @@ class Editor:
         return "Python" if self._shown and self._shown.detail["body"].get("filetype") == "pyscript" else "YAML"
 
     async def _catch_up(self) -> None:
-        """With what is stored now."""
-        if self._shown and (now := await look_up(self._visit, self._kind, self._shown.name)) != self._shown:
-            self._shown = now
-            self._code.props.update(stored=self._stored, locked=self._is_locked, attached=self._language)
-            if self._on_change:
-                self._on_change(now)
+        """With what is stored now. One look at a time, or a slow one could bring back older text."""
+        async with self._looking:
+            if self._shown and (now := await look_up(self._visit, self._kind, self._shown.name)) != self._shown:
+                self._shown = now
+                self._code.props.update(stored=self._stored, locked=self._is_locked, attached=self._language)
+                if self._on_change:
+                    self._on_change(now)
 
     def _go(self, path: str) -> None:
         self._graph.select(path)
@@ -133,8 +135,7 @@ class Editor:
                 return await self._save_over(source, attachment, stamp)
             return await self._save_new(source, attachment, outlines)
         except Invalid as error:
-            kit.tell("Not saved.", "Put the problems right first", bad=True)
-            return {"problems": [*map(problem_view, error.problems)]}
+            return _refused([*map(problem_view, error.problems)])
 
     async def _save_over(self, source: str, attachment: str | None, stamp: str) -> Reply:
         assert self._shown
@@ -154,8 +155,7 @@ class Editor:
     async def _save_new(self, source: str, attachment: str | None, outlines: list[NodeView]) -> Reply:
         definitions = (await self._visit.ops()).definitions
         if errors := [p for p in await definitions.validate(source, attachment=attachment) if p["severity"] == "error"]:
-            kit.tell("Not saved.", "Put the problems right first", bad=True)
-            return {"problems": errors}
+            return _refused(errors)
         taken = {(each["kind"], each["name"]) for each in await definitions.list()}
         new = [each for each in outlines if (each["type"], each["name"]) not in taken]
         # The rest of a stored text is not this page's to save.
@@ -177,7 +177,6 @@ class Editor:
         diff = await asyncio.to_thread(lambda: "".join(unified(*pair, part, part) for part, pair in pairs.items()))
         by = f", from {detail['file']}" if detail["in_project"] else f", by {detail['author']}" * bool(detail["author"])
         with kit.dialog("It has changed since your edit began") as asking:
-            asking.classes("wide")
             with ui.element().props("tabindex=0").classes("compared"):
                 side_by_side(diff, f"Stored: revision {detail['revision']}{by}", "Yours")
             with kit.line().classes("end"):
@@ -187,3 +186,8 @@ class Editor:
                     kit.button("Save mine over it", lambda: asking.submit("mine"), tone="primary")
         choice: str | None = await asking
         return choice
+
+
+def _refused(problems: list[ProblemView]) -> Reply:
+    kit.tell("Not saved.", "Put the problems right first", bad=True)
+    return {"problems": problems}

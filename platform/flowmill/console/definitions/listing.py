@@ -18,7 +18,7 @@ from flowmill.core.definition import KINDS, Kind
 from flowmill.core.namespaces import lineage
 
 PAGE = 40
-SHELVES = {"": "Stored", "all": "With the built-in library", "archived": "Archived"}
+SHELVES = {"": "Stored", "all": "Stored and built in", "archived": "Archived"}
 
 
 @dataclass
@@ -126,7 +126,7 @@ def _order(each: DefinitionView) -> tuple[bool, str, bool, str]:
 
 
 def _labels(each: DefinitionView) -> list[str]:
-    return [f"{key}:{value}" for key, value in each["labels"].items()]
+    return [f"{key}={value}" for key, value in each["labels"].items()]
 
 
 def _choices(anything: str, values: Iterable[str], chosen: str) -> dict[str, str]:

@@ -55,6 +55,14 @@ export class Mirror {
     this.view.dispatch({ effects: setProblems.of(CM.Decoration.set(marks, true)) });
   }
 
+  // For when the editor is about to shrink: a cursor that is in sight stays so.
+  followCursor() {
+    const cursor = this.view.hasFocus && this.view.coordsAtPos(this.view.state.selection.main.head);
+    const frame = this.view.scrollDOM.getBoundingClientRect();
+    if (cursor && cursor.top >= frame.top && cursor.top < frame.bottom)
+      requestAnimationFrame(() => this.view.dispatch({ scrollIntoView: true }));
+  }
+
   go(line, column) {
     const anchor = this.offset(line, column);
     this.view.dispatch({ selection: { anchor }, effects: CM.EditorView.scrollIntoView(anchor, { y: "center" }) });

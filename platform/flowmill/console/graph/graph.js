@@ -62,7 +62,10 @@ export default {
       ];
     },
   },
-  watch: { selected: { handler: "reveal", flush: "post" } },
+  watch: {
+    selected: { handler: "reveal", flush: "post" },
+    "drawing.width": { handler: "centre", flush: "post" },
+  },
   mounted() {
     this.observer = new ResizeObserver(() => {
       const wasHidden = !this.room;

@@ -7,7 +7,7 @@ from typing import Any
 
 from flowmill.app.outline import BlockView, NodeView
 
-WIDTH, HEIGHT = 216, 46
+WIDTH, HEIGHT = 192, 46
 ACROSS, DOWN = 16, 26
 PADDING, LABEL = 12, 24
 LANE, MOST_LANES = 12, 6
