@@ -58,7 +58,7 @@ class BatchPage:
         failures, sample = (last.failures, last.sample) if last else (FailedRowPage(rows=[], next=None), [])
         if job and not (last and last.job == job and last.run["state"] == run["state"]):
             failures = await batches.failures(run["id"], job=job["id"], start=self._start, limit=ROWS)
-            if len(sample) < ROWS:
+            if len(sample) < ROWS or run["finished"]:
                 sample = await batches.sample(run["id"], job=job["id"], limit=ROWS) or sample
         if job and job["file"]:
             with suppress(NotFound):
@@ -126,8 +126,7 @@ class BatchPage:
         rows, following = now.failures["rows"], now.failures["next"]
         if now.job and (rows or self._start):
             with kit.card("Failed rows", flush=True):
-                cells = ([row["index"], partial(_brief, row["input"]), partial(_brief, row["error"])] for row in rows)
-                kit.table([">Row", "Input", "Error"], cells).classes("batch-rows")
+                _rows("Error", [(row["index"], row["input"], row["error"]) for row in rows])
                 job = now.job["id"]
                 links.pager(
                     self._address(job) if self._start else None, self._address(job, following) if following else None
@@ -157,12 +156,14 @@ def _problem(now: Standing) -> None:
 def _sample(now: Standing) -> None:
     if now.sample:
         with kit.card(f"Results: the first {counted(len(now.sample), 'row')}", flush=True):
-            cells = (
-                [row["index"], partial(_brief, row["input"]), partial(_brief, row["output"])] for row in now.sample
-            )
-            kit.table([">Row", "Input", "Output"], cells).classes("batch-rows")
+            _rows("Output", [(row["index"], row["input"], row["output"]) for row in now.sample])
     elif now.job and now.job["file"] and now.job["done"] > now.job["failed"]:
         ui.label("Under only-new, the answers are kept in the file of results alone.").classes("muted")
+
+
+def _rows(title: str, rows: list[tuple[int, Any, Any]]) -> None:
+    cells = ((index, partial(_brief, given), partial(_brief, got)) for index, given, got in rows)
+    kit.table([">Row", "Input", title], cells).classes("batch-rows")
 
 
 def _brief(value: Any) -> None:

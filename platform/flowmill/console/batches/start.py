@@ -84,7 +84,8 @@ async def _agreed(estimate: Json) -> bool:
             ui.label(broken).classes("problem warning")
         with ui.element("ul").classes("muted small assumed"):
             for assumed in estimate["assumes"]:
-                kit.text("li", kit.sentence(assumed))
+                with ui.element("li"):
+                    kit.markdown(kit.sentence(assumed))
         with kit.line().classes("end"):
             kit.button("Not now", asking.close).props("autofocus")
             kit.button("Start the batch", lambda: asking.submit(True), tone="primary")

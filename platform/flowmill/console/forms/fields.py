@@ -39,7 +39,7 @@ class Field:
     def __init__(self, visit: Visit, key: str, schema: Json, *, required: bool = False) -> None:
         self.key, self.schema, self.required, self._visit = key, schema, required, visit
         self.title = str(schema.get("title") or key)
-        with ui.element().classes("field"):
+        with ui.element().classes("field") as self.box:
             with kit.line():
                 ui.label(self.title).classes("name")
                 if note := " · ".join(filter(None, ("required" * required, self.hint))):
@@ -53,6 +53,15 @@ class Field:
 
     def complain(self, cause: str) -> None:
         self._error.text = kit.sentence(cause)
+
+    def holds(self, value: Any) -> bool:
+        """Write the value, unless it would be read back as another. Then the field is left empty."""
+        self.write(value)
+        with suppress(ValueError):
+            if value is not None and as_json(self.read()) == as_json(value):
+                return True
+        self.write(None)
+        return False
 
     def write(self, value: Any) -> None:
         self.control.value = "" if value is None else self._shown(value)
@@ -194,7 +203,11 @@ class Choice(Field):
         return list(self.schema["enum"])
 
     def _control(self) -> ValueElement[Any]:
-        return ui.select(dict(enumerate(map(self._shown, self.choices))), clearable=not self.required)
+        return ui.select(dict(enumerate(map(self._shown, self.choices))), clearable=self._may_clear)
+
+    @property
+    def _may_clear(self) -> bool:
+        return not self.required and "default" not in self.schema
 
     def write(self, value: Any) -> None:
         self.control.value = self.choices.index(value) if value in self.choices else None
@@ -209,14 +222,13 @@ class YesOrNo(Choice):
         return [True, False]
 
     def _control(self) -> ValueElement[Any]:
-        may_clear = not self.required and "default" not in self.schema
-        return ui.toggle({0: "Yes", 1: "No"}, clearable=may_clear).props("role=group")
+        return ui.toggle({0: "Yes", 1: "No"}, clearable=self._may_clear).props("role=group")
 
 
 class Choices(Field):
     def _control(self) -> ValueElement[Any]:
         options = dict(enumerate(map(self._shown, self.schema["items"]["enum"])))
-        return ui.select(options, multiple=True).props("use-chips")
+        return ui.select(options, multiple=True)
 
     def write(self, value: Any) -> None:
         choices = self.schema["items"]["enum"]

@@ -11,7 +11,7 @@ from flowmill.console import kit
 from flowmill.console.forms.fields import Field, Secret, as_json, field_type, from_json
 from flowmill.console.visit import Visit
 from flowmill.core.problem import FlowmillError, Invalid, Problem, Unauthenticated
-from flowmill.tasks.schemas import misfit, properties_of
+from flowmill.tasks.schemas import defaults_of, misfit, properties_of
 
 Send = Callable[[Json], Awaitable[object]]
 
@@ -32,7 +32,7 @@ class Form:
     def __init__(self, visit: Visit, schema: Json, values: Json | None = None, *, raw: bool = True) -> None:
         self._schema, self._is_sending, self._is_closed = schema, False, False
         self._others: Json = {}
-        """What was given as JSON and has no field."""
+        """What was given as JSON, and no field can hold."""
         described, required = described_by(schema), required_by(schema)
         with ui.element().classes("stack form"):
             with kit.stack() as self._fields_view:
@@ -43,11 +43,11 @@ class Form:
                 self._others_note = ui.label().classes("muted small note")
             self._json = ui.textarea().props("autogrow spellcheck=false aria-label=JSON").classes("json long")
             self._problems = kit.stack().classes("note")
-            with kit.line():
+            with kit.line().classes("buttons"):
                 self.buttons = kit.line().classes("grow")
                 self._switch = kit.button("Edit as JSON", self._switch_view, icon="data_object").classes("quiet")
         self._json.visible, self._switch.visible = False, raw
-        self._write({key: each["default"] for key, each in described.items() if "default" in each} | (values or {}))
+        self._write({key: each for key, each in defaults_of(schema).items() if each is not None} | (values or {}))
 
     def action(
         self, label: str, send: Send, *, icon: str = "", tone: kit.Tone = "primary", fixed: Json | None = None
@@ -78,27 +78,29 @@ class Form:
         self._is_closed = True
 
     def _write(self, values: Json) -> None:
-        for field in self.fields:
-            if field.key in values or not isinstance(field, Secret):
-                field.write(values.get(field.key))
-        keys = {field.key for field in self.fields}
-        self._others = {key: value for key, value in values.items() if key not in keys}
+        written = [field for field in self.fields if field.key in values or not isinstance(field, Secret)]
+        held = {field.key for field in written if field.holds(values.get(field.key))}
+        self._others = {key: value for key, value in values.items() if key not in held}
         self._others_note.text = f"Also given, as JSON: {', '.join(self._others)}" if self._others else ""
 
     def _read(self, *, whole: bool) -> Json | None:
         """None if a field is at fault, which then says why. Unless `whole`, it need only be readable."""
-        values, is_right = dict(self._others), True
+        values, faulty = dict(self._others), []
         for field in self.fields:
+            if field.key in self._others and field.control.value in (None, "", []):
+                continue
             try:
                 value = field.read()
                 wrong = self._misfit(field, value) if whole else ""
             except ValueError as error:
                 value, wrong = None, str(error)
             field.complain(wrong)
-            is_right = is_right and not wrong
+            faulty += [field] * bool(wrong)
             if value is not None:
                 values[field.key] = value
-        return values if is_right else None
+        if faulty:
+            _reveal(faulty[0].box)
+        return None if faulty else values
 
     def _misfit(self, field: Field, value: Any) -> str:
         if value is None:
@@ -148,6 +150,12 @@ class Form:
             named = [field for field in self.fields if problem.cause.startswith(f"the input {field.key!r}")]
             if named and not self._json.visible:
                 named[0].complain(problem.cause)
+                _reveal(named[0].box)
             else:
                 with self._problems:
                     kit.problem(problem_view(problem))
+                _reveal(self._problems)
+
+
+def _reveal(element: ui.element) -> None:
+    element.client.run_javascript(f"getHtmlElement({element.id})?.scrollIntoView({{block: 'center'}})")

@@ -20,7 +20,7 @@ async def approvals(visit: Visit) -> None:
 
     def follow(found: QuestionPage) -> None:
         """A card stays as it is while its question is open, with whatever has been typed into it."""
-        wanted = {(each["run"]["id"], each["task"], each["asked"]): each for each in found["questions"]}
+        wanted = {(each["run"]["id"], each["task"], each["message"]): each for each in found["questions"]}
         for key in cards.keys() - wanted.keys():
             cards.pop(key).delete()
         with inbox:

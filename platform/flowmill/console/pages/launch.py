@@ -32,7 +32,7 @@ async def launch(visit: Visit, kind: str = "", name: str = "", like: str = "", q
     if kind and kind not in RUNNABLE:
         raise FlowmillError("not-runnable", f"a {kind[:40]} cannot be run", nearest(kind, RUNNABLE))
     visit.actor.require_run(name)
-    found = await ops.definitions.inputs(name, kind=cast("Kind | None", kind or None))
+    found = await ops.definitions.inputs(name, kind=kind if kind in RUNNABLE else None)
     schema, defaults = found["schema"], defaults_of(found["schema"])
 
     async def start(values: Json) -> None:
@@ -42,7 +42,7 @@ async def launch(visit: Visit, kind: str = "", name: str = "", like: str = "", q
         form.close()
         ui.navigate.to(kit.run_url(run["id"]))
 
-    with kit.heading(f"Run {name}", found["title"], above=("Runs", kit.url("runs"))):
+    with kit.heading(f"Run {name}", found["title"] * (found["title"] != name), above=("Runs", kit.url("runs"))):
         kit.link_button("Definition", kit.definition_url(found["kind"], name), icon="code")
     with kit.stack().classes("launch"):
         if found["description"]:

@@ -154,8 +154,8 @@ def _upcoming(schedule: ScheduleDetail) -> None:
 
 def _when(schedule: ScheduleView) -> None:
     with kit.line():
-        kit.text("code", schedule["when"])
         kit.tag(EVENTS.get(schedule["trigger"], schedule["timezone"]))
+        kit.text("code", schedule["when"])
 
 
 def _last(slots: SlotsView | None) -> None:

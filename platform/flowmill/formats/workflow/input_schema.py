@@ -26,7 +26,8 @@ def input_schema(runnable: Workflow | Agent) -> Values:
             found[key] = _declared(given)
             required += [key] * (given.required and given.default is None)
             continue
-        for read in READ.finditer(given.source):
+        starts = (dollar.start() for dollar in re.finditer(r"\$", given.source))  # a default may be another read
+        for read in filter(None, (READ.match(given.source, start) for start in starts)):
             found[read[1]] = found.get(read[1]) or _like(_default(given.source, read))
             required += [read[1]] * (given.source.strip() == f"{read[0]}]")
     for key, described in found.items():
