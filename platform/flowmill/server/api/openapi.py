@@ -69,7 +69,7 @@ def _readable(hint: Any) -> Any:
     if is_typeddict(hint):
         if hint not in _made:  # noted before its fields are read, since it may hold itself
             fields = get_type_hints(hint, include_extras=True)
-            made = _made[hint] = typing_extensions.TypedDict(hint.__name__, fields)  # type: ignore[misc]
+            made = _made[hint] = typing_extensions.TypedDict(hint.__name__, fields)  # type: ignore[operator]
             made.__doc__ = hint.__doc__
             made.__annotations__.update({name: _readable(each) for name, each in fields.items()})
         return _made[hint]
