@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from flowmill.access.redaction import Redactor
 from flowmill.core.codec import Blob
-from flowmill.core.run import PATH_MARKS, REPEAT_MARKS, ROOT, Record, Run, State
+from flowmill.core.run import PATH_MARKS, REPEAT_MARKS, ROOT, UNFINISHED, Record, Run, State
 from flowmill.engine import records
 from flowmill.engine.history import CHILD, ITEMS
 from flowmill.stores.runs import RunStore
@@ -62,15 +62,23 @@ class Ledger:
         self.rows: dict[str, Row] = {}
         self.steps: dict[str, list[Row]] = {}
         """By `step_of` their paths."""
+        self._root: list[int] = []
         self.reading = asyncio.Lock()
 
     def add(self, record: Record) -> None:
-        if record.path != ROOT:
+        if record.path == ROOT:
+            self._root.append(self.length)
+        else:
             if (row := self.rows.get(record.path)) is None:
                 row = self.rows[record.path] = Row(record.path, record.state, record.started)
                 self.steps.setdefault(step_of(record.path), []).append(row)
             row.add(record, self.length)
         self.length += 1
+
+    def under_way(self) -> list[int]:
+        """The places of the run's own entries, and of those of the tasks that have more to do."""
+        going = (*UNFINISHED, State.RETRYING)
+        return self._root + [place for row in self.rows.values() if row.state in going for place in row.places]
 
     def in_order(self) -> list[tuple[str, list[str]]]:
         """Each step with those that it is part of, outermost first. A step comes before its parts."""
@@ -93,6 +101,8 @@ class Ledgers:
                 for entry, record in zip(entries, await self._read(run, entries), strict=True):
                     has_long_list = type((record.details or {}).get(ITEMS)) is Blob
                     ledger.add((await self._read(run, [entry], whole=True))[0] if has_long_list else record)
+                if len(entries) < STRETCH:  # or a busy run would never be caught up with
+                    break
         return ledger
 
     async def is_far_behind(self, run: Run) -> bool:

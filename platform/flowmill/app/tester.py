@@ -4,16 +4,18 @@ The journal is masked before any state is made from it, so no expression can rea
 """
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+from flowmill.access.redaction import MASK
 from flowmill.app.mill import Flowmill
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, NotFound, nearest
 from flowmill.core.run import ROOT, Record, Run
 from flowmill.engine import records
 from flowmill.engine.hindsight import scope_at
-from flowmill.engine.history import History
+from flowmill.engine.history import DECISION, History
 from flowmill.expressions.pebble import compile_template
 from flowmill.expressions.python import compile_expression
 from flowmill.formats.flow.execution import execution_of
@@ -57,8 +59,27 @@ async def _of_workflow(mill: Flowmill, run: Run, journal: list[Record], path: st
     plan, history = await mill.catalog.plan(run.kind, run.name, run.version), History(journal)
     first = plan.open(run, history.inputs, history.inherited)
     assert isinstance(first, WorkflowScope)
+    has_settings = any(each.get("context") for each in mill.settings.namespaces.values())
+    if (root := history.tasks.get(ROOT)) and (has_settings or MASK in repr(history.inputs)):
+        root.record = _declared_in_the_open(root.record, first.without_settings())
     scope = await scope_at(run, plan, history, first.without_settings(), path, after=moment == "after")
     return Seen(scope.state, scope.run | {"event": None})
+
+
+def _declared_in_the_open(root: Record, scope: WorkflowScope) -> Record:
+    """No view shows a run's declared inputs. One that cannot be made again from what is shown is masked."""
+    details = root.details or {}
+    start = details.get(DECISION) or {}
+    again: Values = {}
+    with suppress(FlowmillError):
+        again = scope.declared_after(start)
+
+    def shown(inputs: Values) -> Values:
+        return {key: value if key in again and again[key] == value else MASK for key, value in inputs.items()}
+
+    if start:
+        details = {**details, DECISION: {**start, "inputs": shown(start["inputs"])}}
+    return replace(root, inputs=shown(root.inputs or {}), details=details)
 
 
 async def _of_flow(mill: Flowmill, run: Run, journal: list[Record], path: str, moment: Moment) -> Seen:

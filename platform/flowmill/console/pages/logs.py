@@ -5,7 +5,8 @@ from typing import Any
 from flowmill.app.operations.runs import LogPage
 from flowmill.console import kit
 from flowmill.console.frame import Entry, page
-from flowmill.console.runs.controls import Part, choice, pager, remember, text_filter
+from flowmill.console.links import pager
+from flowmill.console.runs.controls import Part, choice, remember, text_filter
 from flowmill.console.runs.log import LEVELS, Lines
 from flowmill.console.visit import Visit
 

@@ -12,7 +12,8 @@ from flowmill.app.operations.runs import RunPage
 from flowmill.app.previews import IMAGES
 from flowmill.console import kit
 from flowmill.console.frame import Entry, page
-from flowmill.console.runs.controls import Part, choice, pager, remember, text_filter
+from flowmill.console.links import pager
+from flowmill.console.runs.controls import Part, choice, remember, text_filter
 from flowmill.console.runs.run import RunScreen
 from flowmill.console.runs.table import runs_table
 from flowmill.console.visit import Visit, operations_for
@@ -64,7 +65,7 @@ async def runs(
             "kind": choice("Kind", KINDS, kind, changed),
             "since": choice("Time", TIMES, since, changed),
             "user": text_filter("User", user, changed),
-            "label": text_filter("Labels", label, changed, hint="Labels: key=value, …"),
+            "label": text_filter("Labels", label, changed, hint="label=value, …"),
             "children": ui.checkbox("Child runs", value=children, on_change=changed),
         }
     listing = Part()

@@ -5,7 +5,6 @@ from typing import Any
 
 from nicegui import ui
 
-from flowmill.console import kit
 from flowmill.console.signing import ROOT
 
 
@@ -40,12 +39,3 @@ def choice(label: str, options: Mapping[str, str], value: str, changed: Callable
     field = ui.select(dict(options), value=value if value in options else next(iter(options)), on_change=changed)
     field.props["aria-label"] = label
     return field.classes("filter")
-
-
-def pager(newest: str | None, older: str | None) -> None:
-    if newest or older:
-        with kit.line().classes("end"):
-            if newest:
-                kit.link_button("Newest", newest, icon="first_page")
-            if older:
-                kit.link_button("Older", older, icon="chevron_right")

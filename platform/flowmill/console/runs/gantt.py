@@ -45,12 +45,12 @@ def progress(step: StepView, steps: Sequence[StepView]) -> str:
     ended = sum(count for state, count in step["states"].items() if state not in UNDER_WAY)
     loop = step["within"][-1] if step["within"] and step["path"].endswith("[*]") else None
     wanted = next((each["items"] for each in steps if each["path"] == loop), None) if loop else None
-    return f"{ended:,} of {wanted:,}" if wanted and wanted > ended else f"{ended:,}"
+    return f"{ended:,} of {wanted:,}" if wanted and wanted > ended else f"\N{MULTIPLICATION SIGN}{ended:,}"
 
 
 def _name(step: StepView) -> str:
     rest = step["path"].removeprefix(step["within"][-1] if step["within"] else "")
-    return REPEATS.get(rest) or rest.lstrip("/")
+    return REPEATS.get(rest) or rest.removeprefix("[*]").removeprefix("{*}").lstrip("/")
 
 
 def _note(step: StepView, steps: Sequence[StepView]) -> str:

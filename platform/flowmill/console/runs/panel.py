@@ -36,7 +36,8 @@ class Panel:
         self._box = ui.element("section").props("aria-label=Task").classes("card panel")
 
     async def refresh(self) -> None:
-        screen = self._screen
+        if (screen := self._screen).is_partial:
+            return
         step = screen.step(step_of(screen.task))
         if self._path != (path := screen.task if step else ""):
             self._path = path

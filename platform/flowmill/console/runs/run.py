@@ -46,9 +46,9 @@ class RunScreen:
     def __init__(self, visit: Visit, run: RunDetail, tab: str, task: str) -> None:
         self.visit, self.run, self.task = visit, run, task
         self.steps: list[StepView] = []
-        self._is_partial = True
+        self.is_partial = True
+        """A large run opens without its items, and without whatever takes reading them."""
         self._next_look = 0.0
-        self._waiting_on: object = None
         self._drawing = asyncio.Lock()
         ui.page_title(f"{run['name']} · Flowmill")
         with kit.heading(run["name"], run["id"], above=("Runs", kit.url("runs"))):
@@ -81,11 +81,11 @@ class RunScreen:
     async def refresh(self) -> None:
         ops, before = await self.visit.ops(), self.run
         self.run = await ops.runs.get(before["id"])
-        if self.run != before or self._is_partial or not State(self.run["state"]).finished:
+        if self.run != before or self.is_partial or not State(self.run["state"]).finished:
             await self._show(ops)
 
     async def _tick(self) -> None:
-        has_ended = State(self.run["state"]).finished and not self._is_partial
+        has_ended = State(self.run["state"]).finished and not self.is_partial
         if (start := time.monotonic()) >= self._next_look + IDLE * has_ended:
             await self.refresh()
             self._next_look = start + min((time.monotonic() - start) / SHARE, 10 * IDLE)
@@ -93,45 +93,36 @@ class RunScreen:
     async def _show(self, ops: Operations, *, quick: bool = False) -> None:
         run = self.run
         found = await ops.steps.list(run["id"], quick=quick)
-        self.steps, self._is_partial = found["steps"], found["partial"]
-        if not self.task and not self._is_partial:
+        self.steps, self.is_partial = found["steps"], found["partial"]
+        if not self.task and not self.is_partial:
             self.task = await self._most_telling(ops)
         self._facts.show(summary.facts, run)
         # What changes while it runs is left out, so that these are not redrawn under the pointer.
         steady: RunDetail = {**run, "usage": []}
         self._buttons.show(actions.buttons, self.visit, steady, found["has_batch"], self.refresh)
         self._trouble.show(summary.trouble, self.visit, steady)
-        if not self._is_partial:
+        if not self.is_partial:
             await self._show_waits(ops)
         await self._draw_tab()
 
     async def _most_telling(self, ops: Operations) -> str:
-        """The innermost task that failed or, once the run has ended, its last."""
+        """The first innermost task that failed or, once the run has ended, its last."""
         failed = [step for step in self.steps if step["state"] == "failed"]
         if not self.steps or not (failed or self.run["finished"]):
             return ""
         step = next((s for s in failed if not any(s["path"] in other["within"] for other in failed)), self.steps[-1])
         if failed and is_repeated(step):
-            return (await ops.steps.items(self.run["id"], step["path"], state=State.FAILED))["items"][0]["path"]
+            return (await ops.steps.items(self.run["id"], step["path"], limit=1))["items"][0]["path"]
         return step["path"]
 
     async def _show_waits(self, ops: Operations) -> None:
-        """Finding them reads the whole journal, so it is done only when they may have changed."""
-        counts = [
-            (s["path"], s["attempts"], s["states"].get("paused"), s["states"].get("retrying")) for s in self.steps
-        ]
-        resting = [each for each in counts if any(each[2:])]
-        may_wait = bool(resting) or self.run["state"] in ("paused", "queued")
         # A child's question leaves no trace in this run's own journal.
-        has_child = any(step["child"] and not step["finished"] for step in self.steps)
-        if (now := (self.run["state"], resting)) != self._waiting_on or has_child:
-            self._waiting_on = now
-            waits = await ops.runs.waits(self.run["id"]) if may_wait or has_child else []
-            self._waits.show(summary.waiting, self.visit, self.run["id"], waits, self._answered)
-
-    async def _answered(self) -> None:
-        self._waiting_on = None
-        await self.refresh()
+        may_wait = self.run["state"] in ("paused", "queued") or any(
+            step["states"].keys() & {"paused", "retrying"} or (step["child"] and not step["finished"])
+            for step in self.steps
+        )
+        waits = await ops.runs.waits(self.run["id"]) if may_wait else []
+        self._waits.show(summary.waiting, self.visit, self.run["id"], waits, self.refresh)
 
     async def _turn(self) -> None:
         self._remember()

@@ -55,7 +55,7 @@ def _tags(run: RunView) -> kit.Cell:
     def show() -> None:
         with kit.line():
             for label in labels[:MOST_LABELS]:
-                kit.tag(label[:60])
+                kit.tag(label[:200]).classes("cut short").props["title"] = label[:200]
             if len(labels) > MOST_LABELS:
                 kit.tag(f"+{len(labels) - MOST_LABELS}")
 

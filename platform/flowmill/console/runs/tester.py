@@ -41,7 +41,7 @@ class Tester:
     async def refresh(self) -> None:
         if (tasks := self._tasks()) != self._task.options:
             self._task.set_options(tasks)
-        if self._is_new:
+        if self._is_new and not self._screen.is_partial:
             self._is_new = False
             await self._try()
 

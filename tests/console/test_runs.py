@@ -1,0 +1,169 @@
+"""The list of runs, a run's page, and log search."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import expect
+
+from flowmill import Client
+from flowmill.core.run import run_folder
+from tests.support.browser import chromium, live, visiting
+from tests.support.definitions import write
+from tests.support.provider import Provider
+from tests.support.run_samples import APPROVAL, FLOW, KEY, MANY, MARKUP, OUTER, TRIAGE
+from tests.support.server import ADMIN_KEY, serve_command
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+SCRIPTED_SVG = "<svg xmlns='http://www.w3.org/2000/svg' width='9' height='9'><script>console.error(1)</script></svg>"
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    with (
+        Provider() as provider,
+        serve_command(folder, {**provider.environ, "FLOWMILL_HOME": str(folder / "home")}) as server,
+    ):
+        provider.reply = lambda request: f"I read {MARKUP}"
+        with Client(server.url, ADMIN_KEY) as api:
+            api.secrets.set("API_KEY", KEY)
+            for definition in (TRIAGE, MANY, APPROVAL, OUTER, FLOW):
+                api.definitions.save(write(tmp_path_factory.mktemp("sources"), definition).read_text())
+            async with chromium() as browser:
+                yield SimpleNamespace(url=server.url, browser=browser, api=api, home=folder / "home")
+        assert "Traceback" not in server.said()
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(site):
+    async with visiting(site.browser, site.url) as page:
+        yield page
+
+
+def triage(site, divisor, name="triage"):
+    return site.api.runs.start(name, {"reviews": ["fine", MARKUP], "divisor": divisor})["id"]
+
+
+async def press(place, name):
+    await place.get_by_role("button", name=name, exact=True).click()
+
+
+async def choose(page, label, option):
+    await page.get_by_label(label, exact=True).click()
+    await page.get_by_role("option", name=option, exact=True).click()
+
+
+def state(page):
+    return page.locator(".facts .state").first
+
+
+async def test_the_list_is_live_filtered_and_paged(site, page):
+    await live(page, "runs?name=many")
+    await expect(page.get_by_text("No run matches")).to_be_visible()
+    for first in range(31):
+        site.api.runs.start("many", {"from": first, "to": 32})
+    await page.get_by_role("link", name="Next page").click()
+    await expect(page.locator("tbody tr")).to_have_count(1)
+    await live(page)
+    await choose(page, "State", "Success")
+    await expect(page.locator("tbody tr")).to_have_count(30)
+    await expect(page).to_have_url(re.compile(r"/console/runs\?name=many&state=success$"))
+
+
+async def test_a_failure_is_explored_down_to_the_prompt_and_replayed(site, page):
+    run = triage(site, 0)
+    await live(page, f"runs/{run}")
+    panel = page.get_by_role("region", name="Task", exact=True)
+    await expect(panel.get_by_role("alert")).to_contain_text("check the divisor")
+    await press(page, "label[*], success")
+    await press(page, "label[1], success")
+    await expect(page.locator("[data-role=user]")).to_contain_text(MARKUP)
+    await expect(page.locator("[data-role=reply]")).to_contain_text(f"I read {MARKUP}")
+
+    await page.get_by_role("tab", name="Graph").click()
+    await page.locator(".graph-node[data-state=failed] button").click()
+    await press(page, "Replay from here")
+    await press(page.get_by_role("dialog"), "Replay")
+    await expect(page.get_by_text("Replay of")).to_be_visible()
+    await live(page)
+    await press(page, "Restart")
+    await press(page.get_by_role("dialog"), "Restart")
+    await expect(page.get_by_role("button", name="share, failed")).to_contain_text("2 attempts")
+
+
+async def test_an_error_leads_to_its_line_in_a_childs_definition(site, page):
+    await live(page, f"runs/{triage(site, 0, 'outer')}?tab=children")
+    await expect(page.locator("tbody tr")).to_contain_text("triage")
+    await page.get_by_role("button", name="Go to line").click()
+    await expect(page).to_have_url(re.compile(r"/definitions/workflow\?name=triage&.*line=\d+"))
+
+
+async def test_an_expression_is_tried_and_sees_no_secret(site, page):
+    await live(page, f"runs/{triage(site, 4)}?tab=expressions")
+    await expect(page.locator(".value")).to_contain_text('"key": "***"')
+    await page.get_by_label("Expression", exact=True).fill("$['share'] * 2")
+    await press(page, "Evaluate")
+    await expect(page.locator(".value")).to_have_text("0.5")
+    await choose(page, "Task", "load")
+    await expect(page.get_by_role("alert")).to_contain_text("share")
+
+
+async def test_a_waiting_run_is_answered_or_cancelled_and_a_viewer_only_looks(site, page):
+    first, second = (site.api.runs.start("approval", wait=False)["id"] for _ in range(2))
+    site.api.users.save("vera", "viewer")
+    async with visiting(site.browser, site.url, site.api.users.issue("vera")["secret"]) as watching:
+        await live(watching, f"runs/{first}")
+        await expect(watching.get_by_text("waits for an answer")).to_be_visible()
+        await expect(watching.get_by_role("button", name=re.compile("Cancel|Approve|Replay"))).to_have_count(0)
+        await live(page, f"runs/{first}")
+        await press(page, "Approve")
+        await expect(watching.get_by_role("button", name="publish, success")).to_be_visible()
+
+    await live(page, f"runs/{second}")
+    await press(page, "Cancel")
+    await press(page, "Cancel the run")
+    await expect(state(page)).to_have_text("cancelled")
+
+
+async def test_a_large_runs_failed_item_comes_first(site, page):
+    run = site.api.runs.start("many", {"from": -900, "to": 100})["id"]
+    await live(page, f"runs/{run}")
+    await press(page, "invert[*], warning")
+    await expect(page.locator(".panel button.gantt-row").first).to_contain_text("invert[900]")
+    await press(page, "Next items")
+    await expect(page.get_by_text("26 to 50 of 1,000")).to_be_visible()
+
+
+async def test_files_are_previewed_and_downloaded_but_never_run(site, page):
+    run = triage(site, 1)
+    (folder := run_folder(site.home, run)).mkdir(parents=True)
+    for name, text in {"a.csv": "text\n<b>bold</b>\n", "b.html": MARKUP, "c.svg": SCRIPTED_SVG}.items():
+        (folder / name).write_text(text)
+    await live(page, f"runs/{run}?tab=files")
+    await expect(page.get_by_role("cell", name="<b>bold</b>")).to_be_visible()
+    await press(page, "b.html")
+    await expect(page.locator(".value")).to_have_text(MARKUP)
+    await press(page, "c.svg")
+    await expect(page.get_by_role("img", name="c.svg")).to_have_js_property("naturalWidth", 9)
+    async with page.expect_download() as download:
+        await page.get_by_role("link", name="Download").click()
+    assert (await (await download.value).path()).read_text() == SCRIPTED_SVG
+    headers = (await page.request.get(f"runs/{run}/file?path=c.svg")).headers
+    assert headers["content-disposition"].startswith("attachment") and "sandbox" in headers["content-security-policy"]
+    assert (await page.request.get(f"runs/{run}/file?path=../../flowmill.db")).status == 404
+
+
+async def test_a_line_of_the_log_is_found_and_leads_to_its_task(site, page):
+    site.api.runs.start("demo/greet", {"who": f"Zelda {MARKUP}"}, kind="flow")
+    await live(page, "logs")
+    await page.get_by_label("Words").fill("zelda")
+    await expect(page.locator(".log-message")).to_have_text([f"b for Zelda {MARKUP}", f"a for Zelda {MARKUP}"])
+    await page.get_by_role("link", name="each[1]/say").click()
+    await expect(page.get_by_role("heading", name="each[1]/say")).to_be_visible()
+    await live(page)
+    await page.get_by_role("tab", name="Log").click()
+    await choose(page, "Level", "Warning and up")
+    await expect(page.locator(".log-message")).to_have_text(["running low"])
