@@ -2,13 +2,16 @@
 
 import asyncio
 import re
+from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
 from flowmill.core.problem import FlowmillError
+from flowmill.core.settings import Settings
+from flowmill.stores import opening
 from flowmill.stores.documents import Put
-from flowmill.stores.sqlite.store import SqliteStore
+from tests.support.mongo import mongo_url
 
 NOON = datetime(2026, 6, 1, 12)
 SAMPLES = {
@@ -28,17 +31,23 @@ SAMPLES = {
 }
 
 
-@pytest.fixture(params=["sqlite"])
-async def open_store(tmp_path):
-    opened = []
-    yield lambda: opened.append(SqliteStore(tmp_path)) or opened[-1]
-    for store in opened:
-        await store.close()
+@pytest.fixture(params=["sqlite", "mongo"])
+async def open_store(request, tmp_path):
+    """Each call is another process on the same store."""
+    async with AsyncExitStack() as stack:
+        url = stack.enter_context(mongo_url()) if request.param == "mongo" else ""
+
+        async def open_one():
+            store = await opening.open_store(Settings(tmp_path, store=url))
+            stack.push_async_callback(store.close)
+            return store
+
+        yield open_one
 
 
 @pytest.fixture
 async def store(open_store):
-    return open_store()
+    return await open_store()
 
 
 async def put(store, *puts):
@@ -49,53 +58,52 @@ def but(*labels):
     return " ".join(label for label in SAMPLES if label not in labels)
 
 
-@pytest.mark.parametrize(
-    ("filters", "expected"),
-    [
-        ({"value.x": 5}, "number float"),
-        ({"value.x": 1}, "one list"),
-        ({"value.x": True}, "true"),
-        ({"value.x": [1, 9]}, "list"),
-        ({"value.x": None}, "null missing odd"),
-        ({"value.x": {"$ne": 5}}, but("number", "float")),
-        ({"value.x": {"$nin": [None, 9]}}, but("null", "missing", "odd", "list")),
-        ({"value.x": {"$in": ["5", 9]}}, "text list"),
-        ({"value.x": {"$in": [*range(9, 40_000), "5"]}}, "text list"),
-        ({"value.x": {"$exists": False}}, "missing odd"),
-        ({"value.x": {"$gt": 1}}, "number float list"),
-        ({"value.x": {"$gt": 2, "$lt": 4}}, "list"),
-        ({"value.x": {"$elemMatch": {"$gt": 2, "$lt": 4}}}, ""),
-        ({"value.x": {"$gt": None}}, ""),
-        ({"value.x": {"$lte": NOON.replace(tzinfo=UTC)}}, "moment"),
-        ({"value.x": datetime(2026, 6, 1, 14, tzinfo=timezone(timedelta(hours=2)))}, "moment"),
-        ({"value.x": {"$lt": "2027"}}, "iso"),
-        ({"value.x.y": 1, "value.x.z": 1}, "rows"),
-        ({"value.x": {"$elemMatch": {"y": 1, "z": 1}}}, ""),
-        ({"value.x": {"z": 2, "y": 1}}, "rows"),
-        ({"value.x.1": 9}, "list"),
-        ({"value.x": {"$all": [9, 1]}}, "list"),
-        ({"value.x": {"$size": 0}}, "empty"),
-        ({"value.x": {"$type": ["date", "bool"]}}, "true moment"),
-        ({"value.x": {"$not": {"$gte": 5}}}, but("number", "float", "list")),
-        ({"$or": [{"value.x": "5"}, {"metadata.label": "one"}]}, "text one"),
-        ({"$nor": [{"value.x": {"$exists": True}}, {"metadata": {"label": "odd"}}]}, "missing"),
-        ({"value.sport:competition.@id": {"$regex": "^urn", "$options": "i"}}, "odd"),
-        ({"name": {"$regex": "^sam"}, "value.x": "5"}, "text"),
-        ({"value.x": {"$regex": "^55?$"}}, "text"),
-        ({"value.x": {"$regex": "^5|^20"}}, "text iso"),
-        ({"$or": [{"value.x": n} for n in range(9, 1500)]}, "list"),
-        ({"$nor": [{"value.x": n} for n in range(9, 1500)]}, but("list")),
-        ({"$or": [{"value.x": {"$nin": [*range(5, 20)]}}] * 150}, but("number", "float", "list")),
-        ({"document_id": None}, ""),
-    ],
-)
+FILTERS = [
+    ({"value.x": 5}, "number float"),
+    ({"value.x": 1}, "one list"),
+    ({"value.x": True}, "true"),
+    ({"value.x": [1, 9]}, "list"),
+    ({"value.x": None}, "null missing odd"),
+    ({"value.x": {"$ne": 5}}, but("number", "float")),
+    ({"value.x": {"$nin": [None, 9]}}, but("null", "missing", "odd", "list")),
+    ({"value.x": {"$in": ["5", 9]}}, "text list"),
+    ({"value.x": {"$in": [*range(9, 40_000), "5"]}}, "text list"),
+    ({"value.x": {"$exists": False}}, "missing odd"),
+    ({"value.x": {"$gt": 1}}, "number float list"),
+    ({"value.x": {"$gt": 2, "$lt": 4}}, "list"),
+    ({"value.x": {"$elemMatch": {"$gt": 2, "$lt": 4}}}, ""),
+    ({"value.x": {"$gt": None}}, ""),
+    ({"value.x": {"$lte": NOON.replace(tzinfo=UTC)}}, "moment"),
+    ({"value.x": datetime(2026, 6, 1, 14, tzinfo=timezone(timedelta(hours=2)))}, "moment"),
+    ({"value.x": {"$lt": "2027"}}, "iso"),
+    ({"value.x.y": 1, "value.x.z": 1}, "rows"),
+    ({"value.x": {"$elemMatch": {"y": 1, "z": 1}}}, ""),
+    ({"value.x": {"z": 2, "y": 1}}, "rows"),
+    ({"value.x.1": 9}, "list"),
+    ({"value.x": {"$all": [9, 1]}}, "list"),
+    ({"value.x": {"$size": 0}}, "empty"),
+    ({"value.x": {"$type": ["date", "bool"]}}, "true moment"),
+    ({"value.x": {"$not": {"$gte": 5}}}, but("number", "float", "list")),
+    ({"$or": [{"value.x": "5"}, {"metadata.label": "one"}]}, "text one"),
+    ({"$nor": [{"value.x": {"$exists": True}}, {"metadata": {"label": "odd"}}]}, "missing"),
+    ({"value.sport:competition.@id": {"$regex": "^urn", "$options": "i"}}, "odd"),
+    ({"name": {"$regex": "^sam"}, "value.x": "5"}, "text"),
+    ({"value.x": {"$regex": "^55?$"}}, "text"),
+    ({"value.x": {"$regex": "^5|^20"}}, "text iso"),
+    ({"$or": [{"value.x": n} for n in range(9, 1500)]}, "list"),
+    ({"$nor": [{"value.x": n} for n in range(9, 1500)]}, but("list")),
+    ({"$or": [{"value.x": {"$nin": [*range(5, 20)]}}] * 150}, but("number", "float", "list")),
+    ({"document_id": None}, ""),
+]
+
+
 @pytest.mark.parametrize("others", [0, 100], ids=["few", "many"])
-async def test_filters_follow_mongodb(store, filters, expected, others):
+async def test_filters_follow_mongodb(store, others):
     await put(store, *[Put("other", {})] * others, *(Put("sample", v, {"label": k}) for k, v in SAMPLES.items()))
 
-    found = await store.documents.find(filters)
-
-    assert " ".join(each["metadata"]["label"] for each in found if each["name"] == "sample") == expected
+    for filters, expected in FILTERS:
+        found = await store.documents.find(filters)
+        assert " ".join(each["metadata"]["label"] for each in found if each["name"] == "sample") == expected, filters
 
 
 async def test_sorts_put_missing_first_and_keep_ties_in_order(store):
@@ -164,7 +172,7 @@ async def test_content_identifies_a_document_when_asked(store):
 
 
 async def test_upserts_from_several_processes_make_one_document(open_store):
-    stores = [open_store() for _ in range(3)]
+    stores = [await open_store() for _ in range(3)]
     writes = [Put("count", {"key": n % 5}, {"n": n}, {"name": "count", "value.key": n % 5}) for n in range(60)]
 
     await asyncio.gather(*(put(stores[n % 3], write) for n, write in enumerate(writes)))

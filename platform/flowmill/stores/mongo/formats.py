@@ -10,7 +10,7 @@ from pymongo.asynchronous.database import AsyncDatabase
 from pymongo.errors import DuplicateKeyError
 
 from flowmill.core.ids import new_id
-from flowmill.stores.mongo import audit, batch_tables, handover, logs, run_docs, shelf
+from flowmill.stores.mongo import audit, batch_tables, document_rows, handover, logs, run_docs, shelf
 from flowmill.stores.mongo.keys import Doc
 from flowmill.stores.mongo.transaction import META
 from flowmill.stores.store import too_new
@@ -25,6 +25,7 @@ async def _create(indexes: Mapping[str, list[IndexModel]], database: AsyncDataba
 
 
 _FIRST = run_docs.INDEXES | logs.INDEXES | shelf.INDEXES | audit.INDEXES | batch_tables.INDEXES | handover.INDEXES
+_FIRST |= document_rows.INDEXES
 # One step per format, each applied to the one before. A step that is cut short runs again.
 FORMATS: list[Callable[[AsyncDatabase[Doc]], Awaitable[None]]] = [partial(_create, _FIRST)]
 

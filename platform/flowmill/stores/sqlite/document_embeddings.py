@@ -6,7 +6,8 @@ from sqlite3 import Connection
 import orjson
 
 from flowmill.core.codec import decode, encode
-from flowmill.core.ids import digest, new_id
+from flowmill.core.ids import new_id
+from flowmill.stores.document_rules import text_digest
 from flowmill.stores.documents import Change, Embedding, Source, Space, other_model
 from flowmill.stores.sqlite.database import Database
 from flowmill.stores.write import Write
@@ -31,7 +32,7 @@ class SqliteEmbeddings:
     async def known(self, space: Space, texts: Sequence[str]) -> dict[str, bytes]:
         def read(db: Connection) -> dict[str, bytes]:
             query = "SELECT vector FROM document_vectors WHERE space = ? AND digest = ? LIMIT 1"
-            return {text: row[0] for text in texts for row in db.execute(query, (space.id, _digest(text)))}
+            return {text: row[0] for text in texts for row in db.execute(query, (space.id, text_digest(text)))}
 
         return read(self._database.peek()) if len(texts) <= 100 else await self._database.read(read)
 
@@ -87,7 +88,7 @@ class SqliteEmbeddings:
                     "SELECT 1 FROM document_texts WHERE n = ? AND name = ?", (source.number, name)
                 ).fetchall():
                     space = space or _open(db, name, model, vector, in_use=False)
-                    _set(db, space.id, source.number, _digest(source.text), vector)
+                    _set(db, space.id, source.number, text_digest(source.text), vector)
 
         return Write(apply, slow=True)
 
@@ -108,7 +109,7 @@ def attach(db: Connection, number: int, name: str, embedding: Embedding) -> None
     space = _space(db, name, in_use=True) or _open(db, name, model, vector, in_use=True)
     if (space.model, space.size) != (model, len(vector) // 4):
         raise other_model(space, model, len(vector) // 4)
-    mark = _digest(text)
+    mark = text_digest(text)
     db.execute("REPLACE INTO document_texts VALUES (?, ?, 0, ?, ?, ?)", (number, name, mark, selector, encode(text)))
     held = db.execute("SELECT digest FROM document_vectors WHERE n = ? AND space = ?", (number, space.id)).fetchall()
     if held != [(mark,)]:
@@ -163,7 +164,3 @@ def _sources(db: Connection, query: str, values: dict[str, object]) -> list[Sour
 
 def _named(names: Sequence[str] | None) -> dict[str, str]:
     return {"names": orjson.dumps(names).decode()}
-
-
-def _digest(text: str) -> str:
-    return digest(text.encode(errors="surrogatepass"))

@@ -2,31 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from hashlib import blake2b
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flowmill.core.codec import decode, encode
+from flowmill.stores.document_rules import MOST_INDEXES, Subject, shortened
 from flowmill.stores.documents import Document
 from flowmill.stores.filter_keys import NO_ITEMS, candidates, key, sort_key
 from flowmill.stores.sqlite.document_rows import COLUMNS, from_row
-
-Subject = tuple[str, tuple[Any, ...]]
-"""("path", its parts), with a key for each value there; or ("sort", a sort), with one key for each document."""
-
-EVERYTHING = ""
-MOST_INDEXES = 64  # in one scope, since each slows its writes
-LONGEST_KEY = 128
 
 
 class Index(NamedTuple):
     id: int
     multiple: bool
-
-
-def shortened(full: bytes) -> bytes:
-    """Keeps equality, and order against any key shorter than `LONGEST_KEY`."""
-    return full if len(full) <= LONGEST_KEY else full[:LONGEST_KEY] + blake2b(full, digest_size=16).digest()
 
 
 def indexes_of(db: Connection, scope: str) -> dict[Subject, Index]:

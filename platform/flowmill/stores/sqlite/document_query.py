@@ -9,18 +9,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from flowmill.stores.document_rules import EVERYTHING, LONGEST_KEY, MOST_INDEXES, Subject, shortened
 from flowmill.stores.documents import Document, Sort
 from flowmill.stores.filter_keys import END, NAN, inverted, sort_key
 from flowmill.stores.filters import All, Either, Filter, Not, Span, Within, required
-from flowmill.stores.sqlite.document_indexes import (
-    EVERYTHING,
-    LONGEST_KEY,
-    MOST_INDEXES,
-    Index,
-    Subject,
-    indexes_of,
-    shortened,
-)
+from flowmill.stores.sqlite.document_indexes import Index, indexes_of
 from flowmill.stores.sqlite.document_rows import COLUMNS, Row, from_row
 
 FEW = 64  # so many documents are read sooner than an index is consulted, let alone built

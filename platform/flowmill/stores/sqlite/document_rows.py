@@ -1,10 +1,8 @@
 """The tables that hold documents, and a row as a document."""
 
-from typing import Any
-
-from flowmill.core.codec import Values, decode
+from flowmill.core.codec import decode
+from flowmill.stores.document_rules import document
 from flowmill.stores.documents import Document
-from flowmill.stores.filter_keys import EPOCH, MICROSECOND
 
 SCHEMA = [
     # `identity` is a hash of the metadata that is equal for equal metadata. Times are microseconds.
@@ -38,17 +36,3 @@ Row = tuple[int, str, str, int, int, bytes, bytes]
 def from_row(row: Row) -> Document:
     _, id_, name, created, updated, metadata, value = row
     return document(id_, name, created, updated, decode(metadata), decode(value))
-
-
-def document(id_: str, name: str, created: int, updated: int, metadata: Values, value: Any) -> Document:
-    made = {
-        "_id": id_,
-        "name": name,
-        "value": value,
-        "metadata": metadata,
-        "created": EPOCH + created * MICROSECOND,
-        "updated": EPOCH + updated * MICROSECOND,
-    }
-    if isinstance(value, dict) and "title" in value:
-        made["title"] = value["title"]
-    return made

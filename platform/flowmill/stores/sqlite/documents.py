@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from flowmill.core.codec import Values, decode, encode
 from flowmill.core.ids import digest, new_id
+from flowmill.stores.document_rules import document, same
 from flowmill.stores.documents import Collection, Document, Put, Sort
 from flowmill.stores.filter_keys import key
 from flowmill.stores.filters import All, parse
@@ -14,7 +15,7 @@ from flowmill.stores.sqlite import document_embeddings as embeddings
 from flowmill.stores.sqlite import document_indexes as indexes
 from flowmill.stores.sqlite.database import Database
 from flowmill.stores.sqlite.document_query import FEW, Query
-from flowmill.stores.sqlite.document_rows import COLUMNS, Row, document
+from flowmill.stores.sqlite.document_rows import COLUMNS, Row
 from flowmill.stores.sqlite.document_rows import SCHEMA as SCHEMA
 from flowmill.stores.write import Write
 
@@ -130,8 +131,8 @@ def _put(db: Connection, put: Put, target: All | None, id_: str, now: int) -> Do
         if put.metadata is None:
             metadata, stored_metadata = decode(old_metadata), old_metadata
             identity = digest(key(metadata))
-        changed = name != old_name or not _same(value, old_value)
-        if put.force or changed or not _same(stored_metadata, old_metadata):
+        changed = name != old_name or not same(value, old_value)
+        if put.force or changed or not same(stored_metadata, old_metadata):
             query = "UPDATE documents SET name = ?, identity = ?, updated = ?, metadata = ?, value = ? WHERE n = ?"
             db.execute(query, (name, identity, now, stored_metadata, value, number))
             written = document(id_, name, created, now, metadata, put.value)
@@ -143,8 +144,3 @@ def _put(db: Connection, put: Put, target: All | None, id_: str, now: int) -> Do
     if put.embedding:
         embeddings.attach(db, number, name, put.embedding)
     return written
-
-
-def _same(new: bytes, old: bytes) -> bool:
-    # The same dict in another order has the same bytes in another order, which is quick to rule out.
-    return new == old or (len(new) == len(old) and sum(new) == sum(old) and key(decode(new)) == key(decode(old)))
