@@ -8,7 +8,7 @@ from flowmill import Flowmill
 from flowmill.app.operations import Operations
 from flowmill.tasks.questions import ASKING
 from tests.support.busy_project import asking
-from tests.support.definitions import agent, compute, install, task, workflow
+from tests.support.definitions import agent, ask, compute, install, task, workflow
 
 DONE = compute("done", {"done": "True"})
 
@@ -57,7 +57,7 @@ async def test_inputs_are_the_keys_and_defaults_that_expressions_read(mill):
 
 
 async def test_a_child_s_secret_is_missing_until_it_is_set(mill):
-    child = workflow("child", DONE, context_variables={"shop": {"key": "$SHOP_KEY"}})
+    child = workflow("child", ask("say", {"text": "'hi'"}), context_variables={"openai": {"api_key": "$SHOP_KEY"}})
     await install(mill, child, workflow("parent", task("workflow", "child")))
     ops = Operations(mill)
     assert (await ops.definitions.inputs("parent"))["missing_secrets"] == ["SHOP_KEY"]

@@ -62,6 +62,7 @@ async def _with_used(mill: Flowmill, actor: Actor, definition: Definition) -> li
     for user in used:  # grows as it is walked
         for kind, name, *_ in references(user) if user.kind in RUNNABLE else ():
             if (kind, name) not in seen and (found := await mill.catalog.find(kind, name)) and actor.reach(found):
-                used.append(found if kind in RUNNABLE else replace(found, namespace=user.namespace))
+                moved = replace(found, body=found.body | {"namespace": user.namespace})
+                used.append(found if kind in RUNNABLE else moved)
             seen.add((kind, name))
     return used
