@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from flowmill import Flowmill
@@ -83,6 +85,8 @@ async def test_trying_an_expression_runs_no_task(ops):
     save = task("document", "save", config={"action": "save"}, documents={"note": "1"})
     await install(ops.mill, workflow("later", task("wait", "ask", config={"resume": True}), save))
     run = (await ops.runs.start("later", {"n": 1}, wait=False))["id"]
+    while not await ops.runs.waits(run):
+        await asyncio.sleep(0.01)
     before = await ops.mill.store.runs.entries(run)
     assert await tried(ops, run, "$['n']") == 1
     assert await ops.mill.store.runs.entries(run) == before
