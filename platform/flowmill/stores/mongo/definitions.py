@@ -41,8 +41,14 @@ class MongoDefinitions:
         return row.definition() if row and row.content else None
 
     async def current(self, kind: Kind | None = None) -> list[Definition]:
-        where = {"content": {"$ne": None}} | ({"_id": under(kind)} if kind else {})
+        where = {"is_archived": False} | ({"_id": under(kind)} if kind else {})
         return [row.definition() for row in sorted(map(_row, await self._database.find(LAST, where)))]
+
+    async def archived(self, kind: Kind | None = None) -> list[Definition]:
+        where = {"is_archived": True} | ({"_id": under(kind)} if kind else {})
+        # The row that archives a name says which version holds its last revision.
+        ids = [key(*parts_of(doc["_id"]), doc["follows"]) for doc in await self._database.find(LAST, where)]
+        return [row.definition() for row in sorted(map(_row, (await self._database.get_all(ROWS, ids)).values()))]
 
     async def revisions(self, kind: Kind, name: str) -> list[Definition]:
         found = await self._database.find(ROWS, {"_id": under(kind, name)}, sort="_id")
@@ -105,4 +111,5 @@ async def _add(transaction: Transaction, row: Row) -> None:
     transaction.put(META, {"_id": VERSION[1], "version": version})
     doc = dict(zip(Row._fields[2:], row[2:], strict=True), version=version, is_archived=not row.content)
     transaction.insert(ROWS, doc | {"_id": key(row.kind, row.name, version)})
-    transaction.put(LAST, doc | {"_id": key(row.kind, row.name)})
+    last = await transaction.get(LAST, name := key(row.kind, row.name))
+    transaction.put(LAST, doc | {"_id": name, "follows": _version(last)})

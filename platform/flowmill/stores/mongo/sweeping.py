@@ -4,7 +4,7 @@ from flowmill.stores.mongo.keys import under_any
 from flowmill.stores.mongo.large import HOLDERS, PIECES
 from flowmill.stores.mongo.transaction import IDS_AT_ONCE, Transaction
 
-MOST = 20
+MOST = 1000
 
 
 async def sweep(transaction: Transaction) -> None:
