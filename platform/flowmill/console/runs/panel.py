@@ -31,19 +31,20 @@ SIZE_NOTE = re.compile(r'"<[\d,]+ bytes>"')
 class Panel:
     def __init__(self, screen: "RunScreen") -> None:
         self._screen = screen
-        self._path: str | None = None
+        self._shown: tuple[str, bool] | None = None
         self._refresh: Callable[[], Awaitable[None]] | None = None
         self._box = ui.element("section").props("aria-label=Task").classes("card panel")
 
     async def refresh(self) -> None:
         if (screen := self._screen).is_partial:
             return
-        step = screen.step(step_of(screen.task))
-        if self._path != (path := screen.task if step else ""):
-            self._path = path
+        path, step = screen.task, screen.step(step_of(screen.task))
+        if self._shown != (path, step is None):
+            self._shown, self._refresh = (path, step is None), None
             with self._box.clear():
-                if step is None:
-                    self._refresh = None
+                if path and step is None:
+                    kit.empty(f"{path[:200]} has not run", "Pick a task that the run has reached.", "hourglass_empty")
+                elif step is None:
                     kit.empty("Pick a task", "Its inputs, outputs, prompt and log appear here.", "ads_click")
                 elif is_repeated(step) and path == step["path"]:
                     self._refresh = Items(screen, path).refresh
