@@ -38,9 +38,9 @@ def database_at(url: str, round_trips: RoundTrips) -> AsyncDatabase[Doc]:
     own = {name.lower() for name in parse_qs(url.partition("?")[2])}
     times: Doc = {name: value for name, value in TIMES.items() if name.lower() not in own}
     # The driver's complaints may quote a password, so none is passed on.
-    fix = f"write it like {EXAMPLE}, with any of @ : / ? % in the password percent-encoded"
-    wrong = FlowmillError("bad-store-url", "the setting `store` is not a MongoDB URL, or has a wrong option", fix)
-    if not re.fullmatch(r"mongodb(\+srv)?://([^/?@]*@)?[^/?@]+(/[^@?]*)?(\?.*)?", url):
+    fix = f"write it like {EXAMPLE}, with no dot in the database, and any of @ : / ? % in the password encoded"
+    wrong = FlowmillError("bad-store-url", "the setting `store` is not a valid MongoDB URL", fix)
+    if not re.fullmatch(r"mongodb(\+srv)?://([^/?@]*@)?[^/?@]+(/[^@?.]*)?(\?.*)?", url):
         raise wrong
     try:
         with warnings.catch_warnings(action="error", category=UserWarning):

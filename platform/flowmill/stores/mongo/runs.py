@@ -24,7 +24,7 @@ from flowmill.stores.mongo.run_docs import (
     tags_of,
 )
 from flowmill.stores.mongo.sweeping import sweep
-from flowmill.stores.mongo.transaction import MongoWrite, Transaction, reads_of
+from flowmill.stores.mongo.transaction import ONLY_NUMBER, MongoWrite, Transaction, reads_of
 from flowmill.stores.runs import Entry, LogFilter, RunExists, RunFilter
 from flowmill.stores.totals import Dimension, Sums, shares_of
 from flowmill.stores.write import Write
@@ -234,7 +234,9 @@ async def _append(transaction: Transaction, run: Doc, entries: Sequence[Entry], 
 
 
 async def _expired(transaction: Transaction, before: float, keep: int) -> list[str]:
-    surplus = await transaction.find(RUNS, {}, sort="-number", limit=1, skip=keep) if keep else []
+    surplus = (
+        await transaction.find(RUNS, {}, sort="-number", limit=1, skip=keep, projection=ONLY_NUMBER) if keep else []
+    )
     ended = {"parent": None, "state": {"$not": IS_UNFINISHED}}
     gone, records = [], 0
     for doc in await transaction.find(RUNS, ended, sort="number", limit=MOST_EXPIRED):

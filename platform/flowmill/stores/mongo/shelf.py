@@ -7,7 +7,7 @@ from pymongo import IndexModel
 from flowmill.stores.mongo import keys
 from flowmill.stores.mongo.database import Database
 from flowmill.stores.mongo.sweeping import sweep
-from flowmill.stores.mongo.transaction import MongoWrite, Transaction
+from flowmill.stores.mongo.transaction import ONLY_NUMBER, MongoWrite, Transaction
 from flowmill.stores.write import Write
 
 SHELVES = "shelves"
@@ -68,7 +68,8 @@ class MongoShelf:
         mine = {"shelf": keys.text(self._name)}
 
         async def apply(transaction: Transaction) -> None:
-            if older := await transaction.find(SHELVES, mine, sort="-number", limit=1, fields=["number"], skip=keep):
+            older = await transaction.find(SHELVES, mine, sort="-number", limit=1, skip=keep, projection=ONLY_NUMBER)
+            if older:
                 await transaction.delete_all(SHELVES, mine | {"number": {"$lte": older[0]["number"]}})
                 await sweep(transaction)
 

@@ -24,6 +24,8 @@ Change = tuple[Literal["insert", "put", "delete", "absent", "increase"], Doc]
 META, LOCKS = "meta", "locks"
 NUMBERS_AT_ONCE = 4096
 IDS_AT_ONCE = 5000
+ONLY_NUMBER = {"number": True, "_id": False}
+"""A projection that an index covers, so that skipping far reads no documents."""
 _ABSENT: Any = object()
 
 
