@@ -9,6 +9,7 @@ from nicegui import ui
 from flowmill.app.views import CollectionView, DocumentView
 from flowmill.console import asking, kit
 from flowmill.console.visit import Visit
+from flowmill.core.caller import Progress
 from flowmill.core.problem import Conflict
 
 Redraw = Callable[[], Awaitable[None]]
@@ -75,10 +76,11 @@ def _fields(value: str, metadata: str) -> Callable[[], tuple[Any, dict[str, Any]
 
 
 def ask_reindex(visit: Visit, collection: CollectionView) -> None:
+    def advance(now: Progress) -> None:
+        done.text = f"{now.done:,} embedded"
+
     async def reindex() -> None:
-        await (await visit.ops()).documents.reindex(
-            collection["name"], model.value.strip(), on_progress=lambda now: done.set_text(f"{now.done:,} embedded")
-        )
+        await (await visit.ops()).documents.reindex(collection["name"], model.value.strip(), on_progress=advance)
         ui.navigate.reload()
 
     with asking.form(f"Re-index {collection['name']}", "Re-index", reindex):

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from nicegui import events, ui
+from nicegui.elements.upload_files import FileUpload
 
 from flowmill.app.operations.templates import InstallView
 from flowmill.console import asking
@@ -46,7 +47,7 @@ def token_field() -> ui.input:
 
 
 def ask_zip(use: Use, title: str = "Templates from a zip") -> None:
-    uploaded: list[ui.upload.FileUpload] = []
+    uploaded: list[FileUpload] = []
 
     def keep(event: events.UploadEventArguments) -> None:
         uploaded[:] = [event.file]

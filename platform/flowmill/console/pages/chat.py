@@ -20,7 +20,7 @@ async def chat(visit: Visit, model: str = "", runs: str = "") -> None:
         if names:
             picker = ui.select(list(names), value=model if model in names else None, with_input=True).classes("picker")
             picker.props["aria-label"] = "Workflow or agent"
-            picker.on_value_change(lambda: picker.value and ui.navigate.to(kit.url("chat", model=picker.value)))
+            picker.on_value_change(lambda: ui.navigate.to(kit.url("chat", model=picker.value)))
         if model in names:
             kit.link_button("New chat", kit.url("chat", model=model), icon="add")
     if model in names:
