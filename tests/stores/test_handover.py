@@ -75,6 +75,8 @@ async def test_a_letter_or_a_nudge_calls_for_a_worker(open_store):
     run = await release(server, "a")
     await worker.handover.seize(run, 1, 1.0)
     assert await server.handover.nudge("a") is None
+    assert await worker.handover.park(run)
+    await worker.handover.seize(run := await worker.runs.get("a"), 1, 1.0)
     assert not await worker.handover.park(run)
     with pytest.raises(LostRun):
         await worker.commit(worker.runs.appending(run, [Entry("t", b"")], [], update=False))

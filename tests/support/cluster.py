@@ -1,23 +1,22 @@
 """A cluster of real MongoDB and Temporal, under a database of its own."""
 
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from os import environ
 
 from flowmill import Flowmill
 from flowmill.app.keeper import working_for_cluster
-from flowmill.core.ids import new_id
+from tests.support.mongo import mongo_url
 from tests.support.needs import missing
 
 VAULT_KEY = "test-vault-key-0123456789abcdef0123456789"
 
 
+@contextmanager
 def cluster_environ():
     """For every process of one new cluster."""
-    mongo, temporal = environ.get("FLOWMILL_TEST_MONGO_URL"), environ.get("FLOWMILL_TEST_TEMPORAL_ADDRESS")
-    if not (mongo and temporal):
-        missing('MongoDB and Temporal are not running: eval "$(.ci/services up mongo temporal)"')
-    store = f"{mongo}/test-{new_id()}"
-    return {"FLOWMILL_STORE": store, "FLOWMILL_TEMPORAL": temporal, "FLOWMILL_VAULT_KEY": VAULT_KEY}
+    temporal = environ.get("FLOWMILL_TEST_TEMPORAL_ADDRESS") or missing('no Temporal: eval "$(.ci/services up)"')
+    with mongo_url(fresh=True) as store:
+        yield {"FLOWMILL_STORE": store, "FLOWMILL_TEMPORAL": temporal, "FLOWMILL_VAULT_KEY": VAULT_KEY}
 
 
 @asynccontextmanager

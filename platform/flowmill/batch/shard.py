@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 from flowmill.batch.checkpoint import Checkpoint
@@ -15,10 +15,10 @@ from flowmill.batch.tally import Tally
 from flowmill.batch.task import BatchTask
 from flowmill.batch.work import work_for
 from flowmill.core.codec import Values
-from flowmill.core.plan import Node, Plan, Scope, Sequence
+from flowmill.core.plan import Plan, Scope, Sequence
 from flowmill.core.problem import FlowmillError, Position
-from flowmill.core.run import Record
 from flowmill.engine.attempt import Attempt
+from flowmill.engine.parts import Bare
 from flowmill.engine.stand_in import standing_in
 from flowmill.stores.batches import Spare, StoredRow
 from flowmill.stores.store import Store
@@ -31,7 +31,7 @@ _places: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 def shard_plan(store: Store, version: int) -> Plan:
     root = Sequence(name=SHARD, task=SHARD, at=Position(""), children=(), before=partial(_answer, store))
-    return Plan("workflow", SHARD, 0, version, root, lambda *_: cast(Scope, Bare()), lambda _: None, is_fixed=True)
+    return Plan("workflow", SHARD, 0, version, root, lambda *_: cast(Scope, Bare({})), lambda _: None, is_fixed=True)
 
 
 async def _answer(store: Store, own: Attempt, _: Scope) -> Values:
@@ -87,27 +87,3 @@ class ShardRows(Direct):
     async def _take_rows(self) -> None:
         async with self._places:
             await super()._take_rows()
-
-
-class Bare:
-    """As much of a `Scope` as a root with no children uses."""
-
-    def __init__(self) -> None:
-        self.inputs: Values = {}
-        self.outputs: Values | None = None
-
-    def enter(self, *_: Any) -> bool:
-        return True
-
-    def inside(self, *_: Any) -> Self:
-        return self
-
-    def outputs_of(self, node: Node, result: Values) -> Values:
-        return result
-
-    def publish(self, node: Node, record: Record) -> None:
-        self.outputs = record.outputs
-
-    def _nothing(self, *_: Any) -> None: ...
-
-    reenter = signature = outputs_on_failure = mark = rewind = _nothing

@@ -1,7 +1,6 @@
 """A run that this process has started, or waits for, and that a worker carries out."""
 
 import asyncio
-import time
 from contextlib import nullcontext, suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING
@@ -13,14 +12,12 @@ from flowmill.engine.active import ActiveRun
 from flowmill.engine.attempt import Attempt
 from flowmill.engine.engine import unknown_run
 from flowmill.engine.journal import Journal
+from flowmill.engine.lines import WHEN_TOLD
 from flowmill.engine.walk import Walk
 from flowmill.stores.handover import Ticket
 
 if TYPE_CHECKING:
     from flowmill.cluster.engine import ClusterEngine
-
-SAFETY_LOOK = 300.0
-"""Seconds after which a parent that was parked looks at its children, even if none has woken it."""
 
 
 class RemoteRun(ActiveRun):
@@ -45,7 +42,7 @@ class RemoteRun(ActiveRun):
             while not self.task.done():
                 is_paused = self.run.state is State.PAUSED
                 self._changed.clear()
-                async with parent.walk.lines.resting(time.time() + SAFETY_LOOK) if is_paused else nullcontext():
+                async with parent.walk.lines.resting(WHEN_TOLD) if is_paused else nullcontext():
                     await self._changed.wait()
         except asyncio.CancelledError:
             if not parent.is_stopped:

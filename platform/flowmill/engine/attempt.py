@@ -65,10 +65,10 @@ class Attempt(Recorder):
     async def settle(self) -> None:
         """Wait until all that this task depends on is committed. Call it before anything leaves the process."""
         # An item's start goes unrecorded: it would double the loop's commits, and say nothing that a resume needs.
-        if self._results or not (self.announced or (self._line.is_item and not (self._renewed or self.decided))):
+        if self._results or not (self.announced or (self.line.is_item and not (self._renewed or self.decided))):
             self.announce()
-        self._line.called_out = True
-        await self.walk.journal.committed(self._line.ticket)
+        self.line.called_out = True
+        await self.walk.journal.committed(self.line.ticket)
         if self.walk.ports.gate.holding:
             await Future()  # until the shutdown cancels us
 
@@ -154,7 +154,7 @@ class Attempt(Recorder):
         `prepare` is not called if the write has already happened. `request` and the result are as for `once`.
         """
         key = WRITE + digest(encode(request))
-        if self._past and (kept := self._past.write(key, self._line.floor)):
+        if self._past and (kept := self._past.write(key, self.line.floor)):
             result: T = kept.value
             return result
         write = await prepare()
@@ -163,7 +163,7 @@ class Attempt(Recorder):
         result, ticket = await self.walk.journal.commit_with(
             write, lambda value: Record(path, State.RUNNING, number, started, inputs=inputs, results={key: value})
         )
-        self._line.ticket = max(self._line.ticket, ticket)
+        self.line.ticket = max(self.line.ticket, ticket)
         self.announced, self.inputs = True, None
         if self._counts_tries:
             self.walk.history.add(Record(path, State.RUNNING, number, started, inputs=inputs, results={key: result}))

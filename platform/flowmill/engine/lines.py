@@ -18,7 +18,7 @@ STAY = 0.0
 LOOK_AGAIN = -1.0
 """Something that the task would see as well if the run were resumed now and then."""
 WHEN_TOLD = math.inf
-"""A letter."""
+"""A letter, or a child's end."""
 
 
 class Lines:

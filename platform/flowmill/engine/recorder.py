@@ -56,7 +56,7 @@ class Recorder(Caller):
         self.inputs: Values | None = None
         self.budget = walk.budget
         self.walk = walk
-        self._line = line
+        self.line = line
         self._past = past
         self._results: Values | None = None
         self._details: Values | None = None
@@ -65,7 +65,7 @@ class Recorder(Caller):
     def is_stopped(self) -> bool:
         """Tells a cancel or a timeout, which is recorded, from a shutdown, which leaves the run to be resumed."""
         walk = self.walk
-        timed_out = any(timeout.expired() for timeout in self._line.timeouts)
+        timed_out = any(timeout.expired() for timeout in self.line.timeouts)
         return walk.cancelled or timed_out or (walk.outer is not None and walk.outer.is_stopped)
 
     @property
@@ -173,7 +173,7 @@ class Recorder(Caller):
             self._details,
             usage,
         )
-        self._line.ticket = self.walk.journal.append(record, shared)
+        self.line.ticket = self.walk.journal.append(record, shared)
         self.inputs = self._results = self._details = None
         if self._counts_tries:
             self.walk.history.add(record)

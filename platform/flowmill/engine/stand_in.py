@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from flowmill.core.codec import Values
 from flowmill.core.plan import Node, Scope, Step
@@ -68,7 +68,8 @@ async def standing_in(own: Attempt, store: RunStore, run: Run, path: str) -> Asy
     walk = Walk(run, plan, history, journal, lines, own.walk.family, ports, [], turnstile=turnstile)
     walking = asyncio.create_task(walk.to_end())
     try:
-        await asyncio.wait([arrived, walking], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [arrived, walking]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not arrived.done():
             walking.result()
             raise _gone(path)

@@ -92,7 +92,7 @@ class MongoHandover:
     async def nudge(self, run_id: str) -> Ticket | None:
         async def apply(transaction: Transaction) -> Ticket | None:
             doc = await transaction.get(*place_of(run_id))
-            if doc is None or is_finished(doc) or ("owner" in doc and doc["state"] != State.PAUSED):
+            if doc is None or is_finished(doc) or ("owner" in doc and "is_due" in doc):
                 return None
             await _make_due(transaction, doc)
             return None if "owner" in doc else _ticket(doc)

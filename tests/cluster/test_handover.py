@@ -1,0 +1,169 @@
+"""Runs pass from the process that starts them to workers, and from one worker to the next."""
+
+import asyncio
+import json
+from contextlib import AsyncExitStack
+from types import SimpleNamespace
+
+import pytest
+import pytest_asyncio
+
+from flowmill import Flowmill
+from flowmill.app.chat import streamed_turn
+from flowmill.app.operations import Operations
+from flowmill.cluster import worker as worker_module
+from flowmill.core.problem import FlowmillError
+from flowmill.core.run import State
+from flowmill.stores.runs import RunFilter
+from tests.support.cluster import cluster_environ, worker
+from tests.support.definitions import ask, compute, install, task, workflow
+from tests.support.probe import probe
+from tests.support.provider import Provider, Say
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+APPROVE = task("wait", "approve", config={"resume": {}}, outputs={"ok": "$['ok']"})
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    with pytest.MonkeyPatch.context() as patch, cluster_environ() as environ, Provider() as provider:
+        patch.setattr(worker_module, "TICK", 0.1)
+        patch.setattr(worker_module, "LINGER", 0.3)
+        environ |= provider.environ
+        async with AsyncExitStack() as stack:
+            mill = await stack.enter_async_context(Flowmill(folder / "home", None, environ))
+            workers = [await stack.enter_async_context(worker(folder / "home", environ)) for _ in range(2)]
+            yield SimpleNamespace(mill=mill, ops=Operations(mill), workers=workers, environ=environ, provider=provider)
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not await condition():
+            await asyncio.sleep(0.05)
+
+
+async def parked(cluster, run_id):
+    async def is_parked():
+        run = await cluster.mill.store.runs.get(run_id)
+        return run.state == "paused" and not any(run_id in each.engine.active for each in cluster.workers)
+
+    await until(is_parked)
+
+
+async def history_of(cluster, run_id):
+    temporal = cluster.mill.cluster.temporal
+    return await (await temporal.client()).get_workflow_handle(f"{temporal._prefix}/{run_id}").fetch_history()
+
+
+async def test_a_waiting_run_leaves_its_worker_and_temporal_holds_none_of_its_values(cluster, outside):
+    await install(cluster.mill, workflow("approved", probe("first", "$.get('text')"), APPROVE, outputs=["first", "ok"]))
+    active = await cluster.mill.start("approved", {"text": "a private value"})
+    await parked(cluster, active.run.id)
+    await cluster.ops.runs.answer(active.run.id, {"ok": "a private answer"})
+    run = await active.result()
+    assert (run.state, run.outputs["first"], run.outputs["ok"]) == ("success", "a private value", "a private answer")
+    assert outside.calls == {"a private value": 1} and not cluster.mill.engine.active
+    events = (await history_of(cluster, run.id)).events
+    assert any(event.HasField("timer_started_event_attributes") for event in events)
+    assert not any(b"private" in event.SerializeToString() for event in events)
+
+
+async def test_a_timeout_wakes_a_run_that_has_left_its_worker(cluster):
+    await install(cluster.mill, workflow("impatient", APPROVE | {"timeout": "4s"}))
+    assert (await cluster.mill.run("impatient")).error.code == "timeout"
+
+
+async def test_a_parent_rests_with_its_child_and_a_cancel_reaches_both(cluster):
+    call = task("workflow", "asking", outputs={"ok": "$['ok']"})
+    await install(cluster.mill, workflow("asking", APPROVE, outputs=["ok"]), workflow("parent", call, outputs=["ok"]))
+    answered, cancelled = [await cluster.mill.start("parent") for _ in range(2)]
+    for active in (answered, cancelled):
+        await parked(cluster, active.run.id)
+    await cluster.ops.runs.answer(answered.run.id, {"ok": 1})
+    await cluster.mill.runs.cancel(cancelled.run.id)
+    assert ((await answered.result()).outputs["ok"], (await cancelled.result()).state) == (1, "cancelled")
+    await until(lambda: cluster.mill.runs.find(RunFilter(parent=cancelled.run.id, state=State.CANCELLED)))
+
+
+async def test_a_parked_run_keeps_its_turn(cluster):
+    count = compute("count", {"count": "$.get('count') + 1"})
+    await install(cluster.mill, workflow("counting", count, APPROVE, outputs=["count"], keep={"count": 0}))
+    runs = [await cluster.mill.start("counting") for _ in range(3)]
+    for number, active in enumerate(runs, 1):
+        await parked(cluster, active.run.id)
+        await cluster.ops.runs.answer(active.run.id, {"ok": True})
+        assert (await active.result()).outputs["count"] == number
+
+
+async def test_a_queue_is_served_by_its_own_workers_and_a_drain_repeats_no_call(cluster, outside):
+    mill, outside.delay = cluster.mill, lambda key: 0.5
+    await install(mill, workflow("heavy", probe("one"), probe("two"), queue="gpu"))
+    active = await mill.start("heavy")
+    await asyncio.sleep(1)
+    assert not outside.calls
+    async with worker(mill.settings.home, cluster.environ, "gpu"):
+        await outside.until_in_flight()
+    assert outside.calls == {"one": 1}
+    async with worker(mill.settings.home, cluster.environ, "gpu"):
+        assert (await active.result()).state == "success"
+    assert outside.calls == {"one": 1, "two": 1}
+
+
+async def test_a_run_that_temporal_never_heard_of_is_started_by_a_worker(cluster, monkeypatch):
+    async def unheard(run_id, queue):
+        return False
+
+    monkeypatch.setattr(cluster.mill.cluster.temporal, "wake", unheard)
+    monkeypatch.setattr(worker_module, "UNTOLD_AFTER", 0.5)
+    await install(cluster.mill, workflow("plain", compute("one", {"x": "1"}), outputs=["x"]))
+    assert (await cluster.mill.run("plain")).outputs["x"] == 1
+
+
+async def test_a_chat_streams_from_a_worker(cluster):
+    answer = ask("answer", {"question": "$.get('question')"}, {"message": "$['choices'][0]['message']['content']"})
+    prompt = {"prompt": {"name": "answer", "instruction": "Answer."}}
+    await install(cluster.mill, prompt, workflow("chatting", answer, outputs=["message"]))
+    cluster.provider.script(Say("one two three four five six", gap=0.3))
+    async with streamed_turn(cluster.ops, "chatting", {"question": "Count."}) as turn:
+        pieces = [piece async for piece in turn]
+    assert "".join(pieces) == "one two three four five six" and len(pieces) > 1
+
+
+async def test_a_batch_is_spread_in_shards_and_a_resume_sends_only_what_failed(cluster, outside):
+    outside.delay, outside.failing = lambda key: 0.05, {7, 207}
+    config = {"from": "[{'n': n} for n in range($.get('rows'))]", "workflow": "row", "concurrency": 16}
+    batch = task("batch", "all", config=config, outputs={"result": "$"})
+    siblings = task("group", "both", config={"concurrency": 2}, tasks=[probe("beside"), batch])
+    row = workflow("row", probe("echo", "$.get('n')"), outputs=["echo"])
+    await install(cluster.mill, row, workflow("spreading", siblings, outputs=["result"]))
+
+    run = await cluster.mill.run("spreading", {"rows": 300})
+    assert (run.state, run.outputs["result"]["failed"]) == ("warning", 2)
+    assert len(await cluster.mill.runs.find(RunFilter(parent=run.id))) == 5
+    outside.failing = set()
+    run = await cluster.mill.runs.resume(run.id)
+
+    with open(run.outputs["result"]["file"]) as file:
+        assert [json.loads(line)["output"]["echo"] for line in file] == list(range(300))
+    assert {key: count for key, count in outside.calls.items() if count > 1} == {7: 2, 207: 2}
+    assert (run.state, run.usage[0].calls, outside.peak <= 2 * 16 + 1) == ("success", 301, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({"FLOWMILL_TEMPORAL": "no port"}, "bad-setting"),
+        ({"FLOWMILL_TEMPORAL": "{temporal}/nowhere"}, "unknown-temporal-namespace"),
+        ({"FLOWMILL_TEMPORAL": "{provider}"}, "temporal-unavailable"),
+        ({"FLOWMILL_VAULT_KEY": ""}, "bad-setting"),
+        ({"FLOWMILL_STORE": ""}, "bad-setting"),
+    ],
+)
+async def test_a_wrong_service_is_one_clear_error_at_the_start(cluster, tmp_path, change, code):
+    places = {"temporal": cluster.environ["FLOWMILL_TEMPORAL"], "provider": cluster.provider.url.split("/")[2]}
+    environ = cluster.environ | {name: value.format(**places) for name, value in change.items()}
+    with pytest.raises(FlowmillError) as refusal:
+        async with worker(cluster.mill.settings.home, environ):
+            pass
+    assert refusal.value.code == code
