@@ -74,7 +74,7 @@ class StepOperations(Subject):
         run, ledgers = await self._locate(run_id), self._mill.runs.ledgers
         partial = quick and await ledgers.is_far_behind(run)
         ledger = await (ledgers.outer(run) if partial else ledgers.whole(run))
-        steps = [_step_view(run, path, within, ledger.steps[path]) for path, within in ledger.in_order()]
+        steps = [_step_view(run, path, within, ledger) for path, within in ledger.in_order()]
         return StepList(steps=steps, partial=partial, has_batch=bool(await self._mill.store.batches.states(run.id)))
 
     async def items(
@@ -153,7 +153,8 @@ def _item_view(run: Run, row: Row) -> ItemView:
     )
 
 
-def _step_view(run: Run, path: str, within: list[str], rows: list[Row]) -> StepView:
+def _step_view(run: Run, path: str, within: list[str], ledger: Ledger) -> StepView:
+    rows, loop = ledger.steps[path], ledger.rows.get(path.partition("[*]")[0])
     states: Counter[State] = Counter()
     for state, count in Counter([row.state for row in rows]).items():
         states[_state(run, state)] += count
@@ -169,5 +170,8 @@ def _step_view(run: Run, path: str, within: list[str], rows: list[Row]) -> StepV
         next((row.cause for row in rows if row.cause), ""),
         rows[0].child if rows[0].path == path else None,
     )
+    # An item's start is not recorded, so between two ends only its loop tells that more are under way.
+    if loop and loop.state is State.RUNNING and run.state is State.RUNNING:
+        whole.state, whole.finished = State.RUNNING, None
     counts = {state.value: count for state, count in states.items()}
     return StepView(**_item_view(run, whole), within=within, states=counts, items=sum(sizes) if sizes else None)
