@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import qdrant_edge as edge
 
+from flowmill.core.settings import Settings
 from flowmill.documents import Documents, Embed, Put
 from flowmill.expressions.python import compile_expression
 from flowmill.models import Embeddings
@@ -56,7 +57,7 @@ def clustered(count, size, random):
 
 async def flowmill(home, vectors, payloads):
     store, models = SqliteStore(home), Precomputed(vectors)
-    documents = Documents(store, home, lambda: models)
+    documents = Documents(store, Settings(home), lambda: models)
     embed = Embed(selector=compile_expression("str($['n'])"))
     for start in range(0, len(payloads), BATCH):
         rows = enumerate(payloads[start : start + BATCH], start)

@@ -14,9 +14,21 @@ def provider():
 
 
 @pytest.fixture
-def open_mill(tmp_path, provider):
+def qdrant(monkeypatch):
+    from tests.support.qdrant import LocalQdrant
+
+    return LocalQdrant(monkeypatch)
+
+
+@pytest.fixture
+def backend():
+    return {}
+
+
+@pytest.fixture
+def open_mill(tmp_path, provider, backend):
     environ = provider.environ
-    return lambda: Flowmill(home=tmp_path / "home", environ=environ)
+    return lambda home="home": Flowmill(home=tmp_path / home, environ=environ, **backend)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from flowmill.core.problem import FlowmillError
 from flowmill.documents import Embed, Put
 from flowmill.expressions.python import compile_expression
 from flowmill.models import ModelChoice
+from tests.support.mongo import mongo_url
 from tests.support.provider import Say
 
 TITLES = ["red apples", "green pears", "fast trains", "slow boats", "tall trees"]
@@ -27,6 +29,16 @@ connector: {name: openai, command: invoke_embedding, model: small}
 inputs: {name: note, search-query: "$.get('query')"}
 """
 SMALL, LARGE = ModelChoice(model="openai/small"), ModelChoice(model="openai/large")
+
+edge_only = pytest.mark.parametrize("backend", ["edge"], indirect=True)
+
+
+@pytest.fixture(params=["edge", "server", "mongo-server"])
+def backend(request):
+    """Settings for the store and the index."""
+    with ExitStack() as stack:
+        settings = {"store": stack.enter_context(mongo_url())} if "mongo" in request.param else {}
+        yield settings | (request.getfixturevalue("qdrant").settings if "server" in request.param else {})
 
 
 def items(titles=TITLES):
@@ -131,8 +143,9 @@ async def test_the_best_matches_are_found_under_any_filter(mill, provider, monke
         assert titles(await mill.documents.similar("600", filters, threshold=-1)) == titles(expected), filters
 
 
+@edge_only
 async def test_searches_and_writes_go_on_while_the_graph_is_built(mill, provider, monkeypatch, caplog):
-    monkeypatch.setattr("flowmill.documents.index.SCANNED", 500)
+    monkeypatch.setattr("flowmill.documents.index_edge.SCANNED", 500)
     vectors = np.random.default_rng(0).standard_normal((1000, 4096)).astype("f4")  # enough bytes for Edge to index
     provider.embed = lambda request: Say(vectors=[vectors[int(text)].tolist() for text in request.texts])
     await mill.documents.put([Put("row", str(n), {"n": n}) for n in range(700)], Embed())
@@ -144,7 +157,7 @@ async def test_searches_and_writes_go_on_while_the_graph_is_built(mill, provider
         assert (await mill.documents.similar(str(700 + rounds)))[0]["metadata"] == {"n": rounds}
         await asyncio.sleep(0.1)
 
-    [index] = mill.documents._semantic()._indexes.values()
+    [index] = mill.documents._indexes._indexes.values()
     assert (rounds > 1, index._shard.loose <= rounds, caplog.messages) == (True, True, [])
     for n in range(1, rounds + 1):
         assert (await mill.documents.similar(str(700 + n)))[0]["metadata"] == {"n": n}
@@ -157,8 +170,9 @@ async def test_two_processes_see_each_others_writes(mill, open_mill, notes):
             assert titles(await reader.documents.similar("whales rockets guitars")) == [title]
 
 
+@edge_only
 async def test_an_index_is_kept_between_processes_and_rebuilt_if_lost(open_mill, tmp_path, monkeypatch):
-    from flowmill.documents.index import Shard
+    from flowmill.documents.index_edge import Shard
 
     applied, apply = [], Shard.apply
     monkeypatch.setattr(Shard, "apply", lambda self, changes: (applied.extend(changes), apply(self, changes)))
@@ -183,6 +197,7 @@ async def test_an_index_is_kept_between_processes_and_rebuilt_if_lost(open_mill,
     assert await vectors_loaded() == 5
 
 
+@edge_only
 async def test_an_index_may_be_deleted_while_it_is_open(mill, notes, tmp_path):
     await mill.documents.similar("boats")
     shutil.rmtree(tmp_path / "home" / "vectors")
@@ -232,7 +247,9 @@ async def test_a_failed_bulk_write_keeps_the_chunks_it_paid_for(install, mill, p
     assert await mill.documents.count() == 5
 
 
-async def test_reindex_resumes_and_leaves_the_old_model_working_until_done(mill, notes, provider, monkeypatch):
+async def test_reindex_resumes_and_leaves_the_old_model_working_until_done(
+    mill, notes, provider, monkeypatch, backend, request
+):
     monkeypatch.setattr("flowmill.documents.service.CHUNK", 2)
     provider.script_embeddings(None, Say(status=400))
     with pytest.raises(FlowmillError):
@@ -248,7 +265,8 @@ async def test_reindex_resumes_and_leaves_the_old_model_working_until_done(mill,
     assert paid(provider) == ["whales", *TITLES[2:]]
     assert (collection, reports[-1].done == reports[-1].total) == (("note", 5, 5, "openai/large"), True)
     assert titles(await mill.documents.similar("pears apples", embed=Embed(LARGE))) == ["green pears"]
-    assert len(list((mill.settings.home / "vectors").iterdir())) == 1
+    kept = await request.getfixturevalue("qdrant").names() if backend else [*(mill.settings.home / "vectors").iterdir()]
+    assert len(kept) == 1
 
 
 async def test_reindex_takes_in_writes_made_meanwhile(mill, notes, monkeypatch):

@@ -78,7 +78,7 @@ class Services:
     def documents(self) -> "Documents":
         from flowmill.documents import Documents
 
-        return Documents(self.store, self.settings.home, lambda: self.models)
+        return Documents(self.store, self.settings, lambda: self.models)
 
     @cached_property
     def connectors(self) -> "Connectors":

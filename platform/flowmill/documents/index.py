@@ -1,211 +1,30 @@
-"""One space's vectors in a Qdrant Edge shard. It is a cache, which catches up from the store's changes.
+"""What a vector index promises. It is a cache of one space, which catches up from the store's changes."""
 
-Edge keeps the interpreter lock while it works, so threads would gain nothing. Short calls are made on the event
-loop, and the one long job, building the graph, is done on a copy by a child process.
-"""
-
-import asyncio
-import fcntl
-import logging
-import shutil
-import sys
-from array import array
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
-from subprocess import DEVNULL, PIPE
-from typing import IO
+from typing import Protocol
 
-import qdrant_edge as edge
-
-from flowmill.core.ids import new_id
-from flowmill.core.problem import Unavailable
-from flowmill.stores.documents import Change, EmbeddingStore, Space
+from flowmill.stores.documents import Space
 
 Hit = tuple[int, float]
 """A document's number and its cosine similarity."""
 
-BATCH = 1000
-SCANNED = 10_000  # so many vectors are compared one by one in a millisecond or two, and need no graph
-PATIENCE = 50  # searches before a graph is built, which a command that searches once would never profit from
 BREADTH = 128  # the fewest candidates that a walk of the graph keeps
-BUILD = "import sys, qdrant_edge; s = qdrant_edge.EdgeShard.load(sys.argv[1]); s.optimize(); s.flush(); s.close()"
 
 
-class Shard:
-    """Holds every change up to the sequence number `position`."""
-
-    def __init__(self, path: Path, opened: edge.EdgeShard, position: int) -> None:
-        self.path, self.position, self._edge = path, position, opened
-        info = opened.info()
-        self._held = info.points_count  # or fewer
-        self.loose = abs(info.points_count - info.indexed_vectors_count)
-        """About how many vectors the graph lacks, or holds in vain."""
-
-    def apply(self, changes: list[Change]) -> None:
-        points = [edge.Point(number, array("f", vector).tolist()) for _, number, vector in changes if vector]
-        self._edge.update(edge.UpdateOperation.delete_points([each.number for each in changes if not each.vector]))
-        self._edge.update(edge.UpdateOperation.upsert_points(points))
-        self.position = changes[-1].sequence
-        self._held += len(changes)
-        self.loose += len(changes)
-
-    def search(self, vector: bytes, limit: int, among: Sequence[int] | None) -> list[Hit]:
-        limit = min(limit, self._held + 1)  # Edge sets memory aside for the whole limit
-        request = edge.SearchRequest(
-            edge.Query.Nearest(array("f", vector).tolist()),
-            limit,
-            filter=None if among is None else edge.Filter(must=[edge.HasIdCondition(set(among))]),
-            params=edge.SearchParams(hnsw_ef=max(limit, BREADTH), exact=among is not None),
-        )
-        return [(int(point.id), point.score) for point in self._edge.search(request)]
-
-    def flush(self) -> None:
-        self._edge.flush()
-
-    def close(self) -> None:
-        self._edge.close()
-
-
-class VectorIndex:
-    """Takes a folder that no other process is using. Its file `saved` names the shard and its position, and exists
-    only while that shard is complete on disk, so one that a crash left half written is never trusted."""
-
-    def __init__(self, folder: Path, space: Space, store: EmbeddingStore) -> None:
-        self._space, self._store = space, store
-        self._folder, self._claim = _claim(folder)
-        self._saved = self._folder / "saved"
-        self._shard = self._load()
-        self._searches = 0
-        self._building: asyncio.Task[None] | None = None
-        self._updating = asyncio.Lock()
-
-    @property
-    def exists(self) -> bool:
-        return self._shard.path.exists()
-
+class VectorIndex(Protocol):
     @property
     def position(self) -> int:
-        return self._shard.position
+        """It holds every change up to this sequence number."""
 
-    async def catch_up(self, head: int) -> None:
-        if self.position < head:
-            async with self._updating:
-                await self._feed(self._shard, head)
-
-    def nearest(self, vector: bytes, limit: int, least: float, among: Sequence[int] | None = None) -> list[Hit]:
+    async def nearest(self, vector: bytes, limit: int, among: Sequence[int] | None = None) -> list[Hit]:
         """Best first. Exact if `among` is given or no graph has been built."""
-        self._require_open()
-        self._searches += 1
-        if self._searches >= PATIENCE:
-            self.build_graph()
-        # Rounding must not drop a perfect match from a search for 1.0.
-        return [(n, min(score, 1.0)) for n, score in self._shard.search(vector, limit, among) if score >= least - 1e-6]
 
-    def build_graph(self) -> "asyncio.Task[None] | None":
-        """Starts the work if there is enough to do. Searches go on meanwhile, and `close` abandons it."""
-        if self._shard.loose > SCANNED and self._building is None:
-            self._building = asyncio.create_task(self._build())
-        return self._building
-
-    async def close(self) -> None:
-        if self._building:
-            self._building.cancel()
-            await asyncio.wait([self._building])
-        async with self._updating:
-            with self._claim:
-                self._save()
-                self._shard.close()
-
-    async def _feed(self, shard: Shard, head: int) -> None:
-        while shard.position < head and (changes := await self._store.changes(self._space, shard.position, BATCH)):
-            self._require_open()
-            self._saved.unlink(missing_ok=True)
-            shard.apply(changes)
-
-    async def _build(self) -> None:
-        path = self._folder / new_id()
-        try:
-            async with self._updating:
-                self._save()
-                position = self.position
-                await asyncio.to_thread(shutil.copytree, self._shard.path, path)
-            await self._optimize(path)
-            async with self._updating:
-                built = Shard(path, edge.EdgeShard.load(str(path)), position)
-                await self._feed(built, self.position)
-                old, self._shard, path = self._shard, built, self._shard.path
-                old.close()
-                self._saved.unlink(missing_ok=True)
-                self._save()
-            self._building = None
-        except Exception as error:  # searches stay right without a graph, and this process does not try again
-            logging.getLogger(__name__).warning("the graph of %r could not be built: %s", self._space.name, error)
-        finally:
-            shutil.rmtree(path, ignore_errors=True)
-
-    async def _optimize(self, path: Path) -> None:
-        # The child shares our lock, so that nobody else takes the folder while it outlives a crash of ours.
-        command, lock = [sys.executable, "-P", "-c", BUILD, str(path)], [self._claim.fileno()]
-        child = await asyncio.create_subprocess_exec(
-            *command, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE, pass_fds=lock
-        )
-        try:
-            _, complaint = await child.communicate()
-        finally:
-            if child.returncode is None:
-                child.kill()
-                await child.wait()
-        if child.returncode:
-            raise ChildProcessError(f"exit code {child.returncode}: {complaint.decode(errors='replace')[-500:]}")
-
-    def _save(self) -> None:
-        if self.exists and not self._saved.exists():
-            self._shard.flush()
-            self._saved.write_text(f"{self._shard.path.name} {self.position}")
-
-    def _load(self) -> Shard:
-        try:
-            name, position = self._saved.read_text().split()
-            shard = Shard(self._folder / name, edge.EdgeShard.load(str(self._folder / name)), int(position))
-        except Exception:  # whatever is wrong with a cache, the cure is to build it again
-            self._saved.unlink(missing_ok=True)
-            path, vectors = self._folder / new_id(), edge.EdgeVectorParams(self._space.size, edge.Distance.Cosine)
-            path.mkdir()
-            shard = Shard(path, edge.EdgeShard.create(str(path), edge.EdgeConfig(vectors, wal_enabled=False)), 0)
-        for leftover in self._folder.iterdir():
-            if leftover.is_dir() and leftover != shard.path:
-                shutil.rmtree(leftover, ignore_errors=True)
-        return shard
-
-    def _require_open(self) -> None:
-        if self._claim.closed:
-            raise Unavailable("index-closed", f"the index of {self._space.name!r} was replaced", "search again")
+    async def optimize(self) -> None:
+        """Do now whatever this process can do to make searches quicker."""
 
 
-def _claim(folder: Path) -> tuple[Path, IO[str]]:
-    slot = 0
-    while not (claim := _lock(folder / str(slot))):
-        slot += 1
-    return folder / str(slot), claim
+class VectorIndexes(Protocol):
+    async def of(self, space: Space) -> VectorIndex:
+        """With every change that was committed before the call. Indexes of spaces that have gone are removed."""
 
-
-def _lock(slot: Path) -> IO[str] | None:
-    slot.mkdir(parents=True, exist_ok=True)
-    file = (slot / "lock").open("w")
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        return None
-    return file
-
-
-def discard(folder: Path) -> None:
-    """Remove a space's folder, but for the shards that a process still has open."""
-    with suppress(OSError):
-        for slot in folder.iterdir():
-            if claim := _lock(slot):
-                with claim:
-                    shutil.rmtree(slot)
-        folder.rmdir()
+    async def close(self) -> None: ...

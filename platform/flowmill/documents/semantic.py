@@ -2,11 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from pathlib import Path
 
 from flowmill.core.codec import Values
-from flowmill.core.problem import Unavailable
-from flowmill.documents.index import Hit, VectorIndex, discard
+from flowmill.documents.index import Hit, VectorIndexes
 from flowmill.documents.texts import CHUNK, Embedder, text_now
 from flowmill.stores.documents import Document, Embedding, Space
 from flowmill.stores.filters import parse, required
@@ -19,11 +17,9 @@ TRIES = 3
 
 
 class SemanticSearch:
-    def __init__(self, store: Store, folder: Path) -> None:
+    def __init__(self, store: Store, indexes: VectorIndexes) -> None:
         self._store, self._documents, self._embeddings = store, store.documents, store.documents.embeddings
-        self._folder = folder
-        self._indexes: dict[str, VectorIndex] = {}
-        self._opening = asyncio.Lock()
+        self._indexes = indexes
         self._refreshing = asyncio.Lock()
 
     async def search(
@@ -48,19 +44,6 @@ class SemanticSearch:
             spaces = await self._spaces(names, filters)
         found = [document for documents, _ in ranked for document in documents]
         return sorted(found, key=lambda document: -document["similarity_score"])[:limit]
-
-    async def index(self, space: Space) -> VectorIndex:
-        """With every change that was committed before the call."""
-        index = self._indexes.get(space.id)
-        if index is None or not index.exists:
-            async with self._opening:
-                index = await self._open(space)
-        await index.catch_up(await self._embeddings.head(space))
-        return index
-
-    async def close(self) -> None:
-        while self._indexes:
-            await self._indexes.popitem()[1].close()
 
     async def _spaces(self, names: list[str] | None, filters: Values) -> list[Space]:
         spaces = await self._embeddings.spaces(names)
@@ -94,7 +77,7 @@ class SemanticSearch:
         self, space: Space, vector: bytes, filters: Values, limit: int, least: float
     ) -> tuple[list[Document], bool]:
         """The best matches, less any that changed meanwhile; and whether none did."""
-        index = await self.index(space)
+        index = await self._indexes.of(space)
         position, filters = index.position, _within(space, filters)
         if filters.keys() == {"name"}:
             matching, width = None, limit
@@ -102,9 +85,11 @@ class SemanticSearch:
             matching, width = await self._documents.numbers(filters, SELECTIVE), 12 * limit
         while True:
             if matching is None:
-                hits = index.nearest(vector, width, least)
+                hits = await index.nearest(vector, width)
             else:
-                hits = index.nearest(vector, min(limit, len(matching)), least, matching) if matching else []
+                hits = await index.nearest(vector, min(limit, len(matching)), matching) if matching else []
+            # Rounding must not drop a perfect match from a search for 1.0.
+            hits = [(number, min(score, 1.0)) for number, score in hits if score >= least - 1e-6]
             found = await self._documents.among([number for number, _ in hits], filters, limit)
             if matching is not None or len(found) == limit or len(hits) < width:
                 break
@@ -112,31 +97,6 @@ class SemanticSearch:
             matching = await self._documents.numbers(filters, DEARER * width if width <= WIDEST else None)
         current = await self._embeddings.current(space, list(found), position)
         return _scored(found, hits, current), len(current) == len(found if matching is None else hits)
-
-    async def _open(self, space: Space) -> VectorIndex:
-        live = {each.id for each in await self._embeddings.spaces(None)} | {space.id}
-        for id_, index in list(self._indexes.items()):
-            if id_ not in live or not index.exists:
-                await self._indexes.pop(id_).close()
-        try:
-            for folder in self._folder.glob("*"):
-                if folder.name not in live:
-                    await asyncio.to_thread(discard, folder)
-            if space.id not in self._indexes:
-                self._indexes[space.id] = await self._load(space)
-        except OSError as error:
-            cause = f"the vector index in {self._folder} cannot be opened: {error}"
-            raise Unavailable("index-unavailable", cause, "check the folder's permissions and free space") from None
-        return self._indexes[space.id]
-
-    async def _load(self, space: Space) -> VectorIndex:
-        folder = self._folder / space.id
-        index = VectorIndex(folder, space, self._embeddings)
-        if index.position > await self._embeddings.head(space):  # the store was put back from a backup
-            await index.close()
-            await asyncio.to_thread(discard, folder)
-            return await self._load(space)
-        return index
 
 
 def _within(space: Space, filters: Values) -> Values:

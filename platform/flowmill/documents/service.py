@@ -1,22 +1,24 @@
 """Documents as tasks, the installer, the command line and the API use them."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from pathlib import Path
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from flowmill.core.caller import Caller, Progress
 from flowmill.core.codec import Values
+from flowmill.core.extras import extra
 from flowmill.core.problem import FlowmillError, NotFound, nearest
+from flowmill.core.settings import Settings
+from flowmill.documents.index import VectorIndexes
 from flowmill.documents.requests import check_put, check_target, read_count, read_number, read_sort
+from flowmill.documents.semantic import SemanticSearch
 from flowmill.documents.texts import CHUNK, Embed, Embedder, text_of
 from flowmill.stores.documents import Collection, Document, Embedding, Put, Space
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write
 
 if TYPE_CHECKING:
-    from flowmill.documents.semantic import SemanticSearch
+    from flowmill.documents.index_server import ServerIndexes
     from flowmill.models import ModelChoice, Models
 
 
@@ -27,10 +29,9 @@ def unknown_document(document_id: str) -> NotFound:
 class Documents:
     """Methods that end in -ing give a `Write`, for a caller that commits it together with something else."""
 
-    def __init__(self, store: Store, home: Path, models: Callable[[], "Models"]) -> None:
+    def __init__(self, store: Store, settings: Settings, models: Callable[[], "Models"]) -> None:
         self._store, self._documents, self._embeddings = store, store.documents, store.documents.embeddings
-        self._home, self._models = home, models
-        self._searcher: SemanticSearch | None = None
+        self._settings, self._models = settings, models
 
     async def search(
         self, filters: Values | None = None, *, sort: Any = None, limit: int | None = 10, offset: int = 0
@@ -64,7 +65,7 @@ class Documents:
         if not query.strip():
             raise FlowmillError("empty-query", "there is no text to search for", "give a query")
         most, least = read_count("the limit", limit), read_number("the threshold", threshold)
-        return await self._semantic().search(query, filters or {}, most, least, partial(self._embedder, embed))
+        return await self._semantic.search(query, filters or {}, most, least, partial(self._embedder, embed))
 
     async def save(
         self, name: str, value: Any, metadata: Values | None = None, *, embed: Embed | None = None
@@ -133,12 +134,16 @@ class Documents:
     async def optimize(self, name: str) -> None:
         """Bring a collection's vector index to its quickest now, which searches otherwise do in their own time."""
         for space in await self._embeddings.spaces([name]):
-            if building := (await self._semantic().index(space)).build_graph():
-                await asyncio.wait([building])
+            await (await self._indexes.of(space)).optimize()
+
+    async def check_index(self) -> None:
+        """Raises unless the Qdrant server that the settings name, if any, can be used."""
+        if self._settings.vectors:
+            await self._server.check()
 
     async def close(self) -> None:
-        if self._searcher:
-            await self._searcher.close()
+        if opened := vars(self).get("_server") or vars(self).get("_indexes"):
+            await opened.close()
 
     async def _collection(self, name: str) -> Collection:
         collections = {collection.name: collection for collection in await self.names()}
@@ -167,9 +172,20 @@ class Documents:
     def _embedder(self, embed: Embed | None, spaces: list[Space]) -> Embedder:
         return Embedder(self._models(), self._embeddings, embed or Embed(), spaces)
 
-    def _semantic(self) -> "SemanticSearch":
-        if self._searcher is None:
-            from flowmill.documents.semantic import SemanticSearch
+    @cached_property
+    def _semantic(self) -> SemanticSearch:
+        return SemanticSearch(self._store, self._indexes)
 
-            self._searcher = SemanticSearch(self._store, self._home / "vectors")
-        return self._searcher
+    @cached_property
+    def _indexes(self) -> VectorIndexes:
+        if self._settings.vectors:
+            return self._server
+        from flowmill.documents.index_edge import EdgeIndexes
+
+        return EdgeIndexes(self._settings.home / "vectors", self._embeddings)
+
+    @cached_property
+    def _server(self) -> "ServerIndexes":
+        with extra("cluster"):
+            from flowmill.documents.index_server import ServerIndexes
+        return ServerIndexes(self._settings, self._store)
