@@ -47,7 +47,8 @@ async def test_a_seizure_needs_the_run_as_it_is_and_a_lease_that_is_not_older(op
 
     for stale, length, lease in [(run, 1, 4.0), (run, 2, 6.0), (replace(run, fence=0), 1, 6.0)]:
         assert not await second.handover.seize(replace(stale), length, lease)
-    assert await second.handover.seize(taken := replace(run), 1, 6.0)
+    taken = replace(run)
+    assert await second.handover.seize(taken, 1, 6.0)
     with pytest.raises(LostRun):
         await first.handover.park(run)
 
@@ -96,7 +97,8 @@ async def test_only_a_run_that_no_worker_has_begun_or_that_has_finished_is_claim
     assert await store.runs.claim(run, 1)
     await store.handover.seize(run, 1, 1.0)
     await store.handover.park(run)
-    assert not await store.runs.claim(run := await store.runs.get("a"), 1)
+    run = await store.runs.get("a")
+    assert not await store.runs.claim(run, 1)
 
     await finish(store, run, State.FAILED)
     assert await store.runs.claim(await store.runs.get("a"), 1)

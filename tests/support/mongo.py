@@ -76,7 +76,8 @@ class Proxy:
 
     async def _serve(self, from_client, to_client):
         if self.is_down:
-            return to_client.close()
+            to_client.close()
+            return
         from_server, to_server = await asyncio.open_connection(self._target.hostname, self._target.port)
         self._open |= {to_client, to_server}
         is_lost = False

@@ -5,7 +5,7 @@ from pymongo import IndexModel
 from flowmill.core.codec import decode, encode
 from flowmill.stores.audit import Deed, DeedFilter
 from flowmill.stores.mongo.database import Database
-from flowmill.stores.mongo.keys import given, starting, text
+from flowmill.stores.mongo.keys import Doc, given, starting, text
 from flowmill.stores.mongo.transaction import MongoWrite, Transaction
 from flowmill.stores.write import Write
 
@@ -21,7 +21,7 @@ class MongoAudit:
 
     def noting(self, deed: Deed) -> Write[None]:
         sought = given({"_id": deed.id, "user": deed.user, "action": deed.action, "subject": deed.subject})
-        doc = sought | {"time": deed.time, "deed": encode(list(deed))}
+        doc: Doc = sought | {"time": deed.time, "deed": encode(list(deed))}
 
         async def apply(transaction: Transaction) -> None:
             old = await transaction.get(AUDIT, doc["_id"])

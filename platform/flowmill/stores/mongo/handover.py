@@ -11,7 +11,7 @@ from flowmill.stores.handover import Ticket
 from flowmill.stores.mongo.database import Database
 from flowmill.stores.mongo.keys import Doc, key, parts_of, plain, text, under_any
 from flowmill.stores.mongo.ownership import Ownership, as_read, holding_turns, take
-from flowmill.stores.mongo.run_docs import RUNS, change, is_finished, owned, place_of
+from flowmill.stores.mongo.run_docs import BY_UNTOLD, RUNS, change, is_finished, owned, place_of
 from flowmill.stores.mongo.transaction import IDS_AT_ONCE, MongoWrite, Transaction
 from flowmill.stores.write import Write
 
@@ -102,7 +102,7 @@ class MongoHandover:
     async def untold(self, seconds: float, limit: int) -> dict[str, Ticket]:
         long_due = {"$lte": ["$untold_since", {"$subtract": ["$$NOW", seconds * 1000]}]}
         where = {"untold_since": {"$exists": True}, "owner": None, "ticket": {"$exists": True}, "$expr": long_due}
-        found = await self._database.find(RUNS, where, sort="untold_since", limit=limit, fields=["ticket"])
+        found = await self._database.find(RUNS, where, sort="untold_since", limit=limit, hint=BY_UNTOLD)
         return {plain(doc["_id"]): ticket for doc in found if (ticket := _ticket(doc))}
 
     async def told(self, run_ids: Sequence[str], seconds: float) -> None:

@@ -18,10 +18,12 @@ from flowmill.stores.run_fields import CHANGING, FIXED, changing_of, fixed_of, r
 from flowmill.stores.runs import LostRun
 
 RUNS = "runs"
+# Left to itself, the planner passes these two over and reads every run.
+BY_PARENT, BY_UNTOLD = ["parent", "number", "created"], ["untold_since"]
 INDEXES = {
     RUNS: [
         IndexModel(["number", "created"]),
-        IndexModel(["parent", "number", "created"]),
+        IndexModel(BY_PARENT),
         IndexModel(["name", "number"]),
         IndexModel(["state", "parent", "number"]),
         IndexModel(["user", "number"]),
@@ -29,7 +31,7 @@ INDEXES = {
         IndexModel(["tags", "number"], partialFilterExpression={"tags": {"$exists": True}}),
         IndexModel(["lane", "state", "number"], partialFilterExpression={"lane": {"$gte": ""}}),
         IndexModel("owner", partialFilterExpression={"has_mail": True}),
-        IndexModel("untold_since", sparse=True),
+        IndexModel(BY_UNTOLD, sparse=True),
     ]
 }
 IS_UNFINISHED = {"$in": [state.value for state in UNFINISHED]}

@@ -10,6 +10,7 @@ from flowmill.stores.mongo.database import Database
 from flowmill.stores.mongo.keys import Doc, given, parts_of, plain, starting, text, under, under_any
 from flowmill.stores.mongo.ownership import Ownership, as_read
 from flowmill.stores.mongo.run_docs import (
+    BY_PARENT,
     IS_UNFINISHED,
     RUNS,
     change,
@@ -239,7 +240,7 @@ async def _expired(transaction: Transaction, before: float, keep: int) -> list[s
     )
     ended = {"parent": None, "state": {"$not": IS_UNFINISHED}}
     gone, records = [], 0
-    for doc in await transaction.find(RUNS, ended, sort="number", limit=MOST_EXPIRED):
+    for doc in await transaction.find(RUNS, ended, sort="number", limit=MOST_EXPIRED, hint=BY_PARENT):
         is_old = doc.get("finished", before) < before or (surplus and doc["number"] <= surplus[0]["number"])
         if is_old and records < MOST_EXPIRED_RECORDS:
             gone.append(plain(doc["_id"]))
