@@ -121,7 +121,7 @@ async def test_a_run_that_temporal_never_heard_of_is_started_by_a_worker(cluster
 
 
 async def test_a_chat_streams_from_a_worker(cluster):
-    answer = ask("answer", {"question": "$.get('question')"}, {"message": "$['choices'][0]['message']['content']"})
+    answer = ask("answer", {"question": "$.get('question')"}, {"message": "$"})
     prompt = {"prompt": {"name": "answer", "instruction": "Answer."}}
     await install(cluster.mill, prompt, workflow("chatting", answer, outputs=["message"]))
     cluster.provider.script(Say("one two three four five six", gap=0.3))

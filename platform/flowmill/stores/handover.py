@@ -46,7 +46,7 @@ class Handover(Protocol):
         """Leave the run loose, and raise its fence. Gives whether it is due. Raises `LostRun`."""
 
     async def nudge(self, run_id: str) -> Ticket | None:
-        """Make an unfinished run due, so that it cannot be parked without looking again. Gives its ticket if it is loose."""
+        """Make an unfinished run due, so that it looks again before it is parked. Gives its ticket if it is loose."""
 
     async def untold(self, seconds: float, limit: int) -> dict[str, Ticket]:
         """Loose, unfinished runs that became due over `seconds` ago, and are not marked as told since."""
