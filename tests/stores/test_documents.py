@@ -7,10 +7,11 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
+from flowmill.core.codec import encode
 from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
 from flowmill.stores import opening
-from flowmill.stores.documents import Put
+from flowmill.stores.documents import Embedding, Put
 from tests.support.mongo import mongo_url
 
 NOON = datetime(2026, 6, 1, 12)
@@ -191,3 +192,73 @@ async def test_delete_gives_what_it_removed(store):
 
     assert await store.commit(store.documents.deleting({"value": {"$gte": 3}})) == written[3:]
     assert await store.documents.find({"value": {"$gte": 0}}) == written[:3]
+
+
+async def test_a_range_of_lists_keeps_an_empty_one_when_sorted(store, monkeypatch):
+    monkeypatch.setattr("flowmill.stores.sqlite.document_query.SOME", 1)
+    await put(store, *[Put("row", [])] * 70)
+
+    assert len(await store.documents.find({"value": {"$gte": []}}, (("value", 1),), 3)) == 3
+
+
+async def test_values_that_bson_lacks_come_back_exactly(store):
+    deep = []
+    for _ in range(300):
+        deep = [deep]
+    odd = {"z": (1, {2}), 7: -(2**200), "$set": NOON.replace(microsecond=1), "a.b": "\ud800\0", "": -0.0, "deep": deep}
+    values = [odd, {"blob": b"x" * 17_000_000}, *range(70)]
+    written = await put(store, *(Put("né", value, {"$n": n, "\ud800": n}) for n, value in enumerate(values)))
+
+    for n in (0, 1):
+        found = await store.documents.find({"name": "né", "metadata.\ud800": n}, (("value.z", 1),))
+        assert encode(found) == encode([written[n]])
+    assert await store.documents.count({"value.$set": {"$gt": NOON}}) == 1
+    assert len(await store.commit(store.documents.deleting({"name": "né"}))) == 72
+
+
+@pytest.mark.parametrize("replaces", ["same-metadata", "same-content"])
+async def test_processes_that_write_the_same_documents_at_once_add_each_once(open_store, replaces):
+    stores = [await open_store() for _ in range(3)]
+    puts = [Put("row", n % 4, {"n": n % 4}, replaces) for n in range(8)]
+
+    first, *others = await asyncio.gather(*(put(store, *puts) for store in stores))
+
+    assert others == [first, first]
+    assert await stores[0].documents.find({}) == first[:4]
+
+
+async def test_an_index_that_is_begun_during_writes_misses_none(open_store):
+    reader, writer = await open_store(), await open_store()
+    await put(writer, *[Put("row", {"a": 1, "b": 1, "c": 1})] * 70)
+
+    async def write():
+        for _ in range(12):
+            await put(writer, Put("row", {"a": 2, "b": 2, "c": 2}))
+
+    async def count():
+        return [await reader.documents.count({"name": "row", f"value.{path}": 2}) for path in "abc"]
+
+    await asyncio.gather(write(), count())
+    assert await count() == [12, 12, 12]
+
+
+async def test_whoever_follows_the_changes_misses_none(open_store):
+    reader, *writers = [await open_store() for _ in range(3)]
+    embeddings, seen = reader.documents.embeddings, {}
+
+    def embedded(n):
+        return Put("row", n, embedding=Embedding("model", n.to_bytes(4), str(n), ""))
+
+    async def write(store, numbers, at_once):
+        for start in range(0, len(numbers), at_once):
+            await put(store, *map(embedded, numbers[start : start + at_once]))
+
+    await put(reader, embedded(0))
+    [space], position = await embeddings.spaces(None), 0
+    writing = asyncio.gather(write(writers[0], range(1, 7), 1), write(writers[1], range(7, 207), 100))
+    while not writing.done() or position < await embeddings.head(space):
+        for change in await embeddings.changes(space, position, 50):
+            position, seen[change.number] = change.sequence, int.from_bytes(change.vector)
+    await writing
+
+    assert sorted(seen.values()) == list(range(207))

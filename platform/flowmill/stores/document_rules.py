@@ -5,8 +5,9 @@ from typing import Any
 
 from flowmill.core.codec import Values, decode
 from flowmill.core.ids import digest
-from flowmill.stores.documents import Document
-from flowmill.stores.filter_keys import EPOCH, MICROSECOND, key
+from flowmill.stores.documents import Document, Sort
+from flowmill.stores.filter_keys import EPOCH, LIST, MICROSECOND, NAN, inverted, key
+from flowmill.stores.filters import All, Within
 
 Subject = tuple[str, tuple[Any, ...]]
 """What an index holds: ("path", its parts), with a key for each value there; or ("sort", a sort), with one key."""
@@ -40,6 +41,17 @@ def same(new: bytes, old: bytes) -> bool:
 def shortened(full: bytes) -> bytes:
     """Keeps equality, and order against any key shorter than `LONGEST_KEY`."""
     return full if len(full) <= LONGEST_KEY else full[:LONGEST_KEY] + blake2b(full, digest_size=16).digest()
+
+
+def first_sort_key(filters: All, sort: Sort) -> bytes:
+    """No match sorts before this, provided that no document has several values at the sort's first path."""
+    (path, direction), first = sort[0], b""
+    for part in filters.parts:
+        span = part.span if isinstance(part, Within) and ".".join(part.path) == path else None
+        if span and span[0] >= NAN and span[0][:1] != LIST:  # an empty list sorts first, but compares as a list
+            edge = span[0] if direction > 0 else inverted(span[1])
+            first = max(first, edge[:-1])  # less a byte, since an edge may be a key with one added
+    return first
 
 
 def text_digest(text: str) -> str:

@@ -33,6 +33,8 @@ class Index(NamedTuple):
     """The number of the last document that the build has reached, or None once it is complete."""
     is_rough: bool = False
     """Some document has had more keys, or a longer one, than a row holds."""
+    is_multiple: bool = False
+    """Some document has had several values at the path."""
 
 
 def indexes_in(scope: Doc | None) -> list[Index]:
@@ -65,13 +67,12 @@ class Indexes:
             kind, detail = index.subject
             if kind == "sort":
                 prefix = sort_prefix(document, detail)
-                fields[index.field], is_rough = place_in_order(prefix, number), len(prefix) == LONGEST_SORT_KEY
+                fields[index.field] = place_in_order(prefix, number)
+                self._note(index, is_rough=len(prefix) == LONGEST_SORT_KEY)
             else:
                 found = list({shortened(key(each)).hex() for each in candidates(document, detail)}) or [NO_ITEMS.hex()]
-                is_rough = len(found) > MOST_KEYS
-                fields[index.field] = TOO_MANY if is_rough else found if found[1:] else found[0]
-            if is_rough and not index.is_rough:
-                self._save([each._replace(is_rough=True) if each.field == index.field else each for each in self.all])
+                fields[index.field] = TOO_MANY if len(found) > MOST_KEYS else found if found[1:] else found[0]
+                self._note(index, is_rough=len(found) > MOST_KEYS, is_multiple=len(found) > 1)
         return fields
 
     async def build(self, subjects: list[Subject]) -> bool:
@@ -102,9 +103,15 @@ class Indexes:
             await self._transaction.direct(LOCKS)  # at once, or a busy writer would always get there first
             self._save(self.all + [Index(each, digest(encode([self._scope, each]))[:16]) for each in new])
 
+    def _note(self, index: Index, **traits: bool) -> None:
+        new: Doc = {trait: True for trait, holds in traits.items() if holds and not getattr(index, trait)}
+        if new:
+            self._save([each._replace(**new) if each.field == index.field else each for each in self.all])
+
     def _save(self, indexes: list[Index]) -> None:
-        self.all = indexes
-        self._transaction.put(SCOPES, {"_id": text(self._scope), "indexes": encode([list(each) for each in indexes])})
+        if indexes != self.all:
+            self.all, stored = indexes, encode([list(each) for each in indexes])
+            self._transaction.put(SCOPES, {"_id": text(self._scope), "indexes": stored})
 
 
 def rely_on_indexes(transaction: Transaction, slot: int) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import bson
 
-from flowmill.stores.document_rules import EVERYTHING, LONGEST_KEY, MOST_INDEXES, Subject, shortened
+from flowmill.stores.document_rules import EVERYTHING, LONGEST_KEY, MOST_INDEXES, Subject, first_sort_key, shortened
 from flowmill.stores.documents import Document, Sort
 from flowmill.stores.filter_keys import sort_key
 from flowmill.stores.filters import All, Either, Filter, Not, Within, required
@@ -123,8 +123,15 @@ class Query:
     async def _page(self, after: str | int | None, limit: int | None, skip: int = 0) -> list[Doc]:
         order, where = f"keys.{self._order.field}" if self._order else "_id", self.where
         if self._order or after:  # a wildcard index serves a sort only by a field that the filter names
-            where = {"$and": [where, {order: {"$gt": after or ""}}]}
+            where = {"$and": [where, {order: {"$gt": after or self._start()}}]}
         return await self._find(DOCUMENTS, where, sort=order, limit=limit, skip=skip, fields=FIELDS)
+
+    def _start(self) -> str:
+        """Where a range on the sort's first path begins in the sort's index."""
+        index = self._indexes.get(("path", tuple(self._sort[0][0].split("."))))
+        if not index or index.built_to is not None or index.is_multiple or (self._order and self._order.is_rough):
+            return ""
+        return first_sort_key(self._filters, self._sort).hex()
 
     async def _numbered(self, numbers: list[int], fields: Iterable[str]) -> list[Doc]:
         where = {"$and": [{"_id": {"$in": numbers}}, self.where]}
@@ -151,9 +158,10 @@ class Query:
             return UNKNOWN
         field = f"keys.{index.field}"
         if part.span:
-            # `$elemMatch` alone would miss single keys, and the range alone lets two keys each meet one end of it.
             span = {"$gte": part.span[0].hex(), "$lt": part.span[1].hex()}
-            where: Doc = {field: span, "$nor": [{field: {"$type": "array", "$not": {"$elemMatch": span}}}]}
+            where: Doc = {field: span}
+            if index.is_multiple:  # or two keys could each meet one end of the range
+                where["$nor"] = [{field: {"$type": "array", "$not": {"$elemMatch": span}}}]
         else:
             where = {field: {"$in": [shortened(point).hex() for point in part.points]}}
         return Condition({"$or": [where, {field: TOO_MANY}]}, is_exact=False) if index.is_rough else Condition(where)

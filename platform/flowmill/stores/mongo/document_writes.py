@@ -80,7 +80,7 @@ class Putting:
                 _lock(transaction, required(target, "name"))
         if len(stamped) > FEW:
             await transaction.direct(LOCKS)  # at once, or a rival's short writes would always get there first
-        marks = [_marks(put.name, put.metadata or {}, put.value) for put, *_ in stamped]
+        marks = [marks_of(put.name, put.metadata or {}, put.value) for put, *_ in stamped]
         for field in MARKS:
             wanted = zip(stamped, marks, strict=True)
             await self._look_up(field, {own[field] for each, own in wanted if each.put.replaces == field})
@@ -123,7 +123,7 @@ class Putting:
             row |= {"_id": old["_id"], "id": old["id"], "created": old["created"]}
             if put.metadata is None:
                 metadata, row["metadata"] = decode(old["metadata"]), old["metadata"]
-                marks = _marks(name, metadata, put.value)
+                marks = marks_of(name, metadata, put.value)
             changed = row["name"] != old["name"] or not same(row["value"], old["value"])
             if put.force or changed or not same(row["metadata"], old["metadata"]):
                 written = await self._write(row | marks, metadata, put.value)
@@ -152,7 +152,7 @@ class Putting:
         return written
 
 
-def _marks(name: str, metadata: Doc, value: Any) -> Doc:
+def marks_of(name: str, metadata: Doc, value: Any) -> Doc:
     identity = key(name) + key(metadata)
     try:
         content = key(value)

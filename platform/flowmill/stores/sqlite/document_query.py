@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from flowmill.stores.document_rules import EVERYTHING, LONGEST_KEY, MOST_INDEXES, Subject, shortened
+from flowmill.stores.document_rules import EVERYTHING, LONGEST_KEY, MOST_INDEXES, Subject, first_sort_key, shortened
 from flowmill.stores.documents import Document, Sort
-from flowmill.stores.filter_keys import END, NAN, inverted, sort_key
+from flowmill.stores.filter_keys import END, sort_key
 from flowmill.stores.filters import All, Either, Filter, Not, Span, Within, required
 from flowmill.stores.sqlite.document_indexes import Index, indexes_of
 from flowmill.stores.sqlite.document_rows import COLUMNS, Row, from_row
@@ -133,13 +133,8 @@ class Query:
 
     def _walk(self, order: Index) -> str:
         """The sort's index, from where a range on its first path begins."""
-        path, direction = self._sort[0]
-        first = b""
-        index = self._indexes.get(("path", tuple(path.split("."))))
-        for part in self._filters.parts if index and not index.multiple else ():
-            if isinstance(part, Within) and ".".join(part.path) == path and part.span and part.span[0] >= NAN:
-                edge = part.span[0] if direction > 0 else inverted(part.span[1])
-                first = max(first, edge[:-1])  # less a byte, since an edge may be a key with one added
+        index = self._indexes.get(("path", tuple(self._sort[0][0].split("."))))
+        first = first_sort_key(self._filters, self._sort) if index and not index.multiple else b""
         return f"SELECT n, key FROM document_keys WHERE ix = {order.id} AND key >= {self._bind(first)}"
 
     def _best(self) -> Start:
