@@ -77,6 +77,8 @@ class SessionJobs:
         files, most = self._mill.services.files, self._mill.settings.max_result_mb
         folder = str(run_folder(self._mill.settings.home, run.id))
         access = Access(lambda _: session.variables if session else {}, Caller(), () if session else (folder,))
+        if not session and (mirror := self._mill.services.mirror):
+            await mirror.fetch(run.id)
         (source,) = await files.list(run.outputs["result"]["file"], access)
         if source.size > most * 2**20:
             cause = f"job {run.id} has finished, but its results are over {most} MB, too large for a reply"

@@ -5,7 +5,9 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 
+from flowmill.app.installation import join
 from flowmill.app.mill import Flowmill
 from flowmill.app.operations import Operations
 from flowmill.core.problem import Conflict, FlowmillError, Problem, Unavailable
@@ -29,10 +31,15 @@ class Keeper:
     async def working(self) -> AsyncIterator[None]:
         """On entry, what was left unfinished is in the queue ahead of any new run. On exit, runs are drained."""
         mill = self._mill
+        if mill.cluster:
+            await join(mill.store, mill.settings)
+        await _check_bucket(mill)
+        await mill.documents.check_index()
         mill.serving = True
         mill.notices.start()
         self._found_at_start = {run.id for run in await mill.runs.unfinished()}
         chores = [(self._follow_files, 0.5), (self._adopt, 2.0), (mill.secrets.guard_all, 2.0), (self._expire, 60.0)]
+        chores.append((partial(_tidy_cache, mill), 60.0))
         await _safely(self._follow_files)
         await _safely(self._adopt)
         tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
@@ -43,7 +50,7 @@ class Keeper:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            await mill.engine.gate.drain(mill.settings.drain_seconds)
+            await mill.engine.drain()
             await mill.engine.close()
 
     def _leading(self) -> AbstractAsyncContextManager[None]:
@@ -117,9 +124,13 @@ async def working_for_cluster(mill: Flowmill, queues: Sequence[str] = ()) -> Asy
         raise FlowmillError("no-cluster", cause, "on one machine, `flowmill serve` carries out runs itself")
     from flowmill.cluster.worker import Worker
 
+    await join(mill.store, mill.settings)
+    await _check_bucket(mill)
+    await mill.documents.check_index()
     await mill.secrets.guard_all()
     mill.notices.start()
     tasks = [asyncio.create_task(_repeat(chore, 2.0)) for chore in (mill.secrets.guard_all, mill.outbox.refresh)]
+    tasks.append(asyncio.create_task(_repeat(partial(_tidy_cache, mill), 60.0)))
     try:
         async with Worker(mill.cluster, mill.store.runs, mill.settings).working(queues):
             yield
@@ -127,6 +138,16 @@ async def working_for_cluster(mill: Flowmill, queues: Sequence[str] = ()) -> Asy
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _check_bucket(mill: Flowmill) -> None:
+    if mirror := mill.services.mirror:
+        await mirror.bucket.check()
+
+
+async def _tidy_cache(mill: Flowmill) -> None:
+    if mirror := mill.services.mirror:
+        await mirror.tidy([active.walk.family.root for active in mill.engine.active.values()])
 
 
 async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:

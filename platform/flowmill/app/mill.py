@@ -64,6 +64,14 @@ class Flowmill:
         """In a server, runs share a recent look at the project's files. Elsewhere each run takes its own."""
         self._next_sync = 0.0
         self._syncing = asyncio.Lock()
+        self._is_restoring = False
+
+    @classmethod
+    def of(cls, settings: Settings, *, restoring: bool = False) -> Self:
+        """With settings that are loaded already. Only if `restoring` does it open a store that is half restored."""
+        mill = cls(settings.home, None, {})
+        mill.settings, mill._is_restoring = settings, restoring
+        return mill
 
     async def __aenter__(self) -> Self:
         settings = self.settings
@@ -71,7 +79,7 @@ class Flowmill:
             gc.set_threshold(YOUNG_OBJECTS)
         sys.setrecursionlimit(max(sys.getrecursionlimit(), DEEPEST_CALLS))
         engine_kind = _cluster_engine(settings)
-        self.store: Store = await open_store(settings)
+        self.store: Store = await open_store(settings, restoring=self._is_restoring)
         self.users = Users(self.store, settings)
         self.secrets = Secrets(self.store, settings, self.users.grants.roster)
         self.teams = Teams(self.users.grants, self.store.definitions)
@@ -85,6 +93,9 @@ class Flowmill:
         self.engine.witness = self._witness
         self.engine.observers.append(self.notices.run_ended)
         self.runs = Runs(self.store, self.engine, self.secrets.redactor, settings.home, self.refresh)
+        if mirror := self.services.mirror:
+            self.engine.share_files(mirror)
+            self.runs.on_expiry = mirror.delete
         return self
 
     async def __aexit__(self, *_: object) -> None:

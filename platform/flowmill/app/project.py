@@ -30,6 +30,7 @@ class Project:
         self._documents = documents
         # Projects may share a home. One that holds its own keeps its notes when it is moved.
         self._shelf = store.shelf("project" if self._state.parent == self._folder else f"project {self._folder}")
+        self._is_in_cluster = bool(settings.temporal)
         self._lock = asyncio.Lock()
         self._survey: Survey | None = None
         self._version = 0
@@ -39,7 +40,9 @@ class Project:
         if self._folder is None:
             return []
         async with self._lock:
-            version = await self._store.definitions.version()
+            # Machines may hold different files, as in a rolling deploy. If each answered the other's changes they would
+            # never stop, so there only a start or an edit loads them.
+            version = 0 if self._is_in_cluster else await self._store.definitions.version()
             if not (self._survey and version == self._version and self._survey.is_current()):
                 self._survey, self._version = await self._catch_up(self._folder), version
             return list(self._survey.problems)

@@ -35,6 +35,8 @@ class Runs:
         self._refresh = refresh
         self._engine = engine
         self._redactor = redactor
+        self.on_expiry: Callable[[list[str]], Awaitable[None]] | None = None
+        """Deletes what these runs have elsewhere."""
         self.ledgers = Ledgers(store.runs, redactor)
 
     async def find(self, where: RunFilter | None = None, limit: int = 50, offset: int = 0) -> list[Run]:
@@ -116,6 +118,8 @@ class Runs:
         while gone := await self._commit(self._store.expiring(before, keep)):
             count += len(gone)
             await asyncio.to_thread(self._remove_folders, gone)
+            if self.on_expiry:
+                await self.on_expiry(gone)
         return count
 
     async def locate(self, run_id: str, sight: Sight | None = None) -> Run:

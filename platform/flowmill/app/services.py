@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from flowmill.connectors.sql import Sql
     from flowmill.documents import Documents
     from flowmill.files import Files
+    from flowmill.files.mirror import Mirror
     from flowmill.formats.flow.kv import KeyValues
     from flowmill.formats.flow.namespaces import Namespaces
     from flowmill.models import Models
@@ -41,6 +42,14 @@ class Services:
         from flowmill.files import Files
 
         return Files(self.settings, self.network, self.secrets.redactor.guard, self.store)
+
+    @cached_property
+    def mirror(self) -> "Mirror | None":
+        if not self.settings.files:
+            return None
+        from flowmill.files.mirror import Mirror
+
+        return Mirror(self.settings, lambda: self.files)
 
     @cached_property
     def kv(self) -> "KeyValues":

@@ -36,9 +36,12 @@ COMMANDS = {
     "share": "Show or change who reaches a definition or a namespace",
     "costs": "Sum up runs, tokens and cost, by project, user, workflow or model",
     "audit": "List who changed what",
+    "backup": "Save the store and the runs' files in one file, while they are in use",
+    "restore": "Fill an empty store from a backup",
+    "migrate": "Copy one machine's store and files into a cluster",
     "doctor": "Check the setup, without calling a model",
 }
-ONLY_HERE = ("demo", "init", "schema", "serve", "worker")
+ONLY_HERE = ("backup", "restore", "migrate", "demo", "init", "schema", "serve", "worker")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,6 +1,7 @@
 """The engine in a cluster. It hands over each run that it starts, and walks those that Temporal gives it."""
 
 import asyncio
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,6 +34,8 @@ from flowmill.stores.store import Store
 USUAL_QUEUE = "default"
 LONG, SHORT, CHILDREN, SHARDS = "", ":short", ":children", ":shards"
 """Each queue is four in Temporal, so that no kind of run can take all the places that another needs."""
+LAST_HANDOVERS = 2.0
+"""Seconds that a closing process spends on telling Temporal of its runs, which a worker would do only later."""
 
 
 @dataclass(slots=True)
@@ -72,6 +75,7 @@ class ClusterEngine(Engine):
         self.temporal = Temporal(settings)
         self.watcher = Watcher(self.handover)
         self._remote: set[RemoteRun] = set()
+        self._latest: dict[str, RemoteRun] = {}
         self._inbox.on_post = self.nudge
 
     async def start(self, *args: Any, **options: Any) -> ActiveRun:
@@ -92,6 +96,8 @@ class ClusterEngine(Engine):
         _drive.set(drive)
         staying = _stays.set(run.id)
         try:
+            if self._ports.files:
+                await self._ports.files.fetch(ticket.root)
             await self._take_over(run, await self._plans.plan(run.kind, run.name, run.version), None)
         except (Conflict, Unavailable):
             raise
@@ -101,27 +107,68 @@ class ClusterEngine(Engine):
             _stays.reset(staying)
         return drive
 
+    async def release_unfinished(self) -> None:
+        """Give the workers the runs that came from another store. Each hands over its own children."""
+        for state in UNFINISHED:
+            for run in await self._store.runs.find(RunFilter(state=state), limit=2**31):
+                try:
+                    ticket = _ticket(run, await self._plans.plan(run.kind, run.name, run.version), None)
+                except FlowmillError:  # a worker may have what we lack, and otherwise ends it with the reason
+                    ticket = Ticket(USUAL_QUEUE, run.id)
+                await self._store.commit(self.handover.releasing(run, ticket))
+
     async def after_end(self, run: Run) -> None:
         """Tell those whom it concerns. It may be done again."""
         if run.state is State.CANCELLED:  # if it was parked, its tasks were not there to do this
-            for state in UNFINISHED:
-                for child in await self._store.runs.find(RunFilter(parent=run.id, state=state), limit=2**31):
-                    await self._inbox.post(child.id, CANCEL)
+            await asyncio.gather(*(self._inbox.post(each.id, CANCEL) for each in await self._unfinished_children(run)))
         for run_id in filter(None, (run.parent, run.lane and await self.handover.next_in_lane(run.lane))):
             await self.nudge(run_id)
 
+    def following(self, run_id: str) -> ActiveRun | None:
+        return self.active.get(run_id) or self._latest.get(run_id)
+
+    async def drain(self) -> None:
+        """The runs go on without this process. It stays for the callers who wait for them."""
+        seconds = self._settings.drain_seconds
+        await self.gate.drain(seconds, finish=1, also=lambda: any(remote.has_caller for remote in self._remote))
+
     async def close(self) -> None:
         await super().close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LAST_HANDOVERS):
+                for remote in list(self._remote):
+                    await remote.handed_over.wait()
         for remote in self._remote:
             remote.task.cancel()
         await asyncio.gather(*(remote.task for remote in self._remote), return_exceptions=True)
         await self.watcher.close()
 
+    async def _leave_to_owner(self, run: Run) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await self.watcher.change(run.id, run.state)
+
+    async def _cancel_stranded_children(self, run: Run) -> None:
+        async def cancel(child: Run) -> None:
+            with suppress(Conflict):  # it has ended meanwhile
+                await self.cancel(child.id)
+
+        if run.state is State.CANCELLED:
+            await asyncio.gather(*map(cancel, await self._unfinished_children(run)))
+
     async def _run_child(self, parent: Walk, call: ChildCall) -> Run:
         drive = _drive.get()
         # A budget is shared in memory, and a row's children are too many to dispatch one by one.
         if drive and parent.run.id == drive.run_id and not (parent.budget or parent.name):
-            return await super()._run_child(parent, call)
+            await parent.share_files()
+            child = await super()._run_child(parent, call)
+            if self._ports.files:
+                try:
+                    await self._ports.files.fetch(parent.family.root)
+                except Unavailable as fault:
+                    parent.journal.fail(fault)
+                    raise
+            return child
         staying = _stays.set(call.id)
         try:
             with parent.lines.alarm(STAY):
@@ -134,10 +181,12 @@ class ClusterEngine(Engine):
     ) -> ActiveRun:
         if _stays.get() == run.id or run.state.finished or (restart is not None and parent is None):
             return await super()._take_over(run, plan, restart, parent, inputs)
-        # Temporal has it already.
+        # Temporal has it already, unless it is a child that came from another store.
+        drive = _drive.get() if parent else None
+        ticket = _ticket(run, plan, drive.ticket) if drive and not await self.handover.ticket(run.id) else None
         journal = Journal(self._store, run, self._encoder(), self.witness, new=False)
         history = History((await self._records(run, whole=False))[:1])
-        return self._follow(self._walk(run, plan, history, journal, parent), journal, None)
+        return self._follow(self._walk(run, plan, history, journal, parent), journal, ticket)
 
     async def _claim(self, run: Run, length: int) -> bool:
         if (drive := _drive.get()) and _stays.get() == run.id:
@@ -162,9 +211,12 @@ class ClusterEngine(Engine):
 
     def _follow(self, walk: Walk, journal: Journal, ticket: Ticket | None) -> RemoteRun:
         self._remote.add(remote := RemoteRun(self, walk, journal, ticket))
+        self._latest[walk.run.id] = remote
 
         def ended(_: object) -> None:
             self._remote.remove(remote)
+            if self._latest.get(walk.run.id) is remote:
+                del self._latest[walk.run.id]
             self._retire(remote)
 
         remote.task.add_done_callback(ended)

@@ -84,8 +84,14 @@ class Attempt(Recorder):
             return result
         await self.settle()
         result = await self.in_flight(call())
+        if self.walk.ports.files:
+            await self.in_flight(self.walk.share_files())
         self._results = {**(self._results or {}), key: result}
         return result
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self._results)
 
     def keep(self, request: Any, result: Any) -> None:
         """Keep a result as `once` does, for a wait, which a shutdown must not take for a call in flight."""
@@ -145,7 +151,9 @@ class Attempt(Recorder):
         async with self.waiting(WHEN_TOLD if seconds is None else self.decided[WAKE]):
             with suppress(TimeoutError):
                 async with timeout(None if seconds is None else self.decided[WAKE] - time.time()):
-                    return await self.walk.ports.inbox.receive(self.run.id, self.decided[QUESTION]["key"])
+                    answer = await self.walk.ports.inbox.receive(self.run.id, self.decided[QUESTION]["key"])
+                await self.walk.share_files(answer)
+                return answer
         return None
 
     async def write(self, request: Any, prepare: Callable[[], Awaitable[Write[T]]]) -> T:

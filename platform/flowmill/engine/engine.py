@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import Context
+from dataclasses import replace
 from typing import Any, Protocol
 
 from flowmill.core.codec import Values
@@ -24,7 +25,7 @@ from flowmill.engine.inbox import CANCEL, Inbox
 from flowmill.engine.journal import Journal, Witness
 from flowmill.engine.lines import Lines
 from flowmill.engine.replay import records_before
-from flowmill.engine.walk import Family, Ports, Walk
+from flowmill.engine.walk import Family, Ports, SharedFiles, Walk
 from flowmill.engine.warden import Warden
 from flowmill.stores.runs import LostRun, RunFilter
 from flowmill.stores.store import Store
@@ -60,6 +61,9 @@ class Engine:
         self._watching: asyncio.Task[None] | None = None
         self._closed = False
 
+    def share_files(self, files: SharedFiles) -> None:
+        self._ports = replace(self._ports, files=files)
+
     async def start(
         self,
         kind: Kind | None,
@@ -79,6 +83,10 @@ class Engine:
         """
         plan = await self._plans.plan(kind, name, version)
         standing = await self._warden.admit(plan, origin)
+        if files := self._ports.files:
+            await files.fetch_named(inputs)
+            if run_id:  # a trigger may have put the event's files in its folder
+                await files.save(run_id)
         inputs = plan.admit(inputs) if plan.admit else inputs
         run = self._new_run(plan, inputs, origin, standing, run_id, labels or {})
         run.lane = run.lane or lane
@@ -140,6 +148,8 @@ class Engine:
             await self._warden.admit(plan, run.origin)
         restart = {FRESH: fresh} if run.state.finished or latest else None
         run.restarts += restart is not None
+        if self._ports.files and not self._store.handover:
+            await self._ports.files.fetch(run.id)
         return await self._take_over(run, plan, restart)
 
     async def cancel(self, run_id: str) -> Run:
@@ -154,7 +164,7 @@ class Engine:
                 active.cancel()
                 await active.result()
             elif not await self.end_stranded(run):
-                await asyncio.sleep(0.05)
+                await self._leave_to_owner(run)
             run = await self._stored(run_id)
         if run.state.finished and run.state is not State.CANCELLED:
             raise _already_finished(run)
@@ -173,6 +183,14 @@ class Engine:
         if last and last[0].path == ROOT:
             run.outputs = last[0].outputs or {}
         return run
+
+    def following(self, run_id: str) -> ActiveRun | None:
+        """The run, if this process will hear of its end without asking."""
+        return self.active.get(run_id)
+
+    async def drain(self) -> None:
+        """For a server that is stopping."""
+        await self.gate.drain(self._settings.drain_seconds)
 
     async def close(self) -> None:
         """Stop every run where it is, to be resumed later."""
@@ -227,6 +245,7 @@ class Engine:
             history = History(await self._records(run))
             if not await self._claim(run, history.length):
                 raise _still_running(run)
+            history.was_paused = run.state is State.PAUSED and restart is None
             journal = Journal(self._store, run, self._encoder(), self.witness, new=False)
             cancelled = await self._inbox.has(run.id, CANCEL)
             if restart is not None:
@@ -350,11 +369,17 @@ class Engine:
             await self._store.commit(self._store.together(ending, *filter(None, [self.witness(run)])))
             return True
 
+    async def _leave_to_owner(self, run: Run) -> None:
+        await asyncio.sleep(0.05)
+
     async def _cancel_stranded_children(self, run: Run) -> None:
-        for state in UNFINISHED:
-            for child in await self._store.runs.find(RunFilter(parent=run.id, state=state), limit=2**31):
-                if await self.end_stranded(child):
-                    await self._cancel_stranded_children(child)
+        for child in await self._unfinished_children(run):
+            if await self.end_stranded(child):
+                await self._cancel_stranded_children(child)
+
+    async def _unfinished_children(self, run: Run) -> list[Run]:
+        found = [await self._store.runs.find(RunFilter(parent=run.id, state=each), 2**31) for each in UNFINISHED]
+        return list({child.id: child for children in found for child in children}.values())
 
     def _cancel_if_active(self, run_id: str) -> None:
         if active := self.active.get(run_id):

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from flowmill.core.budget import Budget
 from flowmill.core.caller import Level
@@ -14,7 +14,7 @@ from flowmill.core.codec import Values, encode
 from flowmill.core.definition import Kind
 from flowmill.core.ids import digest
 from flowmill.core.plan import Loop, Node, Plan, Repeat, Scope, Sequence, Step
-from flowmill.core.problem import FlowmillError, Problem
+from flowmill.core.problem import FlowmillError, Problem, Unavailable
 from flowmill.core.retry import Retry
 from flowmill.core.run import ROOT, Event, LogLine, Run, State
 from flowmill.core.usage import Usage
@@ -32,6 +32,17 @@ from flowmill.engine.warden import Warden
 Listener = Callable[[Event], None]
 
 
+class SharedFiles(Protocol):
+    """Makes runs' folders, named by their root's id, the same on every machine. Each call may raise `Unavailable`."""
+
+    async def save(self, name: str) -> None: ...
+
+    async def fetch(self, name: str) -> None: ...
+
+    async def fetch_named(self, values: Any, user: str = "") -> bool:
+        """The uploads and other runs' files that occur in `values`. Says whether any came."""
+
+
 @dataclass(frozen=True, slots=True)
 class Ports:
     """What a walk needs from the engine."""
@@ -44,6 +55,7 @@ class Ports:
     plan: Callable[[Kind | None, str, int | None], Awaitable[Plan]]
     run_child: Callable[["Walk", ChildCall], Awaitable[Run]]
     start_apart: Callable[["Walk", ChildCall], Awaitable[None]]
+    files: SharedFiles | None = None
 
 
 @dataclass(slots=True)
@@ -78,9 +90,24 @@ class Walk:
     """Awaited before any work is done."""
 
     async def to_end(self) -> tuple[Outcome, Values]:
+        if self.ports.files:
+            outputs = [past.record.outputs for past in self.history.tasks.values()]
+            await self.share_files([self.history.inputs, self.history.inherited, outputs], save=False)
         scope = self.plan.open(self.run, self.history.inputs, self.history.inherited)
         outcome = await self.visit(self.plan.root, scope, ROOT, Line(self.history.floor))
         return outcome, scope.outputs or {}
+
+    async def share_files(self, values: Any = None, *, save: bool = True) -> bool:
+        """Save the run's files, and fetch those that `values` name. A fault stops the run, and fails no task."""
+        if not (files := self.ports.files):
+            return False
+        try:
+            if save:
+                await files.save(self.family.root)
+            return values is not None and await files.fetch_named(values, self.family.root)
+        except Unavailable as fault:
+            self.journal.fail(fault)
+            raise
 
     def emit(self, kind: Any, path: str, data: Any = None) -> None:
         for listener in self.family.listeners:
@@ -234,7 +261,7 @@ class Walk:
         if self.turnstile:
             await self.turnstile(node, scope, attempt)
         if isinstance(node, Step):
-            result = await node.work(attempt, scope)
+            result = await (self._step(node, scope, attempt) if self.ports.files else node.work(attempt, scope))
             return Outcome(State.WARNING, attempt.warning) if attempt.warned else SUCCESS, result
         path = inner_path(attempt.path, attempt.decided)
         if isinstance(node, Loop):
@@ -244,13 +271,32 @@ class Walk:
         assert isinstance(node, Sequence)
         before = node.before
         decision = await attempt.decide(DECISION, lambda: before(attempt, scope)) if before else None
+        if self.ports.files:
+            await self.share_files(decision)
         attempt.announce()
         if isinstance(node, Repeat):
             return await containers.repeat(self, node, scope, path, line, attempt.decided, attempt)
         inner = scope.inside(node, decision)
         outcome = await containers.children(self, node, inner, path, line, decision)
         result = await node.after(attempt, inner) if node.after and outcome.state.ok else decision
+        if self.ports.files and node.after:
+            await self.share_files()
         return outcome.worse(WARNING) if attempt.warned else outcome, result
+
+    async def _step(self, node: Step, scope: Scope, attempt: Attempt) -> Any:
+        """Its files are shared before its record can be."""
+        await self.share_files(attempt.inputs, save=False)
+        while True:
+            try:
+                result = await node.work(attempt, scope)
+            except FlowmillError as error:
+                # A template may come by a file's name in a way that nothing here sees, until the file is missed.
+                can_redo = error.code == "unknown-file" and not attempt.has_results
+                if not await self.share_files(error.problem.cause if can_redo else None):
+                    raise
+            else:
+                await attempt.in_flight(self.share_files(result))
+                return result
 
     async def _work_in_time(
         self, node: Node, scope: Scope, attempt: Attempt, line: Line, seconds: float

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
-from flowmill.files.local import NAMESPACE_FILES, in_project, uploads_folder
+from flowmill.files.local import NAMESPACE_FILES, in_project, rehomed, uploads_folder
 from flowmill.files.source import Access
 
 # Writing one of these into the project would install a definition or code.
@@ -37,7 +37,7 @@ class Bounds:
     def places(self, path: str) -> list[Path]:
         """Where `path` may be, in the order to try."""
         if os.path.isabs(path):
-            return [real(path)]
+            return [real(rehomed(path, self.home))]
         return [real(base / path) for base in (self._settings.project, self.run_folder) if base]
 
     def may_read(self, path: Path) -> bool:

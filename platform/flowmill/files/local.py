@@ -1,6 +1,8 @@
 """Which of this machine's files a definition may read."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from flowmill.core.caller import Caller
@@ -11,6 +13,9 @@ from flowmill.core.settings import Settings
 UPLOADS = "uploads"
 NAMESPACE_FILES = "_files"
 """In the project. It holds a folder for each namespace of flows that has files."""
+Stamp = tuple[int, int, int]
+_IN_SOME_HOME = re.compile(r"/.*?/runs/((?:[0-9a-f]{24}|uploads/[0-9a-f]{32})/.+)", re.DOTALL)
+_DRAFT = re.compile(r"\.(flowmill-\w+\.tmp|draft-[0-9a-f]{24}|[0-9a-f]{12})")
 
 
 def uploads_folder(home: Path) -> Path:
@@ -39,7 +44,35 @@ def run_file(path: str, caller: Caller) -> Path | None:
         folder = caller.folder()
     except FlowmillError:  # not called from a run
         return None
+    path = rehomed(path, folder.parents[1])
     return file_inside(folder.resolve(), path) or _upload(path, folder.with_name(UPLOADS).resolve())
+
+
+def rehomed(path: str, home: Path) -> str:
+    """A run that was restored or migrated names its files as they lay in its old home."""
+    if (parts := _IN_SOME_HOME.fullmatch(path)) and os.path.exists(here := run_folder(home, parts[1])):
+        return str(here)
+    return path
+
+
+def stamp_of(file: Path | os.DirEntry[str]) -> Stamp:
+    """Changes when the file does."""
+    status = file.stat()
+    return status.st_size, status.st_ctime_ns, status.st_ino
+
+
+def stamps_in(folder: Path) -> dict[str, Stamp]:
+    """By their path from the folder, all files but links and those that Flowmill is still writing."""
+    found, folders = {}, [""]
+    for above in folders:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(f"{folder}/{above}") as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(f"{above}{entry.name}/")
+                elif entry.is_file(follow_symlinks=False) and not _DRAFT.fullmatch(entry.name):
+                    with suppress(FileNotFoundError):
+                        found[above + entry.name] = stamp_of(entry)
+    return found
 
 
 def _upload(path: str, uploads: Path) -> Path | None:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, BinaryIO
 
-from flowmill.core.problem import FlowmillError, nearest
+from flowmill.core.caller import Caller
+from flowmill.core.problem import Denied, FlowmillError, nearest
 from flowmill.core.settings import Settings
 from flowmill.files.source import Access, Fill, Source, already_there
 
@@ -103,6 +104,10 @@ class Files:
         assert isinstance(place, Bucket)
         return await create(url.split("/")[2], place.connection, self._host())
 
+    async def own_bucket(self, scheme: str, name: str) -> Bucket:
+        """For Flowmill itself, with the operator's credentials."""
+        return await self._bucket(scheme, name, Access(lambda _: {}, Caller()))
+
     async def close(self) -> None:
         if self._servers:
             self._servers.close()
@@ -125,11 +130,17 @@ class Files:
 
             self._servers = self._servers or Servers(self._host())
             return await self._servers.get(scheme, parts[2], access), parts[3]
+        if f"{self._settings.files}/".startswith(f"{scheme}://{parts[2].lower()}/"):
+            cause = f"{scheme}://{parts[2]} holds the files of all runs, so no definition may name it"
+            raise Denied("bucket-reserved", cause, "keep your own data in another bucket")
+        return await self._bucket(scheme, parts[2], access), parts[3]
+
+    async def _bucket(self, scheme: str, name: str, access: Access) -> Bucket:
         if self._buckets is None:
             from flowmill.files.remote.buckets import Buckets
 
             self._buckets = Buckets(self._host())
-        return await self._buckets.get(scheme, parts[2], access), parts[3]
+        return await self._buckets.get(scheme, name, access)
 
     def _host(self) -> Host:
         from flowmill.files.remote.host import Host

@@ -12,6 +12,7 @@ from flowmill.stores.documents import DocumentStore
 from flowmill.stores.handover import Handover
 from flowmill.stores.runs import RunStore
 from flowmill.stores.shelf import Shelf
+from flowmill.stores.transfer import Transfer
 from flowmill.stores.write import Steps, Write
 
 T = TypeVar("T")
@@ -38,6 +39,8 @@ class Store(Protocol):
         """In a cluster."""
 
     def shelf(self, name: str) -> Shelf: ...
+
+    def transfer(self) -> Transfer: ...
 
     def commit(self, write: Write[T]) -> Future[T]:
         """Resolves once `write` is on disk. Writes apply in the order of these calls, even if nobody waits.

@@ -102,6 +102,8 @@ class ExecutionOperations(Subject):
     async def file(self, run_id: str, uri: str) -> Path:
         """A limited token reaches only its own run's files. Others also reach those that the run was handed."""
         run = await self._locate(run_id)
+        if mirror := self._mill.services.mirror:
+            await mirror.fetch_named(uri)
         path = locate(self._mill.settings.home, uri)
         if not self._actor.has("viewer"):
             return await self._files.locate(run.id, str(path))

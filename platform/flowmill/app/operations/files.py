@@ -16,7 +16,7 @@ from flowmill.app.previews import Preview, preview_of
 from flowmill.app.views import iso_time
 from flowmill.core.problem import FlowmillError, NotFound, Unavailable
 from flowmill.core.run import run_folder
-from flowmill.files.local import file_inside, uploads_folder
+from flowmill.files.local import UPLOADS, file_inside, rehomed, uploads_folder
 
 UPLOAD_DAYS = 30.0
 """How long an upload is kept where runs are kept for ever."""
@@ -49,11 +49,21 @@ class FileOperations(Subject):
             raise FlowmillError("bad-file-name", f"{name[:60]!r} cannot name a file", fix)
         path = uploads_folder(self._mill.settings.home).resolve() / os.urandom(16).hex() / name
         await asyncio.to_thread(_write, path, data)
+        if mirror := self._mill.services.mirror:
+            await mirror.save(f"{UPLOADS}/{path.parent.name}")
         return UploadView(reference=str(path), name=name, size=len(data), expires=iso_time(time.time() + self._life))
 
     async def list(self, run_id: str) -> builtins.list[FileView]:
         """By path. A run shares its files with the runs above and below it."""
-        return await asyncio.to_thread(_listing, await self._folder(run_id))
+        folder = await self._folder(run_id)
+        if not (mirror := self._mill.services.mirror):
+            return await asyncio.to_thread(_listing, folder)
+        views = [
+            FileView(path=path.partition("/")[2], size=source.size, modified=iso_time(source.modified.timestamp()))
+            async for path, source in mirror.bucket.under(f"{folder.name}/")
+            if source.modified
+        ]
+        return sorted(views, key=lambda view: view["path"])
 
     async def download(self, run_id: str, path: str) -> bytes:
         return await asyncio.to_thread((await self.locate(run_id, path)).read_bytes)
@@ -64,14 +74,22 @@ class FileOperations(Subject):
 
     async def locate(self, run_id: str, path: str) -> Path:
         """For a door that sends the file itself. `path` is as `list` gives it, or as the run's outputs do."""
-        if found := file_inside(await self._folder(run_id), path):
+        folder = await self._folder(run_id)
+        if mirror := self._mill.services.mirror:
+            within = path.partition(f"/runs/{folder.name}/")[2] if os.path.isabs(path) else path
+            found = await mirror.copy_of(folder.name, within)
+        else:
+            found = file_inside(folder, rehomed(path, self._mill.settings.home))
+        if found:
             return found
         raise NotFound("unknown-file", f"the run has no file {path[:200]!r}", "list its files")
 
     async def prune(self) -> int:
         """Delete the uploads that have expired. Gives how many."""
         self._actor.require("admin")
-        return await asyncio.to_thread(_prune, uploads_folder(self._mill.settings.home), time.time() - self._life)
+        before, mirror = time.time() - self._life, self._mill.services.mirror
+        count = await asyncio.to_thread(_prune, uploads_folder(self._mill.settings.home), before)
+        return await mirror.delete_uploads(before) if mirror else count
 
     @property
     def _life(self) -> float:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from flowmill.app.doctor import examine, failed_check
 from flowmill.app.operations import Operations
+from flowmill.app.service_checks import examine_services
 from flowmill.app.settings import load_settings
 from flowmill.app.views import CheckView
 from flowmill.app.wording import counted
@@ -24,11 +25,15 @@ def define(parser: ArgumentParser) -> None:
 
 
 async def doctor(args: Namespace) -> int:
+    services: list[CheckView] = []
     try:
+        services = [] if args.url else await examine_services(load_settings())
         async with connected(args) as ops:
             checks = await (examine(ops.mill, load_settings().home) if isinstance(ops, Operations) else _ask(ops))
     except FlowmillError as error:
-        checks = [failed_check("server" if args.url else "start-up", error)]
+        failure = failed_check("server" if args.url else "start-up", error)
+        checks = [] if any(check["fix"] == failure["fix"] != "" for check in services) else [failure]
+    checks += services
     if args.json:
         show_json(checks)
     else:

@@ -37,7 +37,7 @@ class Bucket:
         if not key or key.endswith("/"):
             return await self._under(Pattern.of_glob(key) if is_glob(key) else Pattern(key))
         try:
-            return [await self._head(key)]
+            return [await self.head(key)]
         except FlowmillError as error:
             if isinstance(error, Unavailable):
                 raise
@@ -53,6 +53,13 @@ class Bucket:
             raise failure
         fix = "check the name; end it with / for a folder that may be empty, or * for all names that start so"
         raise NotFound("file-not-found", f"there is no file or folder {self._root}/{key}", fix)
+
+    async def everything(self, folder: str) -> AsyncIterator[Source]:
+        """All keys under it, with no regard to globs or clutter, as they come."""
+        with self._explained("list", folder):
+            async for page in self._store.list(folder, chunk_size=PAGE):
+                for meta in page:
+                    yield self._source(meta)
 
     async def read(self, key: str, source: Source) -> bytes:
         with self._reading(key, source):
@@ -73,7 +80,7 @@ class Bucket:
 
     async def exists(self, key: str) -> bool:
         try:
-            await self._head(key)
+            await self.head(key)
         except NotFound:
             return False
         except Denied:
@@ -131,7 +138,7 @@ class Bucket:
         with suppress(NotFound), self._explained("delete", key):
             await self._store.delete_async(key)
 
-    async def _head(self, key: str) -> Source:
+    async def head(self, key: str) -> Source:
         with self._explained("read", key):
             return self._source(await self._store.head_async(key))
 

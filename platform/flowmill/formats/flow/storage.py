@@ -21,7 +21,7 @@ from flowmill.core.problem import FlowmillError, NotFound, Unavailable
 from flowmill.core.run import run_folder
 from flowmill.core.settings import Settings
 from flowmill.expressions.pebble import to_ion
-from flowmill.files.local import file_inside, project_file, uploads_folder
+from flowmill.files.local import file_inside, project_file, rehomed, uploads_folder
 from flowmill.files.splitting import split_file, sync
 
 SCHEME = "kestra://"
@@ -139,6 +139,7 @@ class Storage:
 
     def input_file(self, reference: str) -> Path | None:
         uploads = uploads_folder(self.settings.home).resolve()
+        reference = rehomed(reference, self.settings.home)
         return (os.path.isabs(reference) and file_inside(uploads, reference)) or project_file(reference, self.settings)
 
 

@@ -29,7 +29,10 @@ async def items_of(foreach: Foreach, attempt: Attempt, scope: WorkflowScope) -> 
 
 def _names_file(text: str, foreach: Foreach, attempt: Attempt, scope: WorkflowScope) -> bool:
     """A caller who sends text in place of a list must not get to choose a file for us to read."""
+    from flowmill.files.local import rehomed
+
     own = run_folder(attempt.walk.ports.home, attempt.walk.family.root)
+    text = rehomed(text, attempt.walk.ports.home) if not scope.is_file_input(text) else text
     is_own = os.path.isabs(text) and "\0" not in text and own.resolve() in (own / text).resolve().parents
     return foreach.value.spells_text or foreach.format is not None or is_own or scope.is_file_input(text)
 

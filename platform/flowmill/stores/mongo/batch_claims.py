@@ -18,7 +18,7 @@ class MongoClaims:
         self._database = database
 
     async def claims(self, record: str) -> list[Claim]:
-        return sorted(map(_claim, await self._database.find(CLAIMS, {"_id": under(record)})))
+        return sorted(map(claim_in, await self._database.find(CLAIMS, {"_id": under(record)})))
 
     async def records(self) -> list[str]:
         names, after = [], ""
@@ -44,7 +44,7 @@ class MongoClaims:
             if taken:
                 await _inherit(transaction, job, derived_id(record, recipe))
             held = Counter(holders[doc["job"]] for doc in wanted if doc.get("job") in holders)
-            return [_claim(doc) for doc in taken], dict(held)
+            return [claim_in(doc) for doc in taken], dict(held)
 
         return MongoWrite(apply, ((CLAIMS, id_) for id_ in ids))
 
@@ -101,7 +101,7 @@ class MongoClaims:
         return {url: plain(found[file]["record"]) for url, file in files.items() if file in found}
 
 
-def _claim(doc: Doc) -> Claim:
+def claim_in(doc: Doc) -> Claim:
     _, url, version = parts_of(doc["_id"])
     return Claim(url, version, plain(doc["job"]) if "job" in doc else None, doc["is_open"], doc["body"])
 

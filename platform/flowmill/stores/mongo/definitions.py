@@ -42,17 +42,17 @@ class MongoDefinitions:
 
     async def current(self, kind: Kind | None = None) -> list[Definition]:
         where = {"is_archived": False} | ({"_id": under(kind)} if kind else {})
-        return [row.definition() for row in sorted(map(_row, await self._database.find(LAST, where)))]
+        return [row.definition() for row in sorted(map(row_in, await self._database.find(LAST, where)))]
 
     async def archived(self, kind: Kind | None = None) -> list[Definition]:
         where = {"is_archived": True} | ({"_id": under(kind)} if kind else {})
         # The row that archives a name says which version holds its last revision.
         ids = [key(*parts_of(doc["_id"]), doc["follows"]) for doc in await self._database.find(LAST, where)]
-        return [row.definition() for row in sorted(map(_row, (await self._database.get_all(ROWS, ids)).values()))]
+        return [row.definition() for row in sorted(map(row_in, (await self._database.get_all(ROWS, ids)).values()))]
 
     async def revisions(self, kind: Kind, name: str) -> list[Definition]:
         found = await self._database.find(ROWS, {"_id": under(kind, name)}, sort="_id")
-        return revisions_in([_row(doc) for doc in found])
+        return revisions_in([row_in(doc) for doc in found])
 
     async def version_of(self, kind: Kind, name: str, revision: int) -> int | None:
         latest = await self.version()
@@ -67,7 +67,7 @@ class MongoDefinitions:
             for definition in definitions:
                 row, saved = next_row(await _last(transaction, definition.kind, definition.name), definition)
                 if row:
-                    await _add(transaction, row)
+                    await add_row(transaction, row)
                 changes.append(saved)
             return changes
 
@@ -77,7 +77,7 @@ class MongoDefinitions:
         async def apply(transaction: Transaction) -> None:
             for kind, name in names:
                 if (row := await _last(transaction, kind, name)) and row.content:
-                    await _add(transaction, row.archived())
+                    await add_row(transaction, row.archived())
 
         return MongoWrite(apply, [VERSION, *((LAST, key(*name)) for name in names)])
 
@@ -85,7 +85,7 @@ class MongoDefinitions:
         doc = await self._database.get(LAST, key(kind, name))
         if doc and doc["version"] > version:
             doc = next(iter(await self._database.find(ROWS, _up_to(kind, name, version), sort="-_id", limit=1)), None)
-        return _row(doc) if doc else None
+        return row_in(doc) if doc else None
 
 
 def _version(doc: Doc | None) -> int:
@@ -96,16 +96,16 @@ def _up_to(kind: Kind, name: str, version: int) -> Doc:
     return {"_id": {"$gte": key(kind, name, 0), "$lte": key(kind, name, version)}}
 
 
-def _row(doc: Doc) -> Row:
+def row_in(doc: Doc) -> Row:
     return Row._make([*parts_of(doc["_id"])[:2], *(doc[field] for field in Row._fields[2:])])
 
 
 async def _last(transaction: Transaction, kind: Kind, name: str) -> Row | None:
     doc = await transaction.get(LAST, key(kind, name))
-    return _row(doc) if doc else None
+    return row_in(doc) if doc else None
 
 
-async def _add(transaction: Transaction, row: Row) -> None:
+async def add_row(transaction: Transaction, row: Row) -> None:
     # Counted within the transaction, so that versions become visible in order. Definitions seldom change.
     version = _version(await transaction.get(*VERSION)) + 1
     transaction.put(META, {"_id": VERSION[1], "version": version})

@@ -42,7 +42,7 @@ async def append(transaction: Transaction, run: Doc, docs: Sequence[Doc]) -> Non
 
 async def of_run(database: Database, run_id: str, start: int) -> list[LogLine]:
     found = await database.find(LOGS, {"run": text(run_id)}, sort="_id", fields=LogLine._fields, skip=start)
-    return [_line(doc) for doc in found]
+    return [line_in(doc) for doc in found]
 
 
 async def search(database: Database, where: LogFilter, limit: int) -> list[FoundLine]:
@@ -62,7 +62,7 @@ async def search(database: Database, where: LogFilter, limit: int) -> list[Found
     docs = database.scan(LOGS, given(terms) | in_sight(where.sight), "-_id", batch_size=limit + 1)
     async with aclosing(docs):
         async for doc in docs:
-            line = _line(doc)
+            line = line_in(doc)
             if _is_within(line.path, where.path) and _holds(line.message, phrases):
                 found.append(FoundLine(doc["_id"], plain(doc["run"]), plain(doc["name"]), line))
                 if len(found) == limit:
@@ -83,5 +83,5 @@ def _is_within(path: str, start: str | None) -> bool:
     return start is None or (path + "/")[len(start)] in PATH_MARKS
 
 
-def _line(doc: Doc) -> LogLine:
+def line_in(doc: Doc) -> LogLine:
     return LogLine(doc["time"], doc["level"], plain(doc["path"]), doc["message"].decode(errors="surrogatepass"))

@@ -21,6 +21,7 @@ from flowmill.stores.mongo.runs import MongoRuns
 from flowmill.stores.mongo.shelf import MongoShelf
 from flowmill.stores.mongo.transaction import MongoWrite, Transaction, reads_of
 from flowmill.stores.owners import Owners
+from flowmill.stores.transfer import Transfer
 from flowmill.stores.write import Steps, Write
 
 T = TypeVar("T")
@@ -70,6 +71,11 @@ class MongoStore:
 
     def shelf(self, name: str) -> MongoShelf:
         return MongoShelf(self._database, name)
+
+    def transfer(self) -> Transfer:
+        from flowmill.stores.mongo.transfer import MongoTransfer
+
+        return MongoTransfer(self._database)
 
     def commit(self, write: Write[T]) -> Future[T]:
         return self._database.commit(write)

@@ -14,6 +14,7 @@ from flowmill.stores.owners import Owners
 from flowmill.stores.sqlite import audit, batches, definitions, documents, runs, shelf, totals
 from flowmill.stores.sqlite.database import Database, is_passing
 from flowmill.stores.store import too_new
+from flowmill.stores.transfer import Transfer
 from flowmill.stores.write import Steps, Write
 
 T = TypeVar("T")
@@ -46,6 +47,11 @@ class SqliteStore:
 
     def shelf(self, name: str) -> shelf.SqliteShelf:
         return shelf.SqliteShelf(self._database, name)
+
+    def transfer(self) -> Transfer:
+        from flowmill.stores.sqlite.transfer import SqliteTransfer
+
+        return SqliteTransfer(self._database)
 
     def commit(self, write: Write[T]) -> Future[T]:
         return self._database.commit(write)
