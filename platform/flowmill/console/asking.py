@@ -1,9 +1,7 @@
 """Forms in dialogs, and fields that several of them have."""
 
-import json
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from nicegui import ui
 
@@ -74,22 +72,3 @@ def submits_on_enter(area: ui.textarea) -> ui.textarea:
 
 def names_in(typed: str) -> list[str]:
     return typed.replace(",", " ").split()
-
-
-def json_text(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=2)
-
-
-def json_in(typed: str, what: str) -> Any:
-    try:
-        return json.loads(typed)
-    except (ValueError, RecursionError) as error:
-        fix = 'put names and texts in double quotes, as in {"name": "value"}'
-        raise FlowmillError("bad-json", f"{what} is not JSON: {error}", fix) from None
-
-
-def object_in(typed: str, what: str) -> dict[str, Any]:
-    """Nothing typed is an empty one."""
-    if not isinstance(found := json_in(typed.strip() or "{}", what), dict):
-        raise FlowmillError("bad-json", f"{what} is not a JSON object", 'write it like {"name": "value"}')
-    return found

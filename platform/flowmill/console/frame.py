@@ -51,8 +51,10 @@ def framed(build: Callable[..., Awaitable[None]], title: str, path: str = "") ->
         ui.dark_mode({"dark": True, "light": False}.get(request.cookies.get(THEME, "")))
         ui.on_exception(_complain)
         visit.every(SESSION_CHECK_SECONDS, visit.ops)
+        # Quasar's page is a `main` that holds the menu too.
+        ui.context.client.content.parent_slot.parent.props("role=none")  # type: ignore[union-attr]
         _sidebar(visit, path)
-        with ui.element("main").props("id=main tabindex=-1").classes("page") as main:
+        with ui.element().props("id=main role=main tabindex=-1").classes("page") as main:
             try:
                 await build(visit, **parameters)
             except FlowmillError as error:

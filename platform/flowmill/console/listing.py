@@ -23,22 +23,31 @@ def search_field(label: str, value: str, example: str = "") -> ui.input:
     return made.props("type=search autocomplete=off spellcheck=false").classes("grow")
 
 
-def pager(offset: int, size: int, total: int, address: Callable[[int], str]) -> None:
+def pager(back: str | None, following: str | None, *, back_label: str = "First page", note: str = "") -> None:
     """For the foot of a flush card."""
-    if total > size or offset:
+    if back or following:
         with kit.line().classes("foot"):
-            ui.label(f"{min(offset + 1, total):,} to {min(offset + size, total):,} of {total:,}").classes("muted grow")
-            if offset:
-                kit.link_button("Previous", address(max(min(offset, total) - size, 0)))
-            if offset + size < total:
-                kit.link_button("Next", address(offset + size))
+            ui.label(note).classes("muted grow")
+            if back:
+                kit.link_button(back_label, back)
+            if following:
+                kit.link_button("Next page", following)
+
+
+def counted_pager(offset: int, size: int, total: int, address: Callable[[int], str]) -> None:
+    pager(
+        address(max(min(offset, total) - size, 0)) if offset else None,
+        address(offset + size) if offset + size < total else None,
+        back_label="Previous page",
+        note=f"{min(offset + 1, total):,} to {min(offset + size, total):,} of {total:,}",
+    )
 
 
 def offset_in(typed: str) -> int:
     return int(typed) if typed.isdecimal() and len(typed) < 10 else 0
 
 
-def choice(label: str, target: str, *, is_current: bool, detail: str = "") -> None:
+def side_link(label: str, target: str, *, is_current: bool, detail: str = "") -> None:
     """A line of a list at a page's side."""
     with ui.link(target=target).classes("choice") as link:
         ui.label(label).classes("grow cut").props["title"] = label

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
 from nicegui import ui
@@ -14,12 +14,22 @@ MOST_BUSY = 0.05
 """The share of the time that loading may take. A slow page is loaded less often."""
 
 
-@dataclass(slots=True)
-class Part(Generic[T]):
-    box: ui.element
-    draw: Callable[[T], object]
-    key: Callable[[T], object]
-    drawn: object
+class Part(ui.element):
+    """Redrawn only when what it shows has changed. It takes no box of its own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.classes("part")
+        self._shown: object = self
+
+    def show(self, draw: Callable[..., object], *data: object) -> None:
+        self.show_as((draw, data), partial(draw, *data))
+
+    def show_as(self, key: object, draw: Callable[[], object]) -> None:
+        if key != self._shown:
+            self._shown = key
+            with self.clear():
+                draw()
 
 
 class Live(Generic[T]):
@@ -27,15 +37,15 @@ class Live(Generic[T]):
 
     def __init__(self, visit: Visit, data: T, load: Callable[[], Awaitable[T]], seconds: float) -> None:
         self.data, self._load, self._seconds = data, load, seconds
-        self._parts: list[Part[T]] = []
+        self._parts: dict[Part, Callable[[], None]] = {}
         self._page = ui.context.slot.parent
         self._timer = visit.every(seconds, self.refresh)
 
     def part(self, draw: Callable[[T], object], key: Callable[[T], object] = lambda data: data) -> None:
         """Draw now, and again whenever `key` gives something else. A part within it is redrawn by itself."""
-        with ui.element().classes("part") as box:
-            self._parts.append(Part(box, draw, key, key(self.data)))
-            draw(self.data)
+        part = Part()
+        self._parts[part] = lambda: part.show_as(key(self.data), partial(draw, self.data))
+        self._parts[part]()
 
     def handler(self, act: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[None]]:
         """For a button, which may be redrawn while it acts. What it changes is shown at once."""
@@ -54,12 +64,10 @@ class Live(Generic[T]):
         self.redraw()
 
     def redraw(self) -> None:
-        for part in self._parts.copy():
-            if not part.box.is_deleted and (key := part.key(self.data)) != part.drawn:
-                part.drawn = key
-                with part.box.clear():
-                    part.draw(self.data)
-        self._parts = [part for part in self._parts if not part.box.is_deleted]
+        for part, show in self._parts.copy().items():
+            if not part.is_deleted:
+                show()
+        self._parts = {part: show for part, show in self._parts.items() if not part.is_deleted}
 
 
 async def watched(visit: Visit, load: Callable[[], Awaitable[T]], seconds: float) -> Live[T]:

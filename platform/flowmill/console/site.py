@@ -21,6 +21,8 @@ from flowmill.core.problem import FlowmillError, NotFound
 
 for module in iter_modules(pages.__path__):
     import_module(f"{pages.__name__}.{module.name}")
+# So that `/runs/new` is not taken for `/runs/{run_id}`, whichever module comes first.
+app.routes.sort(key=lambda route: "{" in getattr(route, "path", ""))
 
 
 async def nowhere(visit: Visit) -> None:

@@ -8,10 +8,11 @@ from nicegui import ui
 
 from flowmill.app.batch_views import AnsweredRowView, BatchView, FailedRowPage, JobView
 from flowmill.app.wording import counted, dollars, duration, state_of
-from flowmill.console import kit, links
+from flowmill.console import controls, kit
 from flowmill.console.batches.progress import Pace, is_at_work, meter, per_second, rows_done
-from flowmill.console.forms.fields import as_json
+from flowmill.console.listing import pager
 from flowmill.console.live import Live, watched
+from flowmill.console.typed_json import as_json
 from flowmill.console.visit import Visit
 from flowmill.core.problem import NotFound
 from flowmill.core.run import ROWS_FAILED
@@ -95,7 +96,7 @@ class BatchPage:
             titles = {job["id"]: f"{number}. {job['task']}" for number, job in enumerate(jobs, 1)}
             first = max(0, jobs.index(now.job) - MOST_JOBS // 2)
             near = {titles[job["id"]]: self._address(job["id"]) for job in jobs[first : first + MOST_JOBS]}
-            links.switch("Batch tasks", near, titles[now.job["id"]])
+            controls.switch("Batch tasks", near, titles[now.job["id"]])
 
     def _progress(self, now: Standing) -> None:
         run, job = now.run, now.job
@@ -128,9 +129,7 @@ class BatchPage:
             with kit.card("Failed rows", flush=True):
                 _rows("Error", [(row["index"], row["input"], row["error"]) for row in rows])
                 job = now.job["id"]
-                links.pager(
-                    self._address(job) if self._start else None, self._address(job, following) if following else None
-                )
+                pager(self._address(job) if self._start else None, self._address(job, following) if following else None)
 
     def _address(self, job: str, start: int = 0) -> str:
         return kit.url("batches", self._run_id, job=job, start=start)

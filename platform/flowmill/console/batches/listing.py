@@ -7,8 +7,9 @@ from nicegui import ui
 
 from flowmill.app.batch_views import JobPage, ListedJob
 from flowmill.app.wording import dollars, state_of
-from flowmill.console import kit, links
+from flowmill.console import kit
 from flowmill.console.batches.progress import meter, rows_done
+from flowmill.console.listing import pager
 from flowmill.console.live import Live, watched
 from flowmill.console.visit import Visit
 
@@ -29,7 +30,7 @@ async def list_jobs(visit: Visit, before: int | None) -> None:
         columns = ["Batch", "State", "Progress", ">Rows", ">Failed", ">Cost", "Created", "By"]
         kit.table(columns, (_row(live, place, job) for place, job in enumerate(found["jobs"])))
         following = kit.url("batches", before=found["next"]) if found["next"] else None
-        links.pager(kit.url("batches") if before else None, following)
+        pager(kit.url("batches") if before else None, following)
 
     live = await watched(visit, load, 2)
     with kit.card(flush=True):

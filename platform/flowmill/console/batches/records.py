@@ -53,7 +53,7 @@ async def list_files(visit: Visit, name: str) -> None:
             return
         kit.table(["File", "Note", ">Rows done", ">To retry", ">Given up", "Actions"], map(row, files[:MOST_FILES]))
         if len(files) > MOST_FILES:
-            ui.label(f"And {counted(len(files) - MOST_FILES, 'more file')}.").classes("muted pager")
+            ui.label(f"And {counted(len(files) - MOST_FILES, 'more file')}.").classes("muted aside")
 
     kit.heading(name, "The files of this record.", above=("Only-new records", kit.url("batches", tab="records")))
     live = await watched(visit, load, 10)

@@ -8,7 +8,8 @@ from flowmill.app.chat import streamed_turn
 from flowmill.app.conversation import Exchange, next_inputs
 from flowmill.console import asking, kit
 from flowmill.console.chat.reply import Reply
-from flowmill.console.signing import ROOT
+from flowmill.console.controls import remember
+from flowmill.console.typed_json import as_json, object_in
 from flowmill.console.visit import Visit
 from flowmill.core.problem import Conflict, FlowmillError
 from flowmill.core.run import State
@@ -37,7 +38,7 @@ class Talk:
 
     def _composer(self, others: dict[str, object]) -> None:
         with ui.element("form").classes("composer").on("submit.prevent", self._send, []):
-            typed = asking.json_text(others) if others else ""
+            typed = as_json(others) if others else ""
             self._others = asking.text_area("Other inputs, as a JSON object", typed, rows=3)
             self._others.set_visibility(bool(others))
             with kit.line():
@@ -57,7 +58,7 @@ class Talk:
         self._set_busy(True)
         try:
             ops = await self._visit.ops()
-            others = asking.object_in(self._others.value, "the field of other inputs")
+            others = object_in(self._others.value, "the field of other inputs")
             inputs = await next_inputs(ops, self._name, self._exchanges, said, others)
             async with streamed_turn(ops, self._name, inputs) as turn:
                 self._field.value = ""
@@ -65,7 +66,7 @@ class Talk:
                 reply = self._reply(said, run_id)
                 self._running = run_id
                 ids = ID_SEPARATOR.join([*(each.run["id"] for each in self._exchanges), run_id])
-                ui.navigate.history.replace(ROOT + kit.url("chat", model=self._name, runs=ids))
+                remember(kit.url("chat", model=self._name, runs=ids))
                 async for piece in turn:
                     reply.add(str(piece))
             run = await (await self._visit.ops()).runs.get(run_id, whole=True)

@@ -8,6 +8,7 @@ from nicegui import ui
 
 from flowmill.app.views import CollectionView, DocumentView
 from flowmill.console import asking, kit
+from flowmill.console.typed_json import as_json, json_in, object_in
 from flowmill.console.visit import Visit
 from flowmill.core.caller import Progress
 from flowmill.core.problem import Conflict
@@ -39,7 +40,7 @@ async def show_document(visit: Visit, document_id: str, redraw: Redraw) -> None:
         with kit.line().classes("end"):
             if visit.actor.has("editor"):
                 kit.button("Delete", delete, icon="delete", tone="danger")
-                if len(asking.json_text([document["value"], document["metadata"]])) <= asking.LONGEST_EDITED:
+                if len(as_json([document["value"], document["metadata"]])) <= asking.LONGEST_EDITED:
                     kit.button("Edit", edit, icon="edit")
             kit.button("Close", dialog.close).props("autofocus")
 
@@ -66,13 +67,13 @@ def _ask_edit(visit: Visit, document: DocumentView, redraw: Redraw) -> None:
         await redraw()
 
     with asking.form(f"Edit a document of {document['name']}", "Save", save), kit.stack().classes("roomy"):
-        typed = _fields(asking.json_text(document["value"]), asking.json_text(document["metadata"]))
+        typed = _fields(as_json(document["value"]), as_json(document["metadata"]))
 
 
 def _fields(value: str, metadata: str) -> Callable[[], tuple[Any, dict[str, Any]]]:
     """Gives what reads them."""
     first, second = asking.text_area("Value, as JSON", value, rows=12), asking.text_area("Metadata", metadata, rows=5)
-    return lambda: (asking.json_in(first.value, "the value"), asking.object_in(second.value, "the metadata"))
+    return lambda: (json_in(first.value, "the value"), object_in(second.value, "the metadata"))
 
 
 def ask_reindex(visit: Visit, collection: CollectionView) -> None:

@@ -9,6 +9,7 @@ from nicegui import ui
 from flowmill.access.redaction import MASK
 from flowmill.app.operations.kv import PairView
 from flowmill.console import asking, kit
+from flowmill.console.typed_json import as_json
 from flowmill.console.visit import Visit
 from flowmill.formats.flow.kv_types import KvType
 
@@ -66,7 +67,7 @@ def ask_key(visit: Visit, namespace: str, pair: PairView | None = None) -> None:
 def _fill(area: ui.textarea, pair: PairView) -> None:
     """A masked value is not offered, since saving it would put the mask in place of the secret."""
     value = pair["value"]
-    written = value if isinstance(value, str) else asking.json_text(value)
+    written = value if isinstance(value, str) else as_json(value)
     if MASK in written or len(written) > asking.LONGEST_EDITED:
         area.props("required").props["hint"] = "It holds a secret or is very long, so give the whole new value."
     else:

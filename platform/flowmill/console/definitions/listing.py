@@ -9,10 +9,11 @@ from nicegui import ui
 
 from flowmill.app.catalog import RUNNABLE
 from flowmill.app.views import DefinitionView, RunView
-from flowmill.app.wording import counted, state_of
+from flowmill.app.wording import state_of
 from flowmill.console import kit
+from flowmill.console.controls import remember
 from flowmill.console.definitions.about import labels
-from flowmill.console.signing import ROOT
+from flowmill.console.listing import counted_pager
 from flowmill.console.visit import Visit
 from flowmill.core.definition import KINDS, Kind
 from flowmill.core.namespaces import lineage
@@ -49,7 +50,7 @@ class Listing:
             search = ui.input(placeholder="Search names, titles and labels", value=filters.q)
             search.props('type=search debounce=200 aria-label="Search definitions"').classes("grow")
             search.on_value_change(lambda event: self._change(q=event.value or ""))
-            self._select("kind", "Kind", _choices("Every kind", KINDS, filters.kind))
+            self._select("kind", "Kind", _choices("Any kind", KINDS, filters.kind))
             self._namespaces = self._select("namespace", "Namespace", _choices("", (), filters.namespace))
             self._labels = self._select("label", "Label", _choices("", (), filters.label))
             self._select("show", "Show", SHELVES)
@@ -75,17 +76,15 @@ class Listing:
         if turn != self._turn:
             return
         namespaces = sorted({namespace for each in every for namespace in lineage(each["namespace"])})
-        self._namespaces.set_options(_choices("Every namespace", namespaces, filters.namespace))
+        self._namespaces.set_options(_choices("Any namespace", namespaces, filters.namespace))
         given = sorted({label for each in every for label in _labels(each)})
         self._labels.set_options(_choices("Any label", given, filters.label))
-        with self._place.clear():
-            with kit.card(flush=True):
-                if rows:
-                    kit.table(("Name", "Kind", "Namespace", "Labels", "Last run", "From", "Saved"), rows)
-                else:
-                    self._empty(bool(every))
+        with self._place.clear(), kit.card(flush=True):
             if rows:
-                self._pager(start, len(found))
+                kit.table(("Name", "Kind", "Namespace", "Labels", "Last run", "From", "Saved"), rows)
+                counted_pager(start, PAGE, len(found), lambda skip: self._address(skip=skip))
+            else:
+                self._empty(bool(every))
 
     def _select(self, key: str, name: str, choices: dict[str, str]) -> ui.select:
         made = ui.select(choices, value=getattr(self._filters, key), on_change=lambda e: self._change(**{key: e.value}))
@@ -94,16 +93,11 @@ class Listing:
 
     async def _change(self, **changes: Any) -> None:
         self._filters = Filters(**asdict(self._filters) | {"skip": 0} | changes)
-        ui.navigate.history.replace(ROOT + kit.url("definitions", **asdict(self._filters)))
+        remember(self._address())
         await self.draw()
 
-    def _pager(self, start: int, total: int) -> None:
-        with kit.line().classes("end"):
-            part = f"{start + 1:,} to {min(start + PAGE, total):,} of " if total > PAGE else ""
-            ui.label(part + counted(total, "definition")).classes("muted small")
-            for label, skip in (("Previous", start - PAGE), ("Next", start + PAGE)):
-                if 0 <= skip < total:
-                    kit.link_button(label, kit.url("definitions", **asdict(self._filters) | {"skip": skip}))
+    def _address(self, **changes: Any) -> str:
+        return kit.url("definitions", **asdict(self._filters) | changes)
 
     def _empty(self, is_filtered: bool) -> None:
         if is_filtered:

@@ -1,6 +1,5 @@
 """One control for each kind of property that a JSON Schema can describe."""
 
-import json
 from contextlib import suppress
 from datetime import UTC, datetime, time
 from typing import Any
@@ -10,25 +9,10 @@ from nicegui.elements.mixins.value_element import ValueElement
 
 from flowmill.app.views import Json
 from flowmill.console import kit
+from flowmill.console.typed_json import as_json, from_json
 from flowmill.console.visit import Visit
 
 LONG_TEXT = 80
-
-
-def as_json(value: Any, indent: int | None = 2) -> str:
-    return json.dumps(value, indent=indent, ensure_ascii=False)
-
-
-def from_json(text: str) -> Any:
-    """The standard decoder keeps integers of any size exact. Raises `ValueError`."""
-    try:
-        value = json.loads(text)
-        json.dumps(value, allow_nan=False)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"this is not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
-    except RecursionError:
-        raise ValueError("this is nested too deeply") from None
-    return value
 
 
 class Field:

@@ -8,7 +8,8 @@ from nicegui import ui
 
 from flowmill.app.views import Json, problem_view
 from flowmill.console import kit
-from flowmill.console.forms.fields import Field, Secret, as_json, field_type, from_json
+from flowmill.console.forms.fields import Field, Secret, field_type
+from flowmill.console.typed_json import as_json, object_in
 from flowmill.console.visit import Visit
 from flowmill.core.problem import FlowmillError, Invalid, Problem, Unauthenticated
 from flowmill.tasks.schemas import defaults_of, misfit, properties_of
@@ -113,13 +114,10 @@ class Form:
 
     def _read_json(self) -> Json | None:
         try:
-            if isinstance(values := from_json(self._json.value or "{}"), dict):
-                return values
-            cause = "this is not a JSON object"
-        except ValueError as error:
-            cause = str(error)
-        self._refuse([Problem("bad-json", cause, 'write it like {"name": "value"}')])
-        return None
+            return object_in(self._json.value or "", "this")
+        except FlowmillError as error:
+            self._refuse([error.problem])
+            return None
 
     def _checked(self) -> Json | None:
         self._problems.clear()

@@ -8,8 +8,8 @@ from nicegui import ui
 from flowmill.app.operations.teams import TotalView
 from flowmill.app.wording import counted, dollars, duration
 from flowmill.console import kit
-from flowmill.console.forms.fields import as_json
 from flowmill.console.overview.figures import Figures, mean_seconds, summed, tokens
+from flowmill.console.typed_json import as_json
 from flowmill.stores.totals import Sums
 
 STATES = ("success", "warning", "failed", "cancelled", "retried")
@@ -109,4 +109,4 @@ def _ranking(columns: list[str], rows: Sequence[Sequence[kit.Cell]], count: int,
     if rows:
         kit.table(columns, rows[:MOST_ROWS])
     if note := f"And {count - MOST_ROWS:,} more that cost less." if count > MOST_ROWS else otherwise * (not rows):
-        ui.label(note).classes("muted pager")
+        ui.label(note).classes("muted aside")

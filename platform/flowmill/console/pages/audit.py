@@ -46,12 +46,7 @@ async def audit(visit: Visit, user: str = "", action: str = "", subject: str = "
                 kit.link_button("Show all", kit.url("audit"))
         else:
             kit.empty("Nothing has been changed yet", "Install a template, and it will be noted here.", "history")
-        if before or found["next"]:
-            with kit.line().classes("foot end"):
-                if before:
-                    kit.link_button("Newest", address())
-                if found["next"]:
-                    kit.link_button("Older", address(before=found["next"]))
+        listing.pager(address() if before else None, found["next"] and address(before=found["next"]))
 
 
 def _details(deed: DeedView) -> None:

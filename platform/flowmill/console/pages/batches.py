@@ -1,6 +1,6 @@
 """Batches: all of them, one as it goes, a new one, and the records of `only-new`."""
 
-from flowmill.console import kit, links
+from flowmill.console import controls, kit
 from flowmill.console.batches.detail import BatchPage
 from flowmill.console.batches.listing import list_jobs
 from flowmill.console.batches.records import list_files, list_records
@@ -17,9 +17,9 @@ async def batches(visit: Visit, tab: str = "", record: str = "", before: str = "
     if record:
         await list_files(visit, record)
         return
-    with kit.heading("Batches"):
+    with kit.heading("Batches", "Many rows through one prompt or workflow."):
         tabs = {RUNS: kit.url("batches"), RECORDS: kit.url("batches", tab="records")}
-        links.switch("Lists", tabs, RECORDS if tab == "records" else RUNS)
+        controls.switch("Lists", tabs, RECORDS if tab == "records" else RUNS)
         if visit.actor.has("editor"):
             kit.link_button("New batch", kit.url("batches", "new"), icon="add", tone="primary")
     await (list_records(visit) if tab == "records" else list_jobs(visit, offset_in(before) or None))

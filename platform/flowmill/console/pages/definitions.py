@@ -25,7 +25,7 @@ MOST_PROBLEMS = 50
 async def definitions(
     visit: Visit, q: str = "", kind: str = "", namespace: str = "", label: str = "", show: str = "", skip: int = 0
 ) -> None:
-    with kit.heading("Definitions"):
+    with kit.heading("Definitions", "Workflows, agents and flows, and the parts that they use."):
         if visit.actor.has("editor"):
             _new_menu()
     if problems := await (await visit.ops()).definitions.problems():

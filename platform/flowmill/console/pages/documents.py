@@ -7,9 +7,10 @@ from nicegui import ui
 
 from flowmill.app.views import CollectionView, DocumentView, problem_view
 from flowmill.app.wording import counted
-from flowmill.console import asking, kit, listing
+from flowmill.console import kit, listing
 from flowmill.console.data.documents import ask_new, ask_reindex, show_document
 from flowmill.console.frame import Entry, page
+from flowmill.console.typed_json import object_in
 from flowmill.console.visit import Visit
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
@@ -37,7 +38,7 @@ async def documents(visit: Visit, collection: str = "", q: str = "", filter: str
         with ui.element("nav").props("aria-label=Collections").classes("card choices"):
             for each in collections.values():
                 target = kit.url("documents", collection=each["name"])
-                listing.choice(each["name"], target, is_current=each is current, detail=f"{each['documents']:,}")
+                listing.side_link(each["name"], target, is_current=each is current, detail=f"{each['documents']:,}")
         with kit.stack():
             await _collection(visit, name, current, q, filter, listing.offset_in(offset))
 
@@ -48,7 +49,7 @@ async def _collection(visit: Visit, name: str, about: CollectionView | None, q: 
     async def show() -> None:
         documents = (await visit.ops()).documents
         try:
-            filters = asking.object_in(where, "the filter")
+            filters = object_in(where, "the filter")
             search = partial(documents.search, name, filter=filters, limit=PAGE)
             found = (await (search(query=q) if q else search(sort=["updated:desc"], offset=offset)))["documents"]
             total = len(found) if q else await documents.count(name, filter=filters)
@@ -65,7 +66,7 @@ async def _collection(visit: Visit, name: str, about: CollectionView | None, q: 
                 advice = "Only embedded documents are found by meaning." if q else "Try another filter or collection."
                 kit.empty("No document matches", advice, "search_off")
             if not q:
-                listing.pager(offset, PAGE, total, lambda start: address(filter=where, offset=start))
+                listing.counted_pager(offset, PAGE, total, lambda start: address(filter=where, offset=start))
 
     def row(document: DocumentView) -> list[kit.Cell]:
         def opener() -> None:

@@ -28,7 +28,7 @@ async def kv(visit: Visit, namespace: str = "", prefix: str = "", offset: str = 
     with ui.element().classes("sided"):
         with ui.element("nav").props("aria-label=Namespaces").classes("card choices"):
             for each in sorted({*namespaces, namespace}):
-                listing.choice(each, kit.url("kv", namespace=each), is_current=each == namespace)
+                listing.side_link(each, kit.url("kv", namespace=each), is_current=each == namespace)
         with kit.stack():
             await _keys(visit, namespace, prefix, listing.offset_in(offset))
 
@@ -46,7 +46,7 @@ async def _keys(visit: Visit, namespace: str, prefix: str, offset: int) -> None:
             else:
                 advice = "Try a shorter start." if prefix else "A flow sets one with the task `core.kv.Set`."
                 kit.empty("No keys here", advice, "data_object")
-            listing.pager(offset, PAGE, len(keys), lambda start: address(prefix=prefix, offset=start))
+            listing.counted_pager(offset, PAGE, len(keys), lambda start: address(prefix=prefix, offset=start))
 
     def row(view: KeyView) -> list[kit.Cell]:
         key = view["key"]

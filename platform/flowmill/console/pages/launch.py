@@ -1,4 +1,4 @@
-"""The form that starts a run. This module's name sorts before that of a run's page, so its address is matched first."""
+"""The form that starts a run."""
 
 from typing import Any, cast
 
@@ -7,10 +7,10 @@ from nicegui import ui
 from flowmill.access.redaction import MASK
 from flowmill.app.catalog import RUNNABLE
 from flowmill.app.views import DefinitionView, Json
-from flowmill.console import kit, links
+from flowmill.console import controls, kit
 from flowmill.console.forms import Form
-from flowmill.console.forms.fields import as_json
 from flowmill.console.frame import page
+from flowmill.console.typed_json import as_json
 from flowmill.console.visit import Visit
 from flowmill.core.definition import Kind
 from flowmill.core.problem import FlowmillError, nearest
@@ -81,14 +81,14 @@ def _missing_secrets(names: list[str]) -> None:
 
 def _chooser(runnable: list[DefinitionView], words: str) -> None:
     def show(words: str) -> None:
-        found = [each for each in runnable if links.matches(words, each["name"], each["title"], each["kind"])]
+        found = [each for each in runnable if controls.matches(words, each["name"], each["title"], each["kind"])]
         with listing.clear():
             if not found:
                 kit.empty("Nothing matches", "Try fewer words.", "search")
                 return
             kit.table(["Name", "Title", "Kind"], map(_row, found[:MOST_LISTED]))
             if len(found) > MOST_LISTED:
-                ui.label(f"Search to find the other {len(found) - MOST_LISTED:,}.").classes("muted pager")
+                ui.label(f"Search to find the other {len(found) - MOST_LISTED:,}.").classes("muted aside")
 
     actions = kit.heading("New run", "Choose what to run.", above=("Runs", kit.url("runs")))
     with kit.card(flush=True):
@@ -98,7 +98,7 @@ def _chooser(runnable: list[DefinitionView], words: str) -> None:
             return
         listing = ui.element()
     with actions:
-        links.search("Search", words, lambda words: kit.url("runs", "new", q=words), show)
+        controls.search("Search", words, lambda words: kit.url("runs", "new", q=words), show)
     show(words)
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 from flowmill.app.operations.runs import LogPage
 from flowmill.console import kit
+from flowmill.console.controls import choice, remember, text_filter
 from flowmill.console.frame import Entry, page
-from flowmill.console.links import pager
-from flowmill.console.runs.controls import Part, choice, remember, text_filter
+from flowmill.console.listing import pager
+from flowmill.console.live import Part
 from flowmill.console.runs.log import LEVELS, Lines
 from flowmill.console.visit import Visit
 
@@ -35,7 +36,7 @@ async def logs(visit: Visit, words: str = "", level: str = "", name: str = "", b
         remember(kit.url("logs", **given()))
         await refresh()
 
-    with kit.heading("Logs"):
+    with kit.heading("Logs", "What every run has logged, newest first."):
         kit.button("Refresh", refresh, icon="refresh")
     with kit.line():
         fields: dict[str, Any] = {
@@ -57,5 +58,5 @@ def _listing(found: LogPage, asked: dict[str, Any], before: int | None) -> None:
         else:
             with kit.empty("Nothing is logged yet", "What runs log appears here, with their errors.", "subject"):
                 kit.link_button("Go to the runs", kit.url("runs"))
-    older = kit.url("logs", **asked, before=found["next"]) if found["next"] else None
-    pager(kit.url("logs", **asked) if before else None, older)
+        older = kit.url("logs", **asked, before=found["next"]) if found["next"] else None
+        pager(kit.url("logs", **asked) if before else None, older)

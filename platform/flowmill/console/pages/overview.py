@@ -9,7 +9,7 @@ from nicegui import ui
 
 from flowmill.app.operations.schedules import ScheduleView
 from flowmill.app.views import RunView
-from flowmill.console import kit, links
+from flowmill.console import controls, kit
 from flowmill.console.frame import Entry, page
 from flowmill.console.live import watched
 from flowmill.console.overview import sums
@@ -59,7 +59,7 @@ async def overview(visit: Visit, period: str = "24h") -> None:
         await first_steps(visit)
         return
     with kit.heading("Overview"):
-        links.switch("Period", {each.title: kit.url(period=key) for key, each in PERIODS.items()}, chosen.title)
+        controls.switch("Period", {each.title: kit.url(period=key) for key, each in PERIODS.items()}, chosen.title)
         if visit.actor.has("runner"):
             kit.link_button("New run", kit.url("runs", "new"), icon="play_arrow", tone="primary")
     live = await watched(visit, load, 5)
@@ -96,7 +96,7 @@ def _runs(runs: list[RunView], otherwise: str) -> None:
     if runs:
         runs_table(runs, brief=True)
     else:
-        ui.label(otherwise).classes("muted pager")
+        ui.label(otherwise).classes("muted aside")
 
 
 def _firings(due: list[ScheduleView]) -> None:
@@ -107,4 +107,4 @@ def _firings(due: list[ScheduleView]) -> None:
     if due:
         kit.table(["Schedule", "When", "Next"], map(row, due))
     else:
-        ui.label("Nothing is scheduled. A workflow's jobs, or a flow's triggers, appear here.").classes("muted pager")
+        ui.label("Nothing is scheduled. A workflow's jobs, or a flow's triggers, appear here.").classes("muted aside")

@@ -11,9 +11,10 @@ from flowmill.app.catalog import RUNNABLE
 from flowmill.app.operations.runs import RunPage
 from flowmill.app.previews import IMAGES
 from flowmill.console import kit
+from flowmill.console.controls import choice, remember, text_filter
 from flowmill.console.frame import Entry, page
-from flowmill.console.links import pager
-from flowmill.console.runs.controls import Part, choice, remember, text_filter
+from flowmill.console.listing import pager
+from flowmill.console.live import Part
 from flowmill.console.runs.run import RunScreen
 from flowmill.console.runs.table import runs_table
 from flowmill.console.visit import Visit, operations_for
@@ -57,7 +58,10 @@ async def runs(
         remember(kit.url("runs", **given()))
         await refresh()
 
-    kit.heading("Runs", above=(f"Started by run {parent[:24]}", kit.run_url(parent)) if parent else None)
+    above = (f"Started by run {parent[:24]}", kit.run_url(parent)) if parent else None
+    with kit.heading("Runs", "As they happen, newest first.", above=above):
+        if visit.actor.has("runner"):
+            kit.link_button("New run", kit.url("runs", "new"), icon="play_arrow", tone="primary")
     with kit.line():
         fields: dict[str, Any] = {
             "name": text_filter("Name", name, changed, hint="Exact name", kind="search"),
@@ -93,8 +97,8 @@ def _listing(found: RunPage, asked: dict[str, Any], before: str) -> None:
         else:
             with kit.empty("Nothing has run yet", "Pick a definition and press **Run**.", "play_circle"):
                 kit.link_button("Go to the definitions", kit.url("definitions"), tone="primary")
-    older = found["next"] and kit.url("runs", **asked, before=found["next"])
-    pager(kit.url("runs", **asked) if before else None, older)
+        older = found["next"] and kit.url("runs", **asked, before=found["next"])
+        pager(kit.url("runs", **asked) if before else None, older)
 
 
 @page("/runs/{run_id}", "Run")

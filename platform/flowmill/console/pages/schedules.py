@@ -8,7 +8,7 @@ from nicegui import ui
 from flowmill.app.operations.schedules import ScheduleDetail, ScheduleList, ScheduleView, SlotsView
 from flowmill.app.views import Json
 from flowmill.app.wording import counted
-from flowmill.console import kit, links
+from flowmill.console import controls, kit
 from flowmill.console.forms import Form
 from flowmill.console.frame import Entry, page
 from flowmill.console.live import Live, watched
@@ -29,7 +29,7 @@ async def _all(visit: Visit, words: str) -> None:
         return await (await visit.ops()).schedules.list()
 
     def matching(listing: ScheduleList) -> list[ScheduleView]:
-        found = [s for s in listing["schedules"] if links.matches(words, s["name"], s["state"], s["trigger"])]
+        found = [s for s in listing["schedules"] if controls.matches(words, s["name"], s["state"], s["trigger"])]
         return sorted(found, key=lambda each: each["problem"] is None)
 
     def draw(listing: ScheduleList) -> None:
@@ -43,7 +43,7 @@ async def _all(visit: Visit, words: str) -> None:
             rows = (_row(visit, live, shown, each) for each in found[:MOST_LISTED])
             kit.table(["Schedule", "When", "State", "Next", "Last", "Action"], rows)
             if len(found) > MOST_LISTED:
-                ui.label(f"Search to find the other {len(found) - MOST_LISTED:,}.").classes("muted pager")
+                ui.label(f"Search to find the other {len(found) - MOST_LISTED:,}.").classes("muted aside")
 
     def outline(listing: ScheduleList) -> object:
         """Firings change often, and are redrawn by themselves."""
@@ -58,7 +58,7 @@ async def _all(visit: Visit, words: str) -> None:
 
     shown: dict[str, ScheduleView] = {}
     with kit.heading("Schedules", "What starts runs: times, webhooks, other runs, polls and messages."):
-        links.search("Search", words, lambda words: kit.url("schedules", q=words), narrow)
+        controls.search("Search", words, lambda words: kit.url("schedules", q=words), narrow)
     live = await watched(visit, load, 5)
     with kit.card(flush=True):
         live.part(draw, outline)

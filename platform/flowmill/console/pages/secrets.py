@@ -10,8 +10,8 @@ from flowmill.app.views import SecretView
 from flowmill.app.wording import counted
 from flowmill.console import kit
 from flowmill.console.admin.secrets import ask_secret
+from flowmill.console.controls import remember
 from flowmill.console.frame import Entry, page
-from flowmill.console.signing import ROOT
 from flowmill.console.visit import Visit
 
 MOST_USERS = 4
@@ -47,9 +47,9 @@ async def secrets(visit: Visit, name: str = "") -> None:
 
     def row(secret: SecretView, uses: list[SecretUse]) -> list[kit.Cell]:
         def actions() -> None:
+            action("Replace", secret["name"])
             if secret["source"] == "vault":
                 kit.icon_button("delete", f"Delete {secret['name']}", partial(delete, secret["name"], len(uses)))
-            action("Replace", secret["name"])
 
         named = partial(kit.text, "code", secret["name"])
         return [named, partial(kit.tag, secret["source"]), partial(_users, uses), actions if may_edit else None]
@@ -64,7 +64,7 @@ async def secrets(visit: Visit, name: str = "") -> None:
             await show()
 
     async def show_for_good() -> None:
-        ui.navigate.history.replace(ROOT + kit.url("secrets"))  # or a reload would ask again
+        remember(kit.url("secrets"))  # or a reload would ask again
         await show()
 
     with kit.heading("Secrets", "Values are stored encrypted, masked in runs, and never shown."):

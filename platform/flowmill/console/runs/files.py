@@ -8,7 +8,8 @@ from nicegui import ui
 from flowmill.app.operations.files import FileView
 from flowmill.app.previews import Preview
 from flowmill.console import kit
-from flowmill.console.runs.controls import Part, text_filter
+from flowmill.console.controls import text_filter
+from flowmill.console.live import Part
 from flowmill.console.signing import ROOT
 from flowmill.console.visit import Visit
 from flowmill.core.jsontext import to_json
@@ -50,7 +51,10 @@ class Files:
             ui.label(f"And {total - len(files):,} more. Search for one by name.").classes("muted small search")
 
     def _name(self, path: str) -> None:
-        kit.text("button", path).classes("as-link").on("click", partial(self._pick, path))
+        folder, _, name = path.rpartition("/")
+        kit.text("button", name).classes("as-link").on("click", partial(self._pick, path))
+        if folder:
+            ui.label(folder).classes("muted small cut folder").props["title"] = folder
 
     async def _pick(self, path: str) -> None:
         self._picked = path
@@ -58,7 +62,7 @@ class Files:
 
     def _previewed(self, path: str, preview: Preview) -> None:
         address = kit.url("runs", self._run_id, "file", path=path)
-        with kit.card(path) as header:
+        with kit.card(path.rpartition("/")[2]) as header:
             with header:
                 kit.link_button("Download", address, icon="download").props("download")
             if preview["kind"] == "image":

@@ -6,7 +6,7 @@ from nicegui import ui
 
 from flowmill.app.operations.runs import FoundLogView
 from flowmill.console import kit
-from flowmill.console.runs.controls import choice, text_filter
+from flowmill.console.controls import choice, text_filter
 from flowmill.console.signing import ROOT
 from flowmill.console.visit import Visit
 

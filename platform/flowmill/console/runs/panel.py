@@ -11,9 +11,10 @@ from nicegui import ui
 from flowmill.app.ledger import step_of
 from flowmill.app.operations.steps import AttemptView, StepView
 from flowmill.console import kit
+from flowmill.console.controls import choice
+from flowmill.console.live import Part
 from flowmill.console.runs.actions import replay
 from flowmill.console.runs.attempt import attempt_view
-from flowmill.console.runs.controls import Part, choice
 from flowmill.console.runs.gantt import Gantt, is_repeated
 from flowmill.console.runs.log import Lines
 from flowmill.console.runs.table import cost_of

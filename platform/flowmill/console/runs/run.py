@@ -11,8 +11,9 @@ from flowmill.app.operations import Operations
 from flowmill.app.operations.steps import StepView
 from flowmill.app.views import RunDetail
 from flowmill.console import kit
+from flowmill.console.controls import on_step, remember
+from flowmill.console.live import Part
 from flowmill.console.runs import actions, summary, tabs
-from flowmill.console.runs.controls import Part, remember
 from flowmill.console.runs.files import Files
 from flowmill.console.runs.gantt import is_repeated
 from flowmill.console.runs.log import RunLog
@@ -56,12 +57,14 @@ class RunScreen:
         with kit.card():
             self._facts, self._trouble = Part(), Part()
         self._waits = Part()
-        names = [name for name in TABS if name != "expressions" or visit.actor.has("runner")]
-        with ui.tabs(value=tab if tab in names else names[0], on_change=self._turn) as self._tabs:
-            for name in names:
+        self._names = [name for name in TABS if name != "expressions" or visit.actor.has("runner")]
+        self._in_address = self._known(tab)
+        with ui.tabs(value=self._in_address, on_change=self._turn) as self._tabs:
+            for name in self._names:
                 ui.tab(name, TABS[name][0])
         self._body = kit.stack()
         self._tab: Tab | None = None
+        on_step(self._step_to)
 
     async def open(self) -> None:
         await self._show(await self.visit.ops(), quick=True)
@@ -124,6 +127,15 @@ class RunScreen:
         waits = await ops.runs.waits(self.run["id"]) if may_wait else []
         self._waits.show(summary.waiting, self.visit, self.run["id"], waits, self.refresh)
 
+    def _known(self, tab: str) -> str:
+        return tab if tab in self._names else self._names[0]
+
+    async def _step_to(self, address: dict[str, str]) -> None:
+        self.task, self._in_address = address.get("task", self.task), self._known(address.get("tab", ""))
+        if self._tabs.value == self._in_address:
+            await self._draw_tab()
+        self.go_to(self._in_address)
+
     async def _turn(self) -> None:
         self._remember()
         async with self._drawing:
@@ -138,5 +150,7 @@ class RunScreen:
             await self._tab.refresh()
 
     def _remember(self) -> None:
-        tab = self._tabs.value
-        remember(kit.run_url(self.run["id"], tab=tab != "tasks" and tab, task=self.task))
+        tab = self._known(str(self._tabs.value))
+        address = kit.run_url(self.run["id"], tab=tab != "tasks" and tab, task=self.task)
+        remember(address, as_step=tab != self._in_address)
+        self._in_address = tab

@@ -16,9 +16,10 @@ MOST_LABELS = 3
 def runs_table(runs: Iterable[RunView], *, brief: bool = False) -> ui.element:
     """Put it in a `flush` card. A `brief` one suits half of a page's width."""
     if brief:
-        return kit.table(["Run", "State", "Created", ">Took"], map(_brief_row, runs))
+        return kit.table(["Run", "State", "Created", ">Took"], map(_brief_row, runs)).classes("runs")
     columns = ["Run", "State", "Created", ">Took", ">Tokens", ">Cost", "By", "Labels"]
-    return kit.table(columns, ([*_brief_row(run), *spent(run["usage"]), run["user"], _tags(run)] for run in runs))
+    rows = ([*_brief_row(run), *spent(run["usage"]), run["user"], _tags(run)] for run in runs)
+    return kit.table(columns, rows).classes("runs")
 
 
 def spent(usage: list[UsageView]) -> tuple[int | None, str]:

@@ -13,8 +13,8 @@ from flowmill.app.views import RunDetail, problem_view
 from flowmill.app.wording import duration
 from flowmill.console import kit
 from flowmill.console.graph import Graph
+from flowmill.console.live import Part
 from flowmill.console.runs.attempt import usage_table, values
-from flowmill.console.runs.controls import Part
 from flowmill.console.runs.gantt import Gantt, is_repeated, progress
 from flowmill.console.runs.panel import Panel, has_size_note
 from flowmill.console.runs.table import runs_table

@@ -6,7 +6,8 @@ from nicegui import ui
 
 from flowmill.app.views import problem_view
 from flowmill.console import kit
-from flowmill.console.runs.controls import Part, choice
+from flowmill.console.controls import choice
+from flowmill.console.live import Part
 from flowmill.console.runs.gantt import is_repeated
 from flowmill.core.problem import FlowmillError
 

@@ -29,9 +29,12 @@ class TimeAgo extends HTMLElement {
 customElements.define("time-ago", TimeAgo);
 setInterval(() => document.querySelectorAll("time-ago").forEach((time) => time.show()), 5000);
 
+// Back and Forward, among the addresses that a page gave itself.
+addEventListener("popstate", () => emitEvent("stepped", Object.fromEntries(new URLSearchParams(location.search))));
+
 // "/" goes to the page's search field.
 addEventListener("keydown", (event) => {
-  const field = document.querySelector("main input[type=search]");
+  const field = document.querySelector("#main input[type=search]");
   if (event.key !== "/" || !field || event.target.closest("input, textarea, [contenteditable]")) return;
   event.preventDefault();
   field.focus();
