@@ -26,6 +26,20 @@ async def held(store, job):
     return await store.batches.rows(job, 0, 99, 99), sorted((s.digest, s.status, s.journal) for s in spares)
 
 
+async def test_a_familys_jobs_are_found_at_once_the_nearest_first(store):
+    for run_id, parent in {"top": None, "child": "top", "idle": "top", "grandchild": "child", "other": None}.items():
+        await create(store, run_id, parent=parent)
+    for job, run_id in {"c": "grandchild", "b": "child", "x": "other", "a": "top"}.items():
+        await store.commit(store.batches.opening(job, run_id, b""))
+
+    assert [job[1:3] for job in await store.batches.in_family("top")] == [
+        ("a", "top"),
+        ("b", "child"),
+        ("c", "grandchild"),
+    ]
+    assert await store.batches.in_family("idle") == await store.batches.in_family("none") == []
+
+
 async def test_a_job_is_opened_once_and_keeps_its_last_state(store):
     batches = store.batches
     await opened(store, "j")
@@ -95,7 +109,7 @@ async def test_of_two_processes_that_claim_at_once_one_gets_the_files(open_store
     for job, store in stores.items():
         await opened(store, job)
 
-    results = await asyncio.gather(*(s.commit(s.batches.claiming("r", job, "", FILES)) for job, s in stores.items()))
+    results = await asyncio.gather(*(s.commit(s.batches.claiming("r", job, FILES)) for job, s in stores.items()))
 
     (none, others), (claims, nobody) = sorted(results, key=lambda result: len(result[0]))
     winner = claims[0].job
@@ -107,12 +121,12 @@ async def test_of_two_processes_that_claim_at_once_one_gets_the_files(open_store
 async def test_released_files_stay_closed_until_reopened_or_forgotten(store):
     batches = store.batches
     await opened(store, "j")
-    await store.commit(store.together(*(batches.claiming(record, "j", "", FILES) for record in ("r.2", "r"))))
+    await store.commit(store.together(*(batches.claiming(record, "j", FILES) for record in ("r.2", "r"))))
     await store.commit(batches.releasing("r", "j", {FILES[0]: (False, b"done")}))
 
     closed, _ = await batches.claims("r")
     assert closed == Claim(*FILES[0], None, False, b"done")
-    assert await store.commit(batches.claiming("r", "j", "", FILES[:1])) == ([], {})
+    assert await store.commit(batches.claiming("r", "j", FILES[:1])) == ([], {})
     assert await store.commit(batches.reopening("r", [closed._replace(body=b"stale")], [b""])) == []
     assert await store.commit(batches.reopening("r", [closed], [b"again"])) == [closed]
     assert (await batches.claims("r"))[0] == Claim(*FILES[0], None, True, b"again")
@@ -125,11 +139,11 @@ async def test_a_job_inherits_the_paid_work_of_a_finished_one_with_its_recipe(st
     run = await opened(store, "old", ROWS)
     spare = Spare("d1", -1, Status.DONE, b"")
     writes = batches.sparing("old", [spare]), batches.putting_part("old", "t", b"part")
-    await store.commit(store.together(batches.claiming("r", "old", "recipe", FILES), *writes))
+    await store.commit(store.together(batches.inheriting("r", "old", "recipe"), *writes))
     await finish(store, run)
-    for job, recipe, file in [("other", "changed", FILES[0]), ("heir", "recipe", FILES[1])]:
+    for job, recipe in [("other", "changed"), ("heir", "recipe")]:
         await opened(store, job)
-        await store.commit(batches.claiming("r", job, recipe, [file]))
+        await store.commit(batches.inheriting("r", job, recipe))
 
     assert [digest for digest, *_ in (await held(store, "heir"))[1]] == ["d0", "d1", "d17", "d2"]
     assert await held(store, "old") == ([ROWS[1], ROWS[2]._replace(journal=None)], [])

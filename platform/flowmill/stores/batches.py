@@ -77,10 +77,18 @@ class Claim(NamedTuple):
 
 
 class BatchStore(Protocol):
+    """`clearing`, `shrinking`, `setting_aside` and `inheriting` may do only a part, and then give True: commit again.
+
+    In a cluster, the shelf that has a job's id as its name expires with the job.
+    """
+
     async def state(self, job: str) -> bytes | None: ...
 
     async def states(self, run_id: str) -> dict[str, bytes]:
         """Those of a run's jobs, by job."""
+
+    async def in_family(self, run_id: str) -> list[StoredJob]:
+        """Those of a run and of all the runs below it: the nearer runs first, and then the earlier jobs."""
 
     async def latest(self, before: int | None, limit: int) -> list[StoredJob]:
         """Newest first, from those whose `number` is below `before`."""
@@ -101,13 +109,13 @@ class BatchStore(Protocol):
     async def rows(self, job: str, start: int, stop: int, limit: int, *, failed: bool = False) -> list[StoredRow]:
         """The first of those numbered from `start` to before `stop`, in order: up to `limit`, and fewer if large."""
 
-    def clearing(self, job: str) -> Write[None]:
+    def clearing(self, job: str) -> Write[bool]:
         """Deletes its rows and spares."""
 
-    def shrinking(self, job: str, *, keep_spares: bool) -> Write[None]:
+    def shrinking(self, job: str, *, keep_spares: bool) -> Write[bool]:
         """Deletes all but its failures, and perhaps its spares."""
 
-    def setting_aside(self, job: str) -> Write[None]:
+    def setting_aside(self, job: str) -> Write[bool]:
         """Turns its rows into spares, but for failures that hold no paid work."""
 
     def sparing(self, job: str, spares: Sequence[Spare]) -> Write[None]:
@@ -129,14 +137,14 @@ class BatchStore(Protocol):
     async def records(self) -> list[str]:
         """The names under which there are claims."""
 
-    def claiming(
-        self, record: str, job: str, recipe: str, files: Sequence[tuple[str, str]]
-    ) -> Write[tuple[list[Claim], dict[str, int]]]:
+    def claiming(self, record: str, job: str, files: Sequence[tuple[str, str]]) -> Write[tuple[list[Claim], dict[str, int]]]:
         """Takes just those files, by URL and version, that have new rows and that no other unfinished run holds.
 
-        If it takes any, it inherits the spares, parts and paid rows of the record's finished jobs of that recipe.
         Gives its claims, and by run how many files others hold.
         """
+
+    def inheriting(self, record: str, job: str, recipe: str) -> Write[bool]:
+        """Takes the spares, parts and paid rows of the record's finished jobs of that recipe."""
 
     def releasing(self, record: str, job: str, left: Mapping[tuple[str, str], tuple[bool, bytes]]) -> Write[None]:
         """Gives up all the job's claims, and stores `is_open` and `body` for those in `left`."""

@@ -35,7 +35,6 @@ from flowmill.core.problem import Conflict, FlowmillError, NotFound, nearest
 from flowmill.core.run import LOCAL
 from flowmill.engine.active import ActiveRun
 from flowmill.stores.batches import Claim, Status
-from flowmill.stores.runs import RunFilter
 
 CHAINS = "batch-repeats"
 SAMPLED = 1000
@@ -222,17 +221,17 @@ class BatchOperations(Subject):
         return view
 
     async def _jobs(self, run_id: str) -> builtins.list[JobView]:
-        store, jobs, run_ids = self._mill.store, [], [run_id]
-        for each in run_ids:  # grows as it is walked
-            for job, stored in (await store.batches.states(each)).items():
-                jobs.append(self._job_view(job, each, stored))
-            run_ids += [
-                child.id
-                for child in reversed(
-                    await store.runs.find(RunFilter(parent=each, sight=self._actor.sight), limit=2**31)
-                )
-            ]
-        return jobs
+        store, seen = self._mill.store, {run_id: True}
+
+        async def sees(each: str) -> bool:
+            """It, and every run between."""
+            if each not in seen:
+                run = await store.runs.get(each)
+                seen[each] = bool(run and run.parent and self._actor.may_see(run) and await sees(run.parent))
+            return seen[each]
+
+        family = await store.batches.in_family(run_id)
+        return [self._job_view(job, each, stored) for _, job, each, stored in family if await sees(each)]
 
     async def _claims_of(self, name: str, file: str | None) -> builtins.list[Claim]:
         claims = await self._claims(name)

@@ -10,11 +10,12 @@ from flowmill.stores.mongo import batch_tables as tables
 from flowmill.stores.mongo.batch_claims import MongoClaims
 from flowmill.stores.mongo.batch_tables import IS_FAILED, JOBS, NOT_FAILED, PARTS, ROWS, SPARES
 from flowmill.stores.mongo.keys import Doc, key, parts_of, plain, text, under
-from flowmill.stores.mongo.run_docs import place_of
+from flowmill.stores.mongo.run_docs import BY_PARENT, RUNS, place_of
 from flowmill.stores.mongo.transaction import MongoWrite, Transaction, reads_of
 from flowmill.stores.write import Write
 
 T = TypeVar("T")
+MOST_IDS = 20_000
 
 
 class MongoBatches(MongoClaims):
@@ -26,10 +27,22 @@ class MongoBatches(MongoClaims):
         found = await self._database.find(JOBS, {"run": text(run_id)}, sort="number")
         return {plain(doc["_id"]): doc["state"] for doc in found}
 
+    async def in_family(self, run_id: str) -> list[StoredJob]:
+        found, level = [], [text(run_id)]
+        while level:
+            jobs, below = [], []
+            for start in range(0, len(level), MOST_IDS):
+                among = {"$in": level[start : start + MOST_IDS]}
+                jobs += await self._database.find(JOBS, {"run": among})
+                below += await self._database.find(RUNS, {"parent": among}, fields=["_id"], hint=BY_PARENT)
+            found += sorted(map(_job_in, jobs))
+            level = [doc["_id"] for doc in below]
+        return found
+
     async def latest(self, before: int | None, limit: int) -> list[StoredJob]:
         where = {} if before is None else {"number": {"$lt": before}}
         found = await self._database.find(JOBS, where, sort="-number", limit=limit)
-        return [StoredJob(doc["number"], plain(doc["_id"]), plain(doc["run"]), doc["state"]) for doc in found]
+        return [_job_in(doc) for doc in found]
 
     def opening(self, job: str, run_id: str, state: bytes) -> Write[None]:
         async def apply(transaction: Transaction) -> None:
@@ -74,13 +87,13 @@ class MongoBatches(MongoClaims):
                     break
         return rows[:limit]
 
-    def clearing(self, job: str) -> Write[None]:
+    def clearing(self, job: str) -> Write[bool]:
         return _deleting(job, {}, spares=True)
 
-    def shrinking(self, job: str, *, keep_spares: bool) -> Write[None]:
+    def shrinking(self, job: str, *, keep_spares: bool) -> Write[bool]:
         return _deleting(job, NOT_FAILED, spares=not keep_spares)
 
-    def setting_aside(self, job: str) -> Write[None]:
+    def setting_aside(self, job: str) -> Write[bool]:
         return MongoWrite(lambda transaction: tables.set_aside(transaction, job, job))
 
     def sparing(self, job: str, spares: Sequence[Spare]) -> Write[None]:
@@ -130,10 +143,13 @@ def _put_row(transaction: Transaction, job: str, row: StoredRow) -> None:
     transaction.put(ROWS, {"_id": key(job, row.number), **row._asdict(), "status": int(row.status)})
 
 
-def _deleting(job: str, rows: Doc, *, spares: bool) -> Write[None]:
-    async def apply(transaction: Transaction) -> None:
-        await transaction.delete_all(ROWS, {"_id": under(job)} | rows)
-        if spares:
-            await transaction.delete_all(SPARES, {"_id": under(job)})
+def _deleting(job: str, rows: Doc, *, spares: bool) -> Write[bool]:
+    async def apply(transaction: Transaction) -> bool:
+        more = await tables.delete_some(transaction, ROWS, {"_id": under(job)} | rows)
+        return more or (spares and await tables.delete_some(transaction, SPARES, {"_id": under(job)}))
 
     return MongoWrite(apply)
+
+
+def _job_in(doc: Doc) -> StoredJob:
+    return StoredJob(doc["number"], plain(doc["_id"]), plain(doc["run"]), doc["state"])

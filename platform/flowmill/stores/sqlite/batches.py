@@ -59,6 +59,13 @@ class SqliteBatches:
         query = "SELECT jobs.id, jobs.state FROM runs JOIN batch_jobs AS jobs ON run = runs.number WHERE runs.id = ?"
         return dict(self._database.peek().execute(query, (run_id,)))
 
+    async def in_family(self, run_id: str) -> list[StoredJob]:
+        query = """WITH RECURSIVE family (number, id, depth) AS (SELECT number, id, 0 FROM runs WHERE id = ? UNION ALL
+                SELECT runs.number, runs.id, family.depth + 1 FROM family JOIN runs ON runs.parent = family.id)
+            SELECT jobs.number, jobs.id, family.id, jobs.state FROM family
+            CROSS JOIN batch_jobs AS jobs ON run = family.number ORDER BY depth, jobs.number"""
+        return await self._database.read(lambda db: [StoredJob(*row) for row in db.execute(query, (run_id,))])
+
     async def latest(self, before: int | None, limit: int) -> list[StoredJob]:
         query = """SELECT jobs.number, jobs.id, runs.id, jobs.state FROM batch_jobs AS jobs
             CROSS JOIN runs ON runs.number = run WHERE jobs.number < ? ORDER BY jobs.number DESC LIMIT ?"""
@@ -111,14 +118,14 @@ class SqliteBatches:
 
         return await self._database.read(read)
 
-    def clearing(self, job: str) -> Write[None]:
-        return Write(lambda db: _clear(db, _number(db, job), "1", spares=True), slow=True)
+    def clearing(self, job: str) -> Write[bool]:
+        return _in_one_step(lambda db: _clear(db, _number(db, job), "1", spares=True))
 
-    def shrinking(self, job: str, *, keep_spares: bool) -> Write[None]:
-        return Write(lambda db: _clear(db, _number(db, job), "status != 2", spares=not keep_spares), slow=True)
+    def shrinking(self, job: str, *, keep_spares: bool) -> Write[bool]:
+        return _in_one_step(lambda db: _clear(db, _number(db, job), "status != 2", spares=not keep_spares))
 
-    def setting_aside(self, job: str) -> Write[None]:
-        return Write(lambda db: _set_aside(db, _number(db, job), _number(db, job)), slow=True)
+    def setting_aside(self, job: str) -> Write[bool]:
+        return _in_one_step(lambda db: _set_aside(db, _number(db, job), _number(db, job)))
 
     def sparing(self, job: str, spares: Sequence[Spare]) -> Write[None]:
         def apply(db: Connection) -> None:
@@ -162,9 +169,7 @@ class SqliteBatches:
         query = "SELECT DISTINCT record FROM batch_claims ORDER BY record"
         return await self._database.read(lambda db: [record for (record,) in db.execute(query)])
 
-    def claiming(
-        self, record: str, job: str, recipe: str, files: Sequence[tuple[str, str]]
-    ) -> Write[tuple[list[Claim], dict[str, int]]]:
+    def claiming(self, record: str, job: str, files: Sequence[tuple[str, str]]) -> Write[tuple[list[Claim], dict[str, int]]]:
         offered = "SELECT value ->> 0, value ->> 1 FROM json_each(?2)"
         wanted = f"record = ?1 AND (url, version) IN ({offered}) AND is_open"
         given = (record, to_json(files).decode())
@@ -175,11 +180,12 @@ class SqliteBatches:
             holders = f"SELECT {HOLDER} AS holder, count(*) FROM batch_claims WHERE {wanted} GROUP BY holder"
             held = {run: count for run, count in db.execute(holders, given) if run}
             db.execute(f"UPDATE batch_claims SET job = ?3 WHERE {wanted} AND {HOLDER} IS NULL", (*given, job))
-            if claims := [Claim(*row) for row in db.execute(f"{CLAIM} WHERE job = ?", (job,))]:
-                _inherit(db, _number(db, job), derived_id(record, recipe))
-            return claims, held
+            return [Claim(*row) for row in db.execute(f"{CLAIM} WHERE job = ?", (job,))], held
 
         return Write(apply, slow=True)
+
+    def inheriting(self, record: str, job: str, recipe: str) -> Write[bool]:
+        return _in_one_step(lambda db: _inherit(db, _number(db, job), derived_id(record, recipe)))
 
     def releasing(self, record: str, job: str, left: Mapping[tuple[str, str], tuple[bool, bytes]]) -> Write[None]:
         query = "UPDATE batch_claims SET is_open = ?, body = ? WHERE record = ? AND url = ? AND version = ? AND job = ?"
@@ -220,6 +226,14 @@ def _executing(query: str, *values: Any) -> Write[None]:
         db.execute(query, values)
 
     return Write(apply)
+
+
+def _in_one_step(move: Callable[[Connection], None]) -> Write[bool]:
+    def apply(db: Connection) -> bool:
+        move(db)
+        return False
+
+    return Write(apply, slow=True)
 
 
 def _number(db: Connection, job: str) -> int:

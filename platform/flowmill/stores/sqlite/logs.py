@@ -24,6 +24,8 @@ SCHEMA = [
 ]
 LEVELS = get_args(Level)
 OF_RUNS = "run IN (SELECT number FROM runs WHERE id IN (SELECT value FROM json_each(?)))"
+OF_NAME = "run IN (SELECT number FROM runs WHERE name = ?)"
+FEW = 2000
 
 
 def append(db: Connection, run: int, lines: Sequence[LogLine]) -> None:
@@ -44,7 +46,7 @@ def search(db: Connection, where: LogFilter, limit: int) -> list[FoundLine]:
     )
     given = {
         "log_words MATCH ?": words or None,
-        "name = ?": where.name,
+        OF_NAME if where.name and not words and _is_rare(db, where.name) else "name = ?": where.name,
         f"{line} < ?": where.before,
         OF_RUNS: None if where.runs is None else json.dumps(where.runs),
         "path || '/' GLOB ?": where.path and re.sub(r"[*?[]", r"[\g<0>]", where.path) + f"[{PATH_MARKS}]*",
@@ -56,3 +58,9 @@ def search(db: Connection, where: LogFilter, limit: int) -> list[FoundLine]:
         WHERE {" AND ".join([f"level IN ({levels})", seen, *terms])} ORDER BY {line} DESC LIMIT ?"""
     rows = db.execute(query, (*values, *terms.values(), limit))
     return [FoundLine(row[0], row[1], row[2], LogLine(*row[3:])) for row in rows]
+
+
+def _is_rare(db: Connection, name: str) -> bool:
+    """Then sorting its lines is quicker than reading everyone's, newest first, until a page is full."""
+    query = "SELECT count(*) FROM (SELECT 1 FROM runs LEFT JOIN logs ON run = number WHERE name = ? LIMIT ?)"
+    return bool(db.execute(query, (name, FEW)).fetchone()[0] < FEW)
