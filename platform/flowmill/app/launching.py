@@ -39,6 +39,12 @@ async def inputs_view(mill: Flowmill, actor: Actor, definition: Definition) -> I
     )
 
 
+async def schema_of(mill: Flowmill, actor: Actor, definition: Definition) -> Json:
+    used = await _with_used(mill, actor, definition) if definition.kind == "agent" else [definition]
+    schema: Json = jsonable(_schema(mill, definition, used))
+    return schema
+
+
 def _schema(mill: Flowmill, definition: Definition, used: list[Definition]) -> Json:
     if definition.kind == "flow":
         from flowmill.formats.flow.files import flow_of

@@ -16,6 +16,7 @@ from flowmill.core.problem import FlowmillError, Problem, nearest
 COMMANDS = {
     "demo": "See it work, with no key and no setup",
     "init": "Make a project folder from a template",
+    "create": "Have a model draft a workflow, for you to review",
     "validate": "Check files without running them",
     "schema": "Print a JSON Schema of the workflow format, for editors",
     "install": "Store a template from a folder, a zip or a git URL, or one file",
@@ -27,6 +28,7 @@ COMMANDS = {
     "batches": "Show batches and their failed rows; show and reset what only-new remembers",
     "schedules": "List, pause, resume and backfill schedules",
     "serve": "Serve the HTTP API, and fire schedules",
+    "mcp": "Offer workflows as MCP tools, on stdin and stdout",
     "worker": "Carry out a cluster's runs",
     "definitions": "List, compare, roll back, copy and archive definitions",
     "documents": "List, search, delete and re-index documents",
@@ -41,7 +43,7 @@ COMMANDS = {
     "migrate": "Copy one machine's store and files into a cluster",
     "doctor": "Check the setup, without calling a model",
 }
-ONLY_HERE = ("backup", "restore", "migrate", "demo", "init", "schema", "serve", "worker")
+ONLY_HERE = ("backup", "restore", "migrate", "demo", "init", "create", "schema", "serve", "worker")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

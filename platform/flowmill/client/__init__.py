@@ -17,6 +17,7 @@ from flowmill.client.secrets import Secrets
 from flowmill.client.steps import Steps
 from flowmill.client.teams import Teams
 from flowmill.client.templates import Templates
+from flowmill.client.tools import Tools
 from flowmill.client.users import Users
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Server(Subject[Flavour]):
         self.steps: Steps[Flavour] = Steps(connection)
         self.teams: Teams[Flavour] = Teams(connection)
         self.templates: Templates[Flavour] = Templates(connection)
+        self.tools: Tools[Flavour] = Tools(connection)
         self.users: Users[Flavour] = Users(connection)
 
     @endpoint

@@ -79,6 +79,7 @@ NEEDS = {
     "DELETE /api/templates/{name}": ("editor",),
     "POST /api/collections/{name}/reindex": ("editor", {"model": "none"}),
     "POST /api/documents/search": ("viewer", {}),
+    "POST /api/collections/{name}/sync": ("editor", {"source": "none"}),
     "POST /api/documents/count": ("viewer", {}),
     "POST /api/documents/delete": ("editor", {"name": "none"}),
     "POST /api/documents": ("editor", {"name": "note", "value": 1}),
@@ -102,6 +103,8 @@ NEEDS = {
     "GET /api/namespaces": ("viewer",),
     "GET /api/totals": ("viewer",),
     "GET /api/audit": ("admin",),
+    "GET /api/tools": ("own",),
+    "POST /mcp": ("own", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
     # OpenAI's
     "GET /v1/models": ("own",),
     "GET /v1/models/{name}": ("run",),

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from flowmill.app.operations.steps import StepOperations
     from flowmill.app.operations.teams import TeamOperations
     from flowmill.app.operations.templates import TemplateOperations
+    from flowmill.app.operations.tools import ToolOperations
     from flowmill.app.operations.users import UserOperations
 
 
@@ -105,6 +106,12 @@ class Operations:
         from flowmill.app.operations.templates import TemplateOperations
 
         return TemplateOperations(self.mill, self.actor)
+
+    @cached_property
+    def tools(self) -> "ToolOperations":
+        from flowmill.app.operations.tools import ToolOperations
+
+        return ToolOperations(self.mill, self.actor)
 
     @cached_property
     def users(self) -> "UserOperations":

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from flowmill.cli.output import show_json
 from flowmill.cli.process import OK
 from flowmill.formats.workflow.json_schema import format_schema
+from flowmill.formats.workflow.reference import format_reference
 
 
 def define(parser: ArgumentParser) -> None:
@@ -12,9 +13,13 @@ def define(parser: ArgumentParser) -> None:
 Save it, and name it on a file's first line for an editor's YAML support:
   flowmill schema > .flowmill-schema.json
   # yaml-language-server: $schema=.flowmill-schema.json"""
+    parser.add_argument("--markdown", action="store_true", help="print it as a reference page, for people")
     parser.set_defaults(command=schema)
 
 
 async def schema(args: Namespace) -> int:
-    show_json(format_schema())
+    if args.markdown:
+        print(format_reference(), end="")
+    else:
+        show_json(format_schema())
     return OK

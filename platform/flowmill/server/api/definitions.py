@@ -5,6 +5,7 @@ from pydantic import Field
 from flowmill.app.launching import InputsView
 from flowmill.app.links import LinkView
 from flowmill.app.operations.definitions import DiffView, SaveResult
+from flowmill.app.operations.tools import ToolView
 from flowmill.app.outline import NodeView
 from flowmill.app.views import DefinitionDetail, DefinitionView, ProblemView
 from flowmill.core.definition import Kind
@@ -132,3 +133,9 @@ async def list_links(ops: Ops, name: str | None = None) -> list[LinkView]:
 async def list_problems(ops: Ops) -> list[ProblemView]:
     """What is wrong with the project's files."""
     return await ops.definitions.problems()
+
+
+@router.get("/tools")
+async def list_tools(ops: Ops, tool: str | None = None) -> list[ToolView]:
+    """The workflows and agents that you may run, each with the JSON Schema of its inputs, as `/mcp` offers them."""
+    return await ops.tools.list(tool=tool)
