@@ -110,6 +110,7 @@ class Keeper:
         await mill.runs.prune(mill.settings.keep_days, keep)
         await Operations(mill).files.prune()
         await mill.services.kv.sweep()
+        await mill.documents.sweep()
         if days := mill.settings.keep_audit_days:
             await mill.store.commit(mill.store.audit.expiring(time.time() - days * 86400))
         if keep:

@@ -143,6 +143,8 @@ class DocumentView(TypedDict):
     created: str
     updated: str
     similarity_score: NotRequired[float]
+    score: NotRequired[float]
+    """What a hybrid or reranked search is ordered by."""
 
 
 class SecretView(TypedDict):
@@ -270,6 +272,8 @@ def document_view(document: "Document") -> DocumentView:
     )
     if "similarity_score" in document:
         view["similarity_score"] = document["similarity_score"]
+    if "score" in document:
+        view["score"] = document["score"]
     return view
 
 

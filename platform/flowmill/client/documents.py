@@ -10,6 +10,7 @@ from flowmill.client.calls import Calls, Flavour, Subject, answer, endpoint, get
 if TYPE_CHECKING:
     from flowmill.app.operations.documents import DocumentPage, OnProgress
     from flowmill.app.views import CollectionView, DocumentView, Json
+    from flowmill.documents.sync.mirror import Synced
 
 
 class Documents(Subject[Flavour]):
@@ -27,12 +28,15 @@ class Documents(Subject[Flavour]):
         filter: Json | None = None,
         sort: Sequence[str] = (),
         query: str | None = None,
+        hybrid: bool = False,
+        rerank: bool = False,
         limit: int = 10,
         offset: int = 0,
         on_progress: OnProgress = None,
     ) -> Calls[DocumentPage]:
-        """Each of `sort` is `FIELD` or `FIELD:desc`. `query` ranks by meaning."""
+        """Each of `sort` is `FIELD` or `FIELD:desc`. `query` ranks by meaning, and with `hybrid` by its words too."""
         body = {"name": name, "filter": filter, "sort": sort, "query": query, "limit": limit, "offset": offset}
+        body |= {"hybrid": hybrid, "rerank": rerank}
         return answer(post(path("documents", "search"), body=body, repeatable=query is None, waits=query is not None))
 
     @endpoint
@@ -61,6 +65,14 @@ class Documents(Subject[Flavour]):
         """Those that match all that is given, which must be something. Gives how many."""
         body = {"ids": ids, "name": name, "filter": filter}
         return answer(post(path("documents", "delete"), body=body, waits=True), "deleted")
+
+    @endpoint
+    def sync(
+        self, source: str, name: str, *, chunk_size: int | None = None, on_progress: OnProgress = None
+    ) -> Calls[Synced]:
+        """Mirror a bucket, or a folder or glob in the server's project, as embedded chunks."""
+        body = {"source": source, "chunk_size": chunk_size}
+        return answer(post(path("collections", name, "sync"), body=body, waits=True))
 
     @endpoint
     def reindex(self, name: str, model: str, *, on_progress: OnProgress = None) -> Calls[CollectionView]:

@@ -19,6 +19,8 @@ class Settings:
     """Send every prompt to this model, as `provider/model`."""
     embedding_model: str = ""
     """Send every embedding call to this model."""
+    rerank_model: str = "local/cross-encoder/ms-marco-MiniLM-L6-v2"
+    """The model that reranks a search of documents, unless its task names one."""
     models: Mapping[str, str] = field(default_factory=dict)
     """Routes from a model name that definitions use to the model that answers for it."""
     cache_replies: bool = False

@@ -24,32 +24,35 @@ class SemanticSearch:
 
     async def search(
         self, query: str, filters: Values, limit: int, least: float, embedder_for: Callable[[list[Space]], Embedder]
-    ) -> list[Document]:
+    ) -> dict[int, Document]:
+        """By number, best first."""
         names = required(parse(filters), "name")
-        spaces = await self._spaces(names, filters)
+        spaces = await self.spaces(filters)
         if not limit or not (spaces or await self._embeddings.stale(names, 0, 1)):
-            return []
+            return {}
         embedder = embedder_for(spaces)
         for space in spaces:
             embedder.check(space)
         vector = await embedder.query(query)
         for _ in range(TRIES):
             if await self._refresh(names, filters, embedder):
-                spaces = await self._spaces(names, filters)
+                spaces = await self.spaces(filters)
             for space in spaces:
                 embedder.check(space, vector)
             ranked = [await self._rank(space, vector, filters, limit, least) for space in spaces]
             if all(settled for _, settled in ranked):
                 break
-            spaces = await self._spaces(names, filters)
-        found = [document for documents, _ in ranked for document in documents]
-        return sorted(found, key=lambda document: -document["similarity_score"])[:limit]
+            spaces = await self.spaces(filters)
+        found = [each for documents, _ in ranked for each in documents.items()]
+        return dict(sorted(found, key=lambda each: -each[1]["similarity_score"])[:limit])
 
-    async def _spaces(self, names: list[str] | None, filters: Values) -> list[Space]:
+    async def spaces(self, filters: Values) -> list[Space]:
+        """Those that the filters reach."""
+        names = required(parse(filters), "name")
         spaces = await self._embeddings.spaces(names)
         if names is not None:
             return spaces
-        return [space for space in spaces if await self._documents.find(_within(space, filters), limit=1)]
+        return [space for space in spaces if await self._documents.find(within(space, filters), limit=1)]
 
     async def _refresh(self, names: list[str] | None, filters: Values, embedder: Embedder) -> bool:
         """Embed again the documents whose value has changed. Says whether there were any."""
@@ -75,10 +78,10 @@ class SemanticSearch:
 
     async def _rank(
         self, space: Space, vector: bytes, filters: Values, limit: int, least: float
-    ) -> tuple[list[Document], bool]:
+    ) -> tuple[dict[int, Document], bool]:
         """The best matches, less any that changed meanwhile; and whether none did."""
         index = await self._indexes.of(space)
-        position, filters = index.position, _within(space, filters)
+        position, filters = index.position, within(space, filters)
         if filters.keys() == {"name"}:
             matching, width = None, limit
         else:
@@ -99,11 +102,11 @@ class SemanticSearch:
         return _scored(found, hits, current), len(current) == len(found if matching is None else hits)
 
 
-def _within(space: Space, filters: Values) -> Values:
+def within(space: Space, filters: Values) -> Values:
     if filters.get("name", space.name) == space.name:
         return {**filters, "name": space.name}
     return {"name": space.name, "$and": [filters]}
 
 
-def _scored(found: dict[int, Document], hits: list[Hit], current: set[int]) -> list[Document]:
-    return [{**found[number], "similarity_score": score} for number, score in hits if number in current]
+def _scored(found: dict[int, Document], hits: list[Hit], current: set[int]) -> dict[int, Document]:
+    return {number: {**found[number], "similarity_score": score} for number, score in hits if number in current}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 CHUNK = 512  # the most texts that a crash can make us pay for again
 
-Once = Callable[[Any, Callable[[], Awaitable[list[bytes]]]], Awaitable[list[bytes]]]
+Once = Callable[[Any, Callable[[], Awaitable[list[Any]]]], Awaitable[list[Any]]]
 
 
 class Embed(NamedTuple):

@@ -19,6 +19,7 @@ from flowmill.models.failures import no_key
 from flowmill.models.line import Line
 from flowmill.models.prices import Price, find_price
 from flowmill.models.provider import Kind, OnText, Target
+from flowmill.models.reranking import rerank
 from flowmill.models.routing import operators_target, resolve
 from flowmill.models.structured import shape_of
 from flowmill.models.values import Chat, Embeddings, ModelChoice, Reply
@@ -76,6 +77,10 @@ class Models:
         """One vector for each text. `query` marks a search, which some models embed unlike a document."""
         line = self.line(choice, "embedding")
         return Embeddings(line.name, await embed(line, texts, caller, query))
+
+    async def rerank(self, choice: ModelChoice, query: str, texts: Sequence[str], caller: Caller) -> list[float]:
+        """For each text, how well it answers `query`, from 0 to 1."""
+        return await rerank(self.line(choice, "rerank", overridable=False), query, texts, caller)
 
     def embedding_model(self, choice: ModelChoice) -> str:
         """The `provider/model` that `embed` would report. It names the vector space, and can be chosen again."""

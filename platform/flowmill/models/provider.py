@@ -17,7 +17,7 @@ from flowmill.models.values import Chat
 if TYPE_CHECKING:
     from flowmill.access.network import Network
 
-Kind = Literal["chat", "embedding"]
+Kind = Literal["chat", "embedding", "rerank"]
 OnText = Callable[[str], None]
 Finish = Literal["stop", "length", "refused"]
 
@@ -40,6 +40,13 @@ class Answer(NamedTuple):
 
 class Vectors(NamedTuple):
     vectors: list[bytes]
+    tokens: Tokens
+
+
+class Scores(NamedTuple):
+    """By the place of each text, how well it answers a query, from 0 to 1."""
+
+    scores: dict[int, float]
     tokens: Tokens
 
 
@@ -124,6 +131,10 @@ class Adapter(ABC):
 
     @abstractmethod
     async def embed(self, texts: Sequence[str], query: bool) -> Vectors: ...
+
+    async def rerank(self, query: str, texts: Sequence[str]) -> Scores:
+        fix = "name a reranker, such as cohere/rerank-v3.5, or hosted_vllm/NAME for a server of your own"
+        raise FlowmillError("cannot-rerank", f"{self.target.provider.name} has no models that rerank", fix)
 
     async def list_models(self) -> list[str]:
         raise FlowmillError("unknown-command", f"{self.target.provider.name} cannot list its models")

@@ -81,6 +81,9 @@ class EmbeddingStore(Protocol):
     async def known(self, space: Space, texts: Sequence[str]) -> dict[str, bytes]:
         """The vectors that the space already has for any of these texts."""
 
+    async def texts(self, numbers: Sequence[int]) -> dict[int, str]:
+        """The text that each of these documents was last embedded by."""
+
     async def head(self, space: Space) -> int:
         """The sequence number of the space's last change."""
 

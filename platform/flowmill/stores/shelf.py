@@ -12,6 +12,9 @@ class Shelf(Protocol):
     async def items(self) -> dict[str, bytes]:
         """Everything, in order of key."""
 
+    async def first(self, limit: int) -> list[str]:
+        """The lowest keys, in order."""
+
     def putting(self, key: str, value: bytes) -> Write[None]:
         """Replaces what the key held."""
 

@@ -1,12 +1,11 @@
-"""The `document` task: search, save, update and delete stored documents."""
+"""The `document` task: search, save, update, delete and sync stored documents."""
 
 from collections.abc import Iterable
 from dataclasses import field, replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 from flowmill.core.codec import Values
-from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.documents import Document, Embed, Put
 from flowmill.documents.bounds import Bounds
@@ -16,30 +15,18 @@ from flowmill.engine.attempt import Attempt
 from flowmill.expressions.python import DROPPED, Expression, compile_expression
 from flowmill.stores.filters import parse
 from flowmill.stores.write import Write
-from flowmill.tasks.base import ConnectorUse, Getter, Task, TaskScope, falling_back, task
-from flowmill.tasks.spec import Expressions, Flag, Spec, evaluate, spec
+from flowmill.tasks.base import Getter, Task, TaskScope, falling_back, task
+from flowmill.tasks.document_config import DocumentConfig, value_of
+from flowmill.tasks.document_search import search_for_query
+from flowmill.tasks.spec import Expressions, evaluate, spec
 
 IDS = ("_id", "document_id")
-
-
-@spec
-class DocumentConfig(Spec):
-    action: Literal["search", "save", "update", "bulk-save", "bulk-update", "delete"]
-    search_limit: Expression | None = None
-    search_sorters: list[Any] | Expression | None = None
-    search_vector: Flag | None = None
-    threshold_docs: Expression | None = None
-    threshold_similarity: Expression | None = None
-    embed_vector: Flag | None = None
-    embed_selector: Expression | None = None
-    force_update: Flag | None = None
-    connector: ConnectorUse | None = None
 
 
 @task("document")
 @spec
 class DocumentTask(Task):
-    """Find or write documents. The result is `{'documents': [...]}`."""
+    """Find or write documents. The result is `{'documents': [...]}`, or for a sync what it did."""
 
     config: DocumentConfig
     filters: Expressions = field(default_factory=dict)
@@ -56,42 +43,64 @@ class DocumentTask(Task):
             await attempt.see_own_writes()
             filters = bounds.filters(self._search_filters(scope), reading=True)
             return {"documents": bounds.shown(await self._search(attempt, scope, filters))}
-
+        if action == "sync":
+            return await self._sync(attempt, scope, bounds)
         if action == "delete":
             filters = evaluate(self.filters, scope.state, scope)
 
             async def deleting() -> Write[list[Document]]:
                 check_target(filters)
+                await service.sweep()
                 return service.deleting(bounds.filters(filters))
 
             return {"documents": bounds.shown(await attempt.write(filters, deleting))}
         puts = self._items(scope) if action.startswith("bulk") else self._named(scope)
-        embed = self._embed(attempt, scope) if _read(self.config.embed_vector, scope) else None
+        embed = self._embed(attempt, scope) if value_of(self.config.embed_vector, scope) else None
         if embed:
             await attempt.see_own_writes()  # or a text that was just embedded would be paid for again
         request = [[put.name, put.value, put.metadata, put.replaces] for put in puts]
-        written = await attempt.write(request, lambda: service.putting([*map(bounds.put, puts)], embed))
+        written = await attempt.write(
+            request, lambda: service.putting([*map(bounds.put, puts)], embed, self.config.ttl)
+        )
         return {"documents": bounds.shown(written)}
 
     def getter(self, result: Any, scope: TaskScope) -> Getter:
         return falling_back(result, scope)
 
     async def _search(self, attempt: Attempt, scope: TaskScope, filters: Values) -> list[Document]:
-        config, service = self.config, scope.services.documents
-        limit = _read(config.search_limit, scope, scope.inputs.get("search-limit"))
+        config = self.config
+        limit = value_of(config.search_limit, scope, scope.inputs.get("search-limit"))
         limit = None if limit is None else read_count("search-limit", limit)
-        if not _read(config.search_vector, scope):
-            sort = config.search_sorters or self.sorters
-            sort = _read(sort, scope) if isinstance(sort, Expression) else sort
-            return await service.search(filters, sort=sort, limit=10 if limit is None else limit)
-        query = _query_text(scope.inputs.get("search-query"))
-        if not query.strip():
-            attempt.log("warning", "the input `search-query` is empty, so nothing is found")
-            return []
-        best = read_count("threshold-docs", _read(config.threshold_docs, scope, 5))
-        least = _read(config.threshold_similarity, scope, 0.01)
-        most = best if limit is None else min(best, limit)
-        return await service.similar(query, filters, limit=most, threshold=least, embed=self._embed(attempt, scope))
+        if value_of(config.search_vector, scope) or value_of(config.search_hybrid, scope):
+            return await search_for_query(config, attempt, scope, filters, limit, self._embed(attempt, scope))
+        sort = config.search_sorters or self.sorters
+        sort = value_of(sort, scope) if isinstance(sort, Expression) else sort
+        return await scope.services.documents.search(filters, sort=sort, limit=10 if limit is None else limit)
+
+    async def _sync(self, attempt: Attempt, scope: TaskScope, bounds: Bounds) -> Values:
+        from flowmill.documents.sync.mirror import Mirror, SyncRequest
+        from flowmill.files import Access
+
+        config, services = self.config, scope.services
+        # Nothing is journaled: a sync that is resumed finds in the store what it has done and paid for.
+        embed = self._embed(attempt, scope)._replace(once=lambda _, call: attempt.in_flight(call()))
+        request = SyncRequest(
+            value_of(config.source, scope),
+            bounds.put(Put(value_of(self.document_name, scope), None)).name,
+            embed if value_of(config.embed_vector, scope, True) else None,
+            config.chunk_size,
+            evaluate(self.metadata, scope.state, scope),
+        )
+        await attempt.settle()
+        await attempt.see_own_writes()
+        mirror = Mirror(request, services.documents, services.store, services.settings, attempt.commit)
+        synced = await mirror.run(services.files, Access(scope.variables, attempt))
+        for each in synced["failed"]:
+            attempt.log("warning", str(Problem(each["code"], each["cause"], each["fix"])))
+        if failed := synced["failed"]:
+            cause = failed[0]["cause"] + (f" (and {len(failed) - 1:,} more, named in the log)" if failed[1:] else "")
+            attempt.warn(Problem("files-not-synced", attempt.walk.ports.sealer.mask(cause), failed[0]["fix"], self.at))
+        return dict(synced)
 
     def _search_filters(self, scope: TaskScope) -> Values:
         filters = {}
@@ -115,7 +124,7 @@ class DocumentTask(Task):
         values = [(_name(name, scope, self.at), value(state, scope)) for name, value in self.documents.items()]
         if self.config.action == "save":
             return [Put(name, value, metadata) for name, value in values]
-        force = bool(_read(self.config.force_update, scope))
+        force = bool(value_of(self.config.force_update, scope))
         if not self.filters:
             return [Put(name, value, metadata, "same-metadata", force) for name, value in values]
         filters = evaluate(self.filters, state, scope)
@@ -131,8 +140,8 @@ class DocumentTask(Task):
             raise FlowmillError("bad-value", cause, "put a single item in [brackets]", self.documents["items"].at)
         if not items:
             return []
-        name, shared = _read(self.document_name, scope), evaluate(self.metadata, scope.state, scope)
-        force, adding = bool(_read(self.config.force_update, scope)), self.config.action == "bulk-save"
+        name, shared = value_of(self.document_name, scope), evaluate(self.metadata, scope.state, scope)
+        force, adding = bool(value_of(self.config.force_update, scope)), self.config.action == "bulk-save"
         puts = []
         for item in items:
             own = item.get("metadata") if isinstance(item, dict) else None
@@ -150,7 +159,8 @@ class DocumentTask(Task):
     def problems(self) -> Iterable[Problem]:
         action = self.config.action
         needs = {
-            "`document_name`": action.startswith("bulk") and not self.document_name,
+            "`document_name`": action.startswith(("bulk", "sync")) and not self.document_name,
+            "`from` in `config`": action == "sync" and not self.config.source,
             "`documents.items`": action.startswith("bulk") and "items" not in self.documents,
             "`documents`": action == "update" and not self.documents,
             "`documents`, or `name` and `value` in `inputs`": (
@@ -175,11 +185,6 @@ class DocumentTask(Task):
                     yield replace(error.problem, at=expression.at or self.at)
 
 
-def _read(expression: Expression | None, scope: TaskScope, default: Any = None) -> Any:
-    value = expression(scope.state, scope) if expression else None
-    return default if value is None else value
-
-
 def _name(written: str, scope: TaskScope, at: Position) -> Any:
     template = _template(written, at)
     return template(scope.state, scope) if template else written
@@ -189,12 +194,3 @@ def _name(written: str, scope: TaskScope, at: Position) -> Any:
 def _template(name: str, at: Position) -> Expression | None:
     """A document's name may hold expressions in braces, as an f-string does."""
     return compile_expression(f'f"""{name}"""', at) if "{$" in name else None
-
-
-def _query_text(query: Any) -> str:
-    """A list of messages stands for their contents."""
-    if isinstance(query, list | tuple):
-        return "\n".join(filter(None, map(_query_text, query)))
-    if isinstance(query, dict) and not query.keys().isdisjoint(("content", "text", "type")):
-        return _query_text(query.get("content", query.get("text")))
-    return "" if query is None else query if isinstance(query, str) else to_json(query).decode()

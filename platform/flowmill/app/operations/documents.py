@@ -1,5 +1,6 @@
 """Finding and changing documents."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
@@ -9,9 +10,12 @@ from flowmill.app.operations import Subject
 from flowmill.app.views import CollectionView, DocumentView, Json, collection_view, document_view
 from flowmill.core.caller import Caller, Progress
 from flowmill.core.problem import FlowmillError
+from flowmill.core.run import LOCAL
 from flowmill.documents import Embed
 from flowmill.documents.bounds import bounds_of
 from flowmill.documents.service import unknown_document
+from flowmill.documents.sync.mirror import Mirror, Synced, SyncRequest
+from flowmill.files import Access
 from flowmill.models import ModelChoice
 from flowmill.stores.documents import Document, Put
 
@@ -39,21 +43,29 @@ class DocumentOperations(Subject):
         filter: Json | None = None,
         sort: Sequence[str] = (),
         query: str | None = None,
+        hybrid: bool = False,
+        rerank: bool = False,
         limit: int = 10,
         offset: int = 0,
         on_progress: OnProgress = None,
     ) -> DocumentPage:
-        """Each of `sort` is `FIELD` or `FIELD:desc`. `query` ranks by meaning, which calls a model: a runner may."""
+        """Each of `sort` is `FIELD` or `FIELD:desc`. `query` ranks by meaning, which calls a model: a runner may.
+
+        With `hybrid` the query's words count too, and with `rerank` the setting `rerank-model` orders the best.
+        """
         await self._look()
         documents, filters = self._mill.documents, bounds_of(self._actor, Reach.CALL).filters(_filters(name, filter))
+        if query is None and (hybrid or rerank):
+            raise FlowmillError("empty-query", "a hybrid or reranked search needs text to search for", "give a query")
         if query is None:
             found = await documents.search(filters, sort=[*map(_order, sort)], limit=limit + 1, offset=offset)
         elif sort:
             raise FlowmillError("bad-sort", "a search by meaning has its own order", "leave out `sort` or `query`")
         else:
             self._actor.require("runner")
-            embed = Embed(caller=Caller(on_progress))
-            found = (await documents.similar(query, filters, limit=offset + limit + 1, embed=embed))[offset:]
+            embed, most = Embed(caller=Caller(on_progress)), offset + limit + 1
+            found = await documents.similar(query, filters, limit=most, embed=embed, hybrid=hybrid, rerank=rerank)
+            found = found[offset:]
         more = len(found) > limit
         return DocumentPage(documents=[*map(document_view, found[:limit])], next=offset + limit if more else None)
 
@@ -85,7 +97,7 @@ class DocumentOperations(Subject):
         self._actor.require("editor")
         old = await self._get(document_id, Reach.EDIT)
         put = Put(old["name"], value, metadata, {"_id": document_id})
-        return document_view((await self._mill.documents.put([put]))[0])
+        return document_view((await self._mill.documents.put([put], ttl="kept"))[0])
 
     @audited("document.delete", "name", "ids")
     async def delete(self, ids: Sequence[str] = (), *, name: str | None = None, filter: Json | None = None) -> int:
@@ -100,6 +112,21 @@ class DocumentOperations(Subject):
             known = [(await self._get(document_id, Reach.EDIT))["_id"] for document_id in ids]
             filters = {"_id": {"$in": known}} | ({"$and": [filters]} if filters else {})
         return len(await documents.delete(bounds_of(self._actor, Reach.EDIT).filters(filters)))
+
+    @audited("document.sync", "name")
+    async def sync(
+        self, source: str, name: str, *, chunk_size: int | None = None, on_progress: OnProgress = None
+    ) -> Synced:
+        """Mirror a folder, glob or bucket as embedded chunks. Through a server, a path is one in its project."""
+        self._actor.require("editor")
+        bounds_of(self._actor, Reach.EDIT).require(name)
+        mill, caller, granted = self._mill, Caller(on_progress), list[str]()
+        if self._actor.origin == LOCAL and source and "://" not in source:
+            granted.append(source := os.path.abspath(source))
+        mirror = Mirror(
+            SyncRequest(source, name, Embed(caller=caller), chunk_size), mill.documents, mill.store, mill.settings
+        )
+        return await mirror.run(mill.services.files, Access(lambda _: {}, caller, tuple(granted)))
 
     @audited("document.reindex", "name", "model")
     async def reindex(self, name: str, model: str, *, on_progress: OnProgress = None) -> CollectionView:

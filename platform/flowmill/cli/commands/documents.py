@@ -7,10 +7,10 @@ from flowmill.app.views import DocumentView
 from flowmill.app.wording import counted
 from flowmill.cli.arguments import Actions, count, json_object
 from flowmill.cli.output import as_json, note, one_line, show_json, show_table
-from flowmill.cli.process import OK
+from flowmill.cli.process import FAILED, OK
 from flowmill.cli.progress import Display
 from flowmill.cli.session import connected
-from flowmill.core.problem import FlowmillError
+from flowmill.core.problem import FlowmillError, Problem
 
 FILTER = """a MongoDB filter, such as '{"metadata.source": "faq"}'"""
 
@@ -25,6 +25,8 @@ def define(parser: ArgumentParser) -> None:
     order = searching.add_mutually_exclusive_group()
     order.add_argument("--query", metavar="TEXT", help="rank by nearness in meaning to this")
     order.add_argument("--sort", metavar="FIELD[:desc]", action="append", help="order by this field; may be repeated")
+    searching.add_argument("--hybrid", action="store_true", help="let the query's words count as well as its meaning")
+    searching.add_argument("--rerank", action="store_true", help="have the setting rerank-model order the best")
     searching.add_argument("--limit", type=count, default=10, metavar="N", help="at most this many (default: 10)")
 
     actions.add("show", show_document, "Print a document as JSON", lists=True).add_argument("id", metavar="ID")
@@ -34,6 +36,11 @@ def define(parser: ArgumentParser) -> None:
     deleting.add_argument("--name", help="documents of this name")
     deleting.add_argument("--filter", metavar="JSON|@FILE", help=FILTER)
     deleting.add_argument("--yes", action="store_true", help="needed with --name or --filter, which else only count")
+
+    syncing = actions.add("sync", sync, "Mirror Markdown, HTML, text and PDF files as embedded chunks", lists=True)
+    syncing.add_argument("source", metavar="FROM", help="a folder, a glob in quotes, or a bucket's URL")
+    syncing.add_argument("name", metavar="NAME", help="the name that the documents get")
+    syncing.add_argument("--chunk-size", type=count, metavar="N", help="most characters in a chunk (default: 1000)")
 
     moving = actions.add("reindex", reindex, "Embed a name's documents again with another model")
     moving.add_argument("name", metavar="NAME")
@@ -56,7 +63,14 @@ async def search(args: Namespace) -> int:
     async with connected(args) as ops:
         with Display() as display:
             page = await ops.documents.search(
-                args.name, filter=where, sort=order, query=args.query, limit=args.limit, on_progress=display.progress
+                args.name,
+                filter=where,
+                sort=order,
+                query=args.query,
+                hybrid=args.hybrid,
+                rerank=args.rerank,
+                limit=args.limit,
+                on_progress=display.progress,
             )
     documents = page["documents"]
     if args.json:
@@ -86,6 +100,23 @@ async def delete(args: Namespace) -> int:
     return OK
 
 
+async def sync(args: Namespace) -> int:
+    async with connected(args) as ops:
+        with Display() as display:
+            synced = await ops.documents.sync(
+                args.source, args.name, chunk_size=args.chunk_size, on_progress=display.progress
+            )
+    if args.json:
+        show_json(synced)
+    for each in synced["failed"]:
+        note(str(Problem(each["code"], each["cause"], each["fix"])))
+    files = {**synced, "failed": len(synced["failed"])}
+    kinds = ("added", "changed", "unchanged", "deleted", "skipped", "failed")
+    done = ", ".join(f"{files[kind]:,} {kind}" for kind in kinds if files[kind]) or "none"
+    note(f"Files: {done}. {args.name}: {counted(synced['chunks'], 'chunk')}, {synced['embedded']:,} newly embedded.")
+    return FAILED if synced["failed"] else OK
+
+
 async def reindex(args: Namespace) -> int:
     async with connected(args) as ops:
         with Display() as display:
@@ -99,5 +130,6 @@ def _filter(args: Namespace) -> dict[str, Any] | None:
 
 
 def _row(document: DocumentView) -> list[str]:
-    score = [f"{document['similarity_score']:.3f}"] if "similarity_score" in document else []
+    ranked = document.get("score", document.get("similarity_score"))
+    score = [] if ranked is None else [f"{ranked:.3f}"]
     return [document["_id"], document["name"], *score, one_line(as_json(document["value"])[:1000], 80)]

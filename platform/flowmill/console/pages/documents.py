@@ -17,10 +17,13 @@ from flowmill.core.problem import FlowmillError
 
 PAGE = 25
 GLIMPSE = 240
+RANKINGS = {"": "By meaning", "hybrid": "By meaning and words", "rerank": "By both, reranked"}
 
 
 @page("/documents", "Documents", Entry(201, "description"))
-async def documents(visit: Visit, collection: str = "", q: str = "", filter: str = "", offset: str = "") -> None:
+async def documents(
+    visit: Visit, collection: str = "", q: str = "", by: str = "", filter: str = "", offset: str = ""
+) -> None:
     collections = {each["name"]: each for each in await (await visit.ops()).documents.collections()}
     name = collection or next(iter(collections), "")
     current, may_edit = collections.get(name), visit.actor.has("editor")
@@ -40,10 +43,12 @@ async def documents(visit: Visit, collection: str = "", q: str = "", filter: str
                 target = kit.url("documents", collection=each["name"])
                 listing.side_link(each["name"], target, is_current=each is current, detail=f"{each['documents']:,}")
         with kit.stack():
-            await _collection(visit, name, current, q, filter, listing.offset_in(offset))
+            await _collection(visit, name, current, q, by if by in RANKINGS else "", filter, listing.offset_in(offset))
 
 
-async def _collection(visit: Visit, name: str, about: CollectionView | None, q: str, where: str, offset: int) -> None:
+async def _collection(
+    visit: Visit, name: str, about: CollectionView | None, q: str, by: str, where: str, offset: int
+) -> None:
     address = partial(kit.url, "documents", collection=name)
 
     async def show() -> None:
@@ -51,7 +56,8 @@ async def _collection(visit: Visit, name: str, about: CollectionView | None, q: 
         try:
             filters = object_in(where, "the filter")
             search = partial(documents.search, name, filter=filters, limit=PAGE)
-            found = (await (search(query=q) if q else search(sort=["updated:desc"], offset=offset)))["documents"]
+            ranked = partial(search, query=q, hybrid=bool(by), rerank=by == "rerank")
+            found = (await (ranked() if q else search(sort=["updated:desc"], offset=offset)))["documents"]
             total = len(found) if q else await documents.count(name, filter=filters)
         except FlowmillError as error:
             with place.clear():
@@ -73,13 +79,18 @@ async def _collection(visit: Visit, name: str, about: CollectionView | None, q: 
             button = kit.text("button", _glimpse(document["value"])).props("type=button").classes("opener")
             button.on("click", partial(show_document, visit, document["_id"], show), [])
 
-        score = [f"{document['similarity_score']:.3f}"] if q else []
+        score = [f"{document.get('score', document.get('similarity_score')):.3f}"] if q else []
         metadata = partial(kit.text, "code", _glimpse(document["metadata"])[:80] if document["metadata"] else "")
         return [*score, opener, metadata, partial(kit.when, document["updated"])]
 
-    with listing.filters(lambda: address(q=meaning.value.strip(), filter=matching.value.strip()), "Search"):
+    def asked() -> str:
+        return address(q=meaning.value.strip(), by=ranking.value, filter=matching.value.strip())
+
+    with listing.filters(asked, "Search"):
         meaning = listing.search_field("Search by meaning", q)
         meaning.set_visibility(bool(q or (about and about["embedded"] and visit.actor.has("runner"))))
+        ranking = ui.select(RANKINGS, value=by).props("aria-label=Ranking")
+        ranking.set_visibility(meaning.visible)
         matching = listing.search_field("Filter", where, '{"metadata.source": "faq"}')
     place = kit.stack()
     if not q:

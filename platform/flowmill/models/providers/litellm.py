@@ -13,7 +13,7 @@ from typing import Any
 from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError, nearest
 from flowmill.models.failures import refusal, unreachable
-from flowmill.models.provider import Adapter, Answer, Kind, OnText, Provider, Target, Vectors, providers
+from flowmill.models.provider import Adapter, Answer, Kind, OnText, Provider, Scores, Target, Tokens, Vectors, providers
 from flowmill.models.providers.google import VERTEX, service_account
 from flowmill.models.providers.openai import read_chunks, read_completion, read_vectors, response_format
 from flowmill.models.values import Chat
@@ -82,6 +82,12 @@ class LiteLLM(Adapter):
     async def embed(self, texts: Sequence[str], query: bool) -> Vectors:
         with self._translated():
             return read_vectors((await self._litellm.aembedding(**self._options, input=list(texts))).model_dump())
+
+    async def rerank(self, query: str, texts: Sequence[str]) -> Scores:
+        with self._translated():
+            reply = await self._litellm.arerank(**self._options, query=query, documents=list(texts), top_n=len(texts))
+        tokens = ((reply.meta or {}).get("billed_units") or {}).get("total_tokens") or 0
+        return Scores({each["index"]: each["relevance_score"] for each in reply.results or ()}, Tokens(tokens))
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

@@ -1,7 +1,8 @@
-"""Models that run in this process and need no key: mistral.rs for prompts, fastembed for embeddings."""
+"""Models that run in this process and need no key: mistral.rs for prompts, fastembed for the rest."""
 
 import asyncio
 import json
+import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,13 +13,14 @@ from flowmill.core.caller import Caller
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
 from flowmill.models.hub import fetch
-from flowmill.models.provider import Adapter, Answer, Finish, Kind, OnText, Provider, Tokens, Vectors
+from flowmill.models.provider import Adapter, Answer, Finish, Kind, OnText, Provider, Scores, Tokens, Vectors
 from flowmill.models.structured import with_schema_in_words
 from flowmill.models.values import Chat
 
 _FILES = {
     "chat": ["*.json", "*.safetensors", "*.jinja"],
     "embedding": ["*.json", "onnx/model.onnx", "onnx/model.onnx_data"],
+    "rerank": ["*.json", "onnx/model.onnx", "onnx/model.onnx_data"],
 }
 _MOST_TOKENS = 1024  # a small model can ramble until its context is full
 _AT_ONCE = 4
@@ -34,7 +36,7 @@ class Local(Adapter):
 
         folder = await fetch(self.target.model, _FILES[kind], caller, self.settings.environ.get("HF_TOKEN"))
         try:
-            self._model = await asyncio.to_thread(_load_chat if kind == "chat" else _load_embedding, folder)
+            self._model = await asyncio.to_thread(_LOADERS[kind], folder)
         except Exception as error:  # neither library has an error type of its own
             needs = "safetensors weights and a chat template" if kind == "chat" else "onnx/model.onnx"
             cause = f"{self.target.name} could not be loaded: {str(error)[:300]}"
@@ -101,6 +103,16 @@ class Local(Adapter):
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
+    async def rerank(self, query: str, texts: Sequence[str]) -> Scores:
+        def work() -> Scores:
+            # A batch is padded to its longest text, so those of like length go together.
+            places = sorted(range(len(texts)), key=lambda place: len(texts[place]))
+            pairs = [(query, texts[place]) for place in places]
+            scores = [(1 + math.tanh(logit / 2)) / 2 for logit in self._model.rerank_pairs(pairs, batch_size=4)]
+            return Scores(dict(zip(places, scores, strict=True)), Tokens(self._model.token_count(pairs)))
+
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
     async def close(self) -> None:
         if self._model:
             await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
@@ -153,6 +165,20 @@ def _load_embedding(folder: Path) -> Any:
         )
     return TextEmbedding(name, cache_dir=str(folder), specific_model_path=str(folder))
 
+
+def _load_reranker(folder: Path) -> Any:
+    import onnxruntime
+    from fastembed.common.model_description import ModelSource
+    from fastembed.rerank.cross_encoder import TextCrossEncoder
+
+    onnxruntime.disable_telemetry_events()
+    name = f"flowmill/{folder.name}"
+    if all(model["model"] != name for model in TextCrossEncoder.list_supported_models()):
+        TextCrossEncoder.add_custom_model(name, ModelSource(hf=name))
+    return TextCrossEncoder(name, cache_dir=str(folder), specific_model_path=str(folder))
+
+
+_LOADERS = {"chat": _load_chat, "embedding": _load_embedding, "rerank": _load_reranker}
 
 PROVIDERS = [
     Provider(

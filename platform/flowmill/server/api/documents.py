@@ -6,6 +6,7 @@ from pydantic import Field
 
 from flowmill.app.operations.documents import DocumentPage
 from flowmill.app.views import CollectionView, DocumentView
+from flowmill.documents.sync.mirror import Synced
 from flowmill.server.api.routing import LARGEST, Deleted, Fields, subject
 from flowmill.server.protocol import Ops
 
@@ -28,6 +29,10 @@ class Search(Selection):
     """Each is `FIELD` or `FIELD:desc`."""
     query: str | None = None
     """Rank by nearness in meaning to this. It calls a model, and so takes the role runner."""
+    hybrid: bool = False
+    """Let the query's words count as well as its meaning."""
+    rerank: bool = False
+    """Have the server's `rerank-model` order the best matches."""
     limit: int = Field(10, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=LARGEST)
 
@@ -49,6 +54,12 @@ class NewDocument(Content):
     """Let it be found by meaning."""
 
 
+class Sync(Fields):
+    source: str
+    """A bucket's URL, or a folder or glob in the server's project."""
+    chunk_size: int | None = None
+
+
 class Reindex(Fields):
     model: str
     """Such as `openai/text-embedding-3-small`, or `default`."""
@@ -64,6 +75,12 @@ async def list_collections(ops: Ops) -> list[CollectionView]:
 async def reindex_collection(ops: Ops, name: str, body: Reindex) -> CollectionView:
     """Embeds it again with another model, and answers when that is done."""
     return await ops.documents.reindex(name, body.model)
+
+
+@router.post("/collections/{name:path}/sync")
+async def sync_collection(ops: Ops, name: str, body: Sync) -> Synced:
+    """Mirrors Markdown, HTML, text and PDF files as embedded chunks, and answers when that is done."""
+    return await ops.documents.sync(body.source, name, chunk_size=body.chunk_size)
 
 
 @router.post("/documents/search")

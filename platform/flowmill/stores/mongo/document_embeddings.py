@@ -30,6 +30,9 @@ class MongoEmbeddings:
             found += await self._database.aggregate(VECTORS, {"$match": where}, {"$group": one_each})
         return {by_mark[row["_id"]]: row["vector"] for row in found}
 
+    async def texts(self, numbers: Sequence[int]) -> dict[int, str]:
+        return {n: decode(row["text"]) for n, row in (await self._database.get_all(TEXTS, numbers, ["text"])).items()}
+
     async def head(self, space: Space) -> int:
         last = await self._database.find(VECTORS, {"space": space.id}, sort="-sequence", limit=1, fields=["sequence"])
         return int(last[0]["sequence"]) if last else 0

@@ -27,6 +27,10 @@ class MongoShelf:
         found = await self._database.find(SHELVES, {"_id": keys.under(self._name)}, sort="_id")
         return {keys.parts_of(doc["_id"])[1]: doc["value"] for doc in found}
 
+    async def first(self, limit: int) -> list[str]:
+        found = await self._database.find(SHELVES, {"_id": keys.under(self._name)}, sort="_id", limit=limit)
+        return [keys.parts_of(doc["_id"])[1] for doc in found]
+
     def putting(self, key: str, value: bytes) -> Write[None]:
         doc = {"_id": keys.key(self._name, key), "shelf": keys.text(self._name), "value": value}
 

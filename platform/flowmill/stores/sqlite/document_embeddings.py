@@ -36,6 +36,11 @@ class SqliteEmbeddings:
 
         return read(self._database.peek()) if len(texts) <= 100 else await self._database.read(read)
 
+    async def texts(self, numbers: Sequence[int]) -> dict[int, str]:
+        query = "SELECT n, text FROM document_texts WHERE n IN (SELECT value FROM json_each(?))"
+        listed = orjson.dumps(numbers).decode()
+        return await self._database.read(lambda db: {n: decode(text) for n, text in db.execute(query, (listed,))})
+
     async def head(self, space: Space) -> int:
         query = "SELECT max(sequence) FROM document_vectors WHERE space = ?"
         return self._database.peek().execute(query, (space.id,)).fetchall()[0][0] or 0

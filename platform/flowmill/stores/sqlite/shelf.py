@@ -21,6 +21,10 @@ class SqliteShelf:
         query = "SELECT key, value FROM shelves WHERE shelf = ? ORDER BY key"
         return await self._database.read(lambda db: dict(db.execute(query, (self._name,))))
 
+    async def first(self, limit: int) -> list[str]:
+        query = "SELECT key FROM shelves WHERE shelf = ? ORDER BY key LIMIT ?"
+        return [key for (key,) in self._database.peek().execute(query, (self._name, limit)).fetchall()]
+
     def putting(self, key: str, value: bytes) -> Write[None]:
         def apply(db: Connection) -> None:
             db.execute("INSERT OR REPLACE INTO shelves VALUES (?, ?, ?)", (self._name, key, value))
