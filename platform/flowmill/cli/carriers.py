@@ -93,7 +93,7 @@ def add_no_wait(parser: ArgumentParser) -> None:
 def carrier_for(args: Namespace, ops: Surface) -> Walker | Watcher:
     if not isinstance(ops, Operations):
         return Watcher(ops, Display())
-    if args.no_wait:
+    if args.no_wait and not ops.mill.cluster:
         cause = "--no-wait needs a server, to carry the run on once this command has ended"
         raise FlowmillError("needs-server", cause, "start `flowmill serve`, and add --url")
     return Walker(ops.mill, Display())
@@ -126,7 +126,8 @@ async def see_through(
             left.remove(run["id"])
         return finished
 
-    with resumable(args, left), carrier.display:
+    in_cluster = isinstance(carrier, Walker) and carrier.ops.mill.cluster is not None
+    with resumable(args, left, in_cluster=in_cluster), carrier.display:
         endings = await asyncio.gather(*map(carry, beginnings))
         while isinstance(carrier, Walker) and (offshoot := await carrier.offshoot()):
             carrier.display.note(f"Staying for run {offshoot['id']} of {offshoot['name']}, which started meanwhile.")

@@ -42,12 +42,12 @@ def way_on(args: Namespace, run: RunDetail) -> str:
 
 
 @contextmanager
-def resumable(args: Namespace, run_ids: Sequence[str]) -> Iterator[None]:
+def resumable(args: Namespace, run_ids: Sequence[str], *, in_cluster: bool = False) -> Iterator[None]:
     """Says what a signal leaves of these runs, and how to go on."""
     try:
         yield
     except CancelledError:
-        if not args.url:
+        if not (args.url or in_cluster):
             note("\nInterrupted. Finished tasks are kept. To go on:")
             note(f"  {program(args)} runs resume {' '.join(run_ids)}")
         elif run_ids:
@@ -63,4 +63,5 @@ def resumable(args: Namespace, run_ids: Sequence[str]) -> Iterator[None]:
 
 def left_running(args: Namespace, run_ids: Sequence[str]) -> str:
     commands = [f"  {program(args)} runs {action} {run_id}" for action in ("cancel", "follow") for run_id in run_ids]
-    return "\n".join(["The run goes on at the server. To stop it, or to watch it:", *commands])
+    where = "at the server" if args.url else "on a worker"
+    return "\n".join([f"The run goes on {where}. To stop it, or to watch it:", *commands])

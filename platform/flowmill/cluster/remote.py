@@ -26,13 +26,29 @@ class RemoteRun(ActiveRun):
     def __init__(self, engine: "ClusterEngine", walk: Walk, journal: Journal, ticket: Ticket | None) -> None:
         self.walk, self.run, self.size = walk, walk.run, journal.encoder.blob_bytes
         self._engine, self._journal, self._ticket = engine, journal, ticket
+        self.handed_over = asyncio.Event()
+        """Set as well if that has failed."""
+        self._waiters = 0
         self._changed = asyncio.Event()
         self._cancelling: asyncio.Task[None] | None = None
         walk.ports.gate.join(self.run, self.size)
         self.task = asyncio.create_task(self._carry_out())
         self.task.add_done_callback(lambda _: self._changed.set())
+        self.task.add_done_callback(lambda _: self.handed_over.set())
         if ticket:
             journal.open()
+
+    @property
+    def has_caller(self) -> bool:
+        """Whether somebody waits for an end that may come soon."""
+        return bool(self._waiters or self.walk.family.listeners) and self.run.state is not State.PAUSED
+
+    async def result(self) -> Run:
+        self._waiters += 1
+        try:
+            return await super().result()
+        finally:
+            self._waiters -= 1
 
     async def saved(self) -> Run:
         return await super().saved() if self._ticket else self.run
@@ -69,6 +85,7 @@ class RemoteRun(ActiveRun):
             self._journal.beside(engine.handover.releasing(run, ticket))
             await self._journal.flush()
             await engine.temporal.wake(run.id, ticket.queue)
+        self.handed_over.set()
         while True:
             while not run.state.finished:
                 if (state := await engine.watcher.change(run.id, run.state, self._hear if is_heard else None)) is None:

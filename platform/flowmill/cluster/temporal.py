@@ -67,6 +67,8 @@ class Temporal:
             max_concurrent_activity_task_polls=2,
             max_concurrent_workflow_task_polls=2,
             max_cached_workflows=0,
+            # Left alone, a heartbeat is held back for 80% of the timeout, and a short stall then costs a run.
+            max_heartbeat_throttle_interval=timedelta(seconds=self._settings.worker_timeout / 3),
             graceful_shutdown_timeout=timedelta(seconds=self._settings.drain_seconds + PATIENCE),
         )
 

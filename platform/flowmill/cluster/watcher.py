@@ -13,6 +13,8 @@ from flowmill.stores.handover import Handover
 
 QUICKEST, SLOWEST, WHILE_PAUSED = 0.02, 0.25, 1.0
 """Seconds between looks. They grow further apart while nothing changes."""
+IDLE_SHARE = 10
+"""A pause is this many times as long as the last look, so that a busy store is asked less often."""
 
 
 class Watch(NamedTuple):
@@ -45,15 +47,17 @@ class Watcher:
             await asyncio.wait([self._looking])
 
     async def _keep_looking(self) -> None:
-        looked_at_all = 0.0
+        looked_at_all = took = 0.0
         while self._watches:
-            await asyncio.sleep(self._pause)
+            await asyncio.sleep(max(self._pause, min(IDLE_SHARE * took, SLOWEST)))
             self._pause = min(self._pause * 1.2, SLOWEST)
             if at_all := time.monotonic() - looked_at_all > WHILE_PAUSED:
                 looked_at_all = time.monotonic()
             due = {changed: watch for changed, watch in self._watches.items() if at_all or watch.state != State.PAUSED}
+            start = time.monotonic()
             with suppress(Unavailable):
                 await self._look(due)
+            took = time.monotonic() - start
 
     async def _look(self, due: dict[asyncio.Future[State | None], Watch]) -> None:
         # The states first: all that was announced before a run's end is then there to take.

@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from flowmill.cluster.engine import CHILDREN, LONG, SHARDS, SHORT, USUAL_QUEUE, ClusterEngine, Drive
 from flowmill.cluster.workflows import DRIVE
+from flowmill.core.plan import check_queue
 from flowmill.core.problem import Conflict, Unavailable
 from flowmill.core.settings import Settings
 from flowmill.engine.active import ActiveRun
@@ -38,11 +39,13 @@ class Worker:
     @asynccontextmanager
     async def working(self, queues: Sequence[str]) -> AsyncIterator[None]:
         """On exit it takes no more, lets calls in flight finish, and leaves its runs to the other workers at once."""
+        for queue in queues:
+            check_queue(queue)
         engine, most = self._engine, max(self._settings.max_runs, 1)
         slots = {LONG: most, SHORT: most, CHILDREN: CHILDREN_AT_ONCE, SHARDS: SHARDS_AT_ONCE}
         workers = [
             await engine.temporal.worker(queue + kind, self.drive, slots[kind])
-            for queue in queues or [USUAL_QUEUE]
+            for queue in {name or USUAL_QUEUE for name in queues or [""]}
             for kind in slots
         ]
         tasks = [asyncio.create_task(worker.run()) for worker in workers]
@@ -132,5 +135,5 @@ async def _stop(drive: Drive) -> None:
 
 async def _beat() -> None:
     while True:
+        await asyncio.sleep(TICK)  # first, so that a short run costs no heartbeat
         activity.heartbeat()
-        await asyncio.sleep(TICK)

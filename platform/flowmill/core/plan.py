@@ -1,12 +1,13 @@
 """What a format compiles to, and all that the engine knows of a definition."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
-from flowmill.core.problem import Position, Problem
+from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.core.retry import Retry
 from flowmill.core.run import Record, Run, State
 
@@ -213,3 +214,10 @@ class Plan:
     """Short runs have places of their own, so that they never queue behind long ones."""
     admit: Callable[[Values], Values] | None = None
     """Checks the caller's inputs before a run exists, and gives them as the run is to have them."""
+
+
+def check_queue(name: str) -> None:
+    """The empty name stands for none."""
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{0,100}", name):
+        fix = "use up to 100 letters, digits, `_`, `-` and `.`"
+        raise FlowmillError("bad-name", f"{name[:60]!r} cannot be a queue's name", fix)

@@ -87,6 +87,8 @@ class History:
         self.not_before = 0.0
         self.generation = 1
         """Counts the runs that were started one for another's failure."""
+        self.was_paused = False
+        """The run only waited when it was left, so its unfinished attempts have lost nothing, and go on."""
         self._spent: list[Usage] = []
         for record in records:
             self.add(record)

@@ -103,6 +103,8 @@ class Recorder(Caller):
     def take_over(self, past: Past) -> None:
         self.earlier = past.record
         details, restarted = past.record.details or {}, past.position < self.walk.history.restarted
+        if self.walk.history.was_paused and not (restarted or past.record.state.finished):
+            self.number, self.started = past.record.attempt, past.record.started
         for key in CARRIED:
             if key in details and not (restarted and key in LAPSING):
                 self._decide(key, details[key])

@@ -112,7 +112,7 @@ class RunOperations(Subject):
         """Wait for the run's end."""
         run = await self.locate(run_id)
         while not run.state.finished:
-            if active := self._mill.engine.active.get(run.id):
+            if active := self._mill.engine.following(run.id):
                 await active.result()
             else:
                 await self._pause()

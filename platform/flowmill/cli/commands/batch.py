@@ -78,8 +78,8 @@ async def batch(args: Namespace) -> int:
         job = cast(BatchOptions, options | (await _target(ops, args.target, args.kind) if args.target else {}))
         if args.estimate:
             return report_estimate(args, await ops.batches.estimate(job))
-        if isinstance(ops, Operations):
-            return report_batch(args, *await _carry_out(ops, job, args.again, carrier.display))
+        if isinstance(ops, Operations) and not args.no_wait:
+            return report_batch(args, *await _carry_out(args, ops, job, carrier.display))
         started = await ops.batches.start(job, again=args.again, wait=False)
         if args.no_wait:
             show(started["id"])
@@ -91,19 +91,22 @@ async def batch(args: Namespace) -> int:
         return report_batch(args, await ops.batches.get(started["id"]))
 
 
-async def _carry_out(ops: Operations, job: BatchOptions, again: bool, display: Display) -> tuple[BatchView, bool]:
+async def _carry_out(args: Namespace, ops: Operations, job: BatchOptions, display: Display) -> tuple[BatchView, bool]:
     """Gives the batch at its end, and whether it had made all of its calls before."""
-    active, gate = await ops.batches.begin(job, again=again), ops.mill.engine.gate
+    active, gate = await ops.batches.begin(job, again=args.again), ops.mill.engine.gate
     active.listen(display.listen)
     before = total(active.walk.spent).calls
     try:
         with display:
             await active.result()
     except asyncio.CancelledError:
+        if ops.mill.cluster:
+            note(f"\nStopped watching. {left_running(args, [active.run.id])}")
+            raise
         waiting = f" Waiting for {counted(gate.calls, 'call')} in flight; Ctrl-C again stops at once."
         note(f"\nInterrupted.{waiting if gate.calls else ''}")
         await gate.drain(LONGEST_CALL, finish=0)
-        note(f"Finished rows are kept. To go on, run the same command{' without --again' if again else ''}.")
+        note(f"Finished rows are kept. To go on, run the same command{' without --again' if args.again else ''}.")
         raise
     return await ops.batches.get(active.run.id), 0 < before == total(active.run.usage).calls
 

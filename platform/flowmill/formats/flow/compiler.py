@@ -145,8 +145,9 @@ def compile_flow(flow: Flow, services: FlowServices, version: int) -> Plan:
         check_files(flow.inputs, values, services.settings)
         return values
 
-    revision = flow.definition.revision
-    return Plan("flow", flow.name, revision, version, root, open_scope, lambda _: lane, flow.labels, admit=admit_run)
+    revision, queue = flow.definition.revision, flow.worker_group.queue if flow.worker_group else ""
+    plan = Plan("flow", flow.name, revision, version, root, open_scope, lambda _: lane, flow.labels, admit=admit_run)
+    return replace(plan, queue=queue)
 
 
 def _last(work: Work) -> Work:

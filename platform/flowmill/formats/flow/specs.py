@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, ClassVar, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Definition
+from flowmill.core.plan import check_queue
 from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.formats.flow.base import Dynamic, FlowContainer, FlowTask, FlowTrigger, Seconds
 from flowmill.formats.flow.inputs import DOTTED_ID, Input, ValueType
@@ -14,7 +15,7 @@ from flowmill.formats.flow.labels import label_map
 from flowmill.formats.flow.listeners import Listener
 from flowmill.formats.flow.retry import FlowRetry
 from flowmill.formats.flow.sla import Agreement
-from flowmill.tasks.spec import Reference, Spec, spec
+from flowmill.tasks.spec import Reference, Spec, refusal, spec
 
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,255}")
 NAMESPACE = re.compile(r"[a-z0-9][a-z0-9_-]*(\.[a-z0-9_-]+)*")
@@ -42,6 +43,26 @@ class Concurrency(Spec):
 
 
 @spec
+class WorkerGroup(Spec):
+    """In a cluster, `key` is the queue. Runs always wait for its workers."""
+
+    inert: ClassVar = ("fallback",)
+
+    key: str = ""
+
+    @property
+    def queue(self) -> str:
+        return "" if self.problems() else self.key
+
+    def problems(self) -> list[Problem]:
+        """A key that is a template, say, does no harm on one machine."""
+        return [
+            replace(each, cause=f"{each.cause}, so it is ignored", severity="warning")
+            for each in refusal(self.at, check_queue, self.key)
+        ]
+
+
+@spec
 class PluginDefault(Spec):
     type: str
     values: Values = field(default_factory=dict)
@@ -51,7 +72,7 @@ class PluginDefault(Spec):
 @spec
 class Flow(Spec):
     aliases: ClassVar = {"taskDefaults": "plugin_defaults"}
-    inert: ClassVar = ("revision", "tenantId", "deleted", "extend", "workerGroup")
+    inert: ClassVar = ("revision", "tenantId", "deleted", "extend")
 
     id: str
     namespace: str
@@ -73,6 +94,7 @@ class Flow(Spec):
     retry: FlowRetry | None = None
     timeout: Seconds | None = None
     sla: list[Agreement] = field(default_factory=list)
+    worker_group: WorkerGroup | None = None
     definition: Definition = field(init=False)
     """The revision that this was read from."""
 

@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Any, ClassVar, Literal
 
 from flowmill.core.codec import Values
+from flowmill.core.plan import check_queue
 from flowmill.core.problem import Problem, nearest
 from flowmill.expressions.python import Expression
 from flowmill.formats.times import parse_zone
@@ -82,6 +83,7 @@ class Runnable(Named):
     def problems_at(self, at: Locate) -> Iterable[Problem]:
         yield from self.problems()
         yield from refusal(at(self.written, "timezone"), parse_zone, self.timezone)
+        yield from refusal(at(self.written, "queue"), check_queue, self.queue)
         yield from job_mistakes(self.jobs, at, self.timezone)
         if any(task.next or task.needs for task in self.body()):
             from flowmill.tasks.siblings import sibling_problems
