@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 
@@ -15,6 +16,33 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     LITELLM_LOCAL_MODEL_COST_MAP="True",
 )
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="run on MongoDB and Temporal, with workers")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "one_machine(reason): not run with --cluster")
+    if config.option.cluster:
+        from tests.support.on_cluster import every_mill_on_cluster
+
+        stack = ExitStack()
+        stack.enter_context(every_mill_on_cluster())
+        config.add_cleanup(stack.close)
+
+
+def pytest_runtest_setup(item):
+    if item.config.option.cluster and (mark := item.get_closest_marker("one_machine")):
+        pytest.skip(f"about one machine: {mark.args[0]}")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item):
+    if item.config.option.cluster:
+        from tests.support.on_cluster import release
+
+        release()
 
 
 @pytest.fixture

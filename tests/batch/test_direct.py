@@ -179,6 +179,7 @@ async def test_a_workflow_row_that_fails_keeps_its_paid_steps_for_the_retry(batc
 
 
 @pytest.mark.parametrize("only_new", [False, True])
+@pytest.mark.one_machine("it cuts off SQLite's commits one by one")
 async def test_a_batch_killed_at_any_commit_gives_each_row_once(batches, outside, only_new):
     await install(batches.mill, ROW, CHILD, batch(workflow="row", concurrency=2, to="$.get('to')", only_new=only_new))
     after, commits = 0, 1

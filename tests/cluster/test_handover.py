@@ -2,25 +2,30 @@
 
 import asyncio
 import json
+import os
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 import pytest
 import pytest_asyncio
+from temporalio import activity
 
 from flowmill import Flowmill
 from flowmill.app.chat import streamed_turn
 from flowmill.app.operations import Operations
 from flowmill.cluster import worker as worker_module
+from flowmill.cluster.workflows import DRIVE, LONGEST_HISTORY
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import State
 from flowmill.stores.runs import RunFilter
-from tests.support.cluster import cluster_environ, worker
+from tests.support.cluster import cluster_environ, until, worker
 from tests.support.definitions import ask, compute, install, task, workflow
+from tests.support.flows import flow_text, save
 from tests.support.probe import probe
 from tests.support.provider import Provider, Say
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
+WAITS = int(os.environ.get("FLOWMILL_TEST_WAITS", "14"))
 APPROVE = task("wait", "approve", config={"resume": {}}, outputs={"ok": "$['ok']"})
 
 
@@ -37,12 +42,6 @@ async def cluster(tmp_path_factory):
             yield SimpleNamespace(mill=mill, ops=Operations(mill), workers=workers, environ=environ, provider=provider)
 
 
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not await condition():
-            await asyncio.sleep(0.05)
-
-
 async def parked(cluster, run_id):
     async def is_parked():
         run = await cluster.mill.store.runs.get(run_id)
@@ -51,9 +50,13 @@ async def parked(cluster, run_id):
     await until(is_parked)
 
 
-async def history_of(cluster, run_id):
+async def handle_of(cluster, run_id, stretch=None):
     temporal = cluster.mill.cluster.temporal
-    return await (await temporal.client()).get_workflow_handle(f"{temporal._prefix}/{run_id}").fetch_history()
+    return (await temporal.client()).get_workflow_handle(f"{temporal._prefix}/{run_id}", run_id=stretch)
+
+
+async def history_of(cluster, run_id, stretch=None):
+    return await (await handle_of(cluster, run_id, stretch)).fetch_history()
 
 
 async def test_a_waiting_run_leaves_its_worker_and_temporal_holds_none_of_its_values(cluster, outside):
@@ -64,6 +67,8 @@ async def test_a_waiting_run_leaves_its_worker_and_temporal_holds_none_of_its_va
     run = await active.result()
     assert (run.state, run.outputs["first"], run.outputs["ok"]) == ("success", "a private value", "a private answer")
     assert outside.calls == {"a private value": 1} and not cluster.mill.engine.active
+    tasks = await cluster.mill.runs.tasks(run.id)
+    assert [(each.path, each.attempt, each.state) for each in tasks][1:] == [("approve", 1, "success")]
     events = (await history_of(cluster, run.id)).events
     assert any(event.HasField("timer_started_event_attributes") for event in events)
     assert not any(b"private" in event.SerializeToString() for event in events)
@@ -72,6 +77,43 @@ async def test_a_waiting_run_leaves_its_worker_and_temporal_holds_none_of_its_va
 async def test_a_timeout_wakes_a_run_that_has_left_its_worker(cluster):
     await install(cluster.mill, workflow("impatient", APPROVE | {"timeout": "4s"}))
     assert (await cluster.mill.run("impatient")).error.code == "timeout"
+
+
+async def test_a_timeout_on_a_child_stands_while_both_have_left_their_workers(cluster):
+    call = task("workflow", "patient", timeout="5s")
+    await install(cluster.mill, workflow("patient", APPROVE), workflow("hasty", call))
+    assert (await cluster.mill.run("hasty")).error.code == "timeout"
+
+
+async def test_temporals_history_starts_anew_for_a_run_that_waits_again_and_again(cluster):
+    """A stand-in for the worker's drive, since a real wait is worth parking only if it takes seconds."""
+    temporal, drives = cluster.mill.cluster.temporal, []
+
+    @activity.defn(name=DRIVE)
+    async def drive(run_id):
+        drives.append(activity.info().workflow_run_id)
+        return 0.001 if len(drives) < WAITS else None
+
+    async with await temporal.worker("restless", drive, 1):
+        await temporal.wake("restless", "restless")
+        await (await handle_of(cluster, "restless")).result()
+    lengths = [len((await history_of(cluster, "restless", each)).events) for each in set(drives)]
+    assert len(drives) == WAITS and len(lengths) > 1 and max(lengths) < LONGEST_HISTORY + 20
+
+
+async def test_a_flow_names_its_queue_as_a_worker_group(cluster):
+    name = await save(cluster.mill, flow_text("workerGroup: {key: far}\ntasks: [{id: a, type: core.debug.Return}]"))
+    active = await cluster.mill.start(name)
+    assert (await cluster.mill.store.handover.ticket(active.run.id)).queue == "far"
+    assert (await cluster.mill.runs.cancel(active.run.id)).state == "cancelled"
+
+
+async def test_a_queue_with_a_name_that_could_be_anothers_is_refused(cluster):
+    with pytest.raises(FlowmillError, match="cannot be a queue's name"):
+        await install(cluster.mill, workflow("odd", APPROVE, queue="default:short"))
+    with pytest.raises(FlowmillError, match="cannot be a queue's name"):
+        async with worker(cluster.mill.settings.home, cluster.environ, "(servers)"):
+            pass
 
 
 async def test_a_parent_rests_with_its_child_and_a_cancel_reaches_both(cluster):

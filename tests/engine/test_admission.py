@@ -15,10 +15,12 @@ def another(mill, **settings):
 
 async def test_runs_past_the_limit_wait_on_disk_and_children_do_not(mill, outside):
     await install(mill, TURN, agent("agent", {"name": "turn"}))
-    outside.delay = lambda key: 0.01
+    outside.answering.clear()
     async with another(mill, max_runs=2) as limited:
         started = await asyncio.gather(*(limited.start("agent", {"n": n}) for n in range(6)))
+        await outside.until_in_flight(2)
         assert [run.state for run in await mill.runs.find()].count(State.QUEUED) == 4
+        outside.answering.set()
 
         assert [(await active.result()).state for active in started] == [State.SUCCESS] * 6
     assert outside.peak == 2
@@ -35,6 +37,7 @@ async def test_turns_of_one_thread_run_one_at_a_time_in_order_across_processes(m
     assert [n for n in calls[::2] if n % 2] == [1, 3, 5, 7]
 
 
+@pytest.mark.one_machine("in a cluster, a dead process's run goes on and keeps its turn")
 async def test_a_thread_is_not_held_by_a_dead_process_or_a_cancelled_turn(mill, outside):
     await install(mill, TURN)
     outside.hanging = {0, 1}

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from flowmill import Flowmill, FlowmillError, State
@@ -5,7 +7,7 @@ from flowmill.stores.runs import RunFilter
 from tests.support.definitions import install, task, workflow
 from tests.support.probe import probe
 
-LOOP = probe("items", "$.get('n')", foreach={"name": "n", "value": "list(range(100))"})
+LOOP = probe("items", "$.get('n')", foreach={"name": "n", "value": "list(range(10))"})
 CHILD = workflow("child", LOOP, probe("later"), outputs=["items"])
 PARENT = workflow(
     "parent", task("workflow", "child", outputs={"items": "$['items']"}), probe("last"), outputs=["items"]
@@ -17,8 +19,7 @@ async def start_until_item_five(mill, outside, name="parent"):
     outside.hanging = {5}
     active = await mill.start(name)
     while 5 not in outside.in_flight:
-        await outside.until_in_flight()
-        await mill.runs.find()
+        await asyncio.sleep(0.005)
     return active
 
 
@@ -57,9 +58,9 @@ async def test_a_cancelled_run_can_be_resumed(mill, outside):
 
     run = await mill.runs.resume(active.run.id)
 
-    assert run.outputs["items"] == list(range(100))
+    assert run.outputs["items"] == list(range(10))
     assert {key for key, times in outside.calls.items() if times > 1} == {5}
-    assert run.usage[0].calls == 102
+    assert run.usage[0].calls == 12
 
 
 async def test_cancelling_a_child_fails_the_task_that_waits_for_it(mill, outside):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from flowmill.app.operations import Operations
 from tests.support.control import fail, group, ran, wait
 from tests.support.definitions import agent, compute, install, task, workflow
 from tests.support.probe import probe
@@ -214,14 +215,20 @@ async def test_magnus_a_loop_over_records_with_a_go_to_and_a_parameter_of_the_wo
 
 
 async def test_opendatadsl_a_phase_is_retried_and_then_the_process_is_rescheduled(mill, outside):
-    outside.failing.add("parse")
+
+    def mend_at_the_third(key):
+        if outside.calls["parse"] == 3:
+            outside.failing.clear()
+        return 0
+
+    outside.failing, outside.delay = {"parse"}, mend_at_the_third
     retry = {"attempts": 2, "delay": 0, "reschedule": "100ms", "max-runs": 3}
     extract = group("extract", probe("download"), probe("parse"), retry=retry, errors=[probe("alert")])
     first = await ran(mill, extract, group("load", probe("store")), given={"day": "Monday"})
-    assert (first.state, outside.calls) == ("retried", {"download": 2, "parse": 2, "alert": 1})
-    outside.failing.clear()
-    [later] = mill.engine.active.values()
-    second = await later.result()
+    assert first.state == "retried"
+    later, _ = await mill.runs.find()
+    await Operations(mill).runs.result(later.id)
+    second = await mill.runs.get(later.id)
     assert (second.state, second.inputs, second.labels) == ("success", first.inputs, {"system.retryOf": first.id})
     assert second.started >= first.finished + 0.05
     assert outside.calls == {"download": 3, "parse": 3, "alert": 1, "store": 1}

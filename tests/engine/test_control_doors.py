@@ -46,6 +46,7 @@ async def test_a_limited_token_cannot_look_into_a_run_that_its_own_started(tmp_p
         assert [(await server.http.get(route, headers=each)).status_code for each in (limited, {})] == [404, 200]
 
 
+@pytest.mark.one_machine("the command carries out its own runs")
 def test_the_command_says_what_it_waits_for_takes_the_answer_and_stays_for_what_it_started(tmp_path):
     def start(*words):
         command = [sys.executable, "-m", "flowmill", *words]

@@ -158,6 +158,7 @@ async def test_of_several_questions_one_must_be_named_and_one_may_lapse(mill):
     assert [(await active.result()).outputs[key] for key in "abc"] == [{"n": 1}, {"n": 2}, {}]
 
 
+@pytest.mark.one_machine("it inspects the process's own gate")
 async def test_sleeping_runs_hold_no_place_and_survive_a_restart(tmp_path):
     async def asleep(mill):
         while await mill.store.runs.count(RunFilter(state=State.PAUSED)) < SLEEPERS or mill.engine.gate.queued:

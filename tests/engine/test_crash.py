@@ -20,6 +20,8 @@ from tests.support.crash import Crash
 from tests.support.definitions import agent, compute, install, task, workflow
 from tests.support.probe import Outside, probe
 
+pytestmark = pytest.mark.one_machine("it cuts off SQLite's commits one by one")
+
 KINDS = ["compute", "call", "save", "count", "skip", "tolerated", "fail", "loop", "wide", "child", "children"]
 STEERING = ["group", "graph", "group-loop", "leave-loop", "go-to", "until", "retry", "group-retry", "timeout"]
 STEERING += ["graph-timeout", "errors", "finally", "sleep", "answer", "detached"]

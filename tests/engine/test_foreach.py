@@ -1,3 +1,5 @@
+import pytest
+
 from flowmill import State
 from flowmill.stores.runs import RunFilter
 from tests.support.definitions import agent, compute, install, workflow
@@ -48,6 +50,7 @@ async def test_p2_a_failed_item_is_named_and_what_was_paid_for_is_kept(mill, out
     assert {n for n, times in outside.calls.items() if times > 1} == {132}
 
 
+@pytest.mark.one_machine("it measures the SQLite file")
 async def test_p3_stored_bytes_grow_with_the_items_and_calls_in_flight_are_bounded(mill, outside):
     loop = probe("echo", "$.get('n')", {"echo": "str($.get('echo')).rjust(1000)"})
     loop["inputs"]["shared"] = "$.get('big')"
@@ -94,6 +97,7 @@ async def test_an_item_sees_a_copy_of_the_state_and_leaks_nothing(mill):
     assert "gave a str, not a list" in (await mill.run("w", {"rows": "abc"})).error.cause
 
 
+@pytest.mark.one_machine("it measures the SQLite file")
 async def test_p3_the_children_of_a_looping_agent_share_its_large_state(mill):
     step = {"name": "one", "foreach": {"name": "row", "value": "$.get('rows')"}, "outputs": {"sizes": "$['size']"}}
     await install(mill, workflow("one", compute("t", {"size": "len($.(rows))"}), outputs=["size"]), agent("a", step))

@@ -126,6 +126,7 @@ async def test_nothing_recorded_is_evaluated_again(mill, outside):
     assert list(outside.calls.values()) == [2]
 
 
+@pytest.mark.one_machine("it locks the SQLite file")
 async def test_p5_stranded_runs_all_finish_though_the_store_is_locked_during_recovery(mill, outside):
     await install(mill, THREE)
     outside.hanging = {"b"}
@@ -144,6 +145,7 @@ async def test_p5_stranded_runs_all_finish_though_the_store_is_locked_during_rec
     assert await mill.runs.unfinished() == []
 
 
+@pytest.mark.one_machine("it locks the SQLite file")
 async def test_a_run_outlived_by_a_store_fault_is_not_failed_but_left_to_resume(mill, outside):
     await install(mill, THREE)
     outside.delay = lambda key: 0.05
@@ -257,6 +259,7 @@ async def test_outputs_too_large_to_store_never_reach_the_state(mill):
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "another process writes"])
+@pytest.mark.one_machine("only SQLite gives a write's result ahead of its commit")
 async def test_a_write_that_was_used_ahead_of_a_failed_commit_lands_only_as_it_was_seen(mill, meanwhile):
     put = task(
         "document", "put", config={"action": "update"}, documents={"d": "1"}, outputs={"id": "$['documents'][0]['_id']"}

@@ -128,9 +128,13 @@ class Trial:
 
     async def all_of(self, flow_id):
         """Oldest first, once nothing is under way."""
-        while await self.relay.pass_on() or self.mill.engine.active:
-            await asyncio.sleep(0.03)
-        runs = await self.mill.runs.find(RunFilter(children=True), limit=1000)
+        while True:
+            before = await self.mill.runs.find(RunFilter(children=True), limit=1000)
+            await self.relay.pass_on()
+            runs = await self.mill.runs.find(RunFilter(children=True), limit=1000)
+            if len(runs) == len(before) and all(run.state.finished for run in before):
+                break
+            await asyncio.sleep(0.1)
         runs = sorted((run for run in runs if run.name.endswith(f"/{flow_id}")), key=lambda run: run.created)
         return [await execution(self.mill, run.id) for run in runs]
 

@@ -84,6 +84,7 @@ def test_a_refusal_names_the_real_cause(body, words):
     assert words in "\n".join(map(str, problems))
 
 
+@pytest.mark.one_machine("the command carries out its own runs")
 def test_a_file_from_anywhere_reaches_a_file_input_unchanged(tmp_path):
     body = """
         inputs: [{id: data, type: FILE}, {id: note, type: STRING}]
@@ -130,6 +131,7 @@ async def test_an_ended_runs_secret_is_forgotten_and_still_never_shown(mill, for
 
 
 @pytest.mark.parametrize("is_resumed", [False, True])
+@pytest.mark.one_machine("it inspects the redactor of the process that has the run")
 async def test_a_waiting_runs_secret_stays_guarded(mill, forget, is_resumed):
     body = SECRET + "tasks: [{id: wait, type: core.flow.Pause}]"
     run_id = (await mill.engine.start("flow", await save(mill, flow_text(body, "waits")), {"x": "hunter22"})).run.id

@@ -7,6 +7,7 @@ import pytest
 
 from tests.flows.conformance import carry_out
 from tests.support.needs import shared
+from tests.support.on_cluster import release
 
 FOLDER = shared("corpus/flows")
 CASES = {case["name"]: case for case in json.loads((FOLDER / "expected.json").read_text())}
@@ -15,8 +16,8 @@ MISSES = {
     "variables-invalid": "it asserts Kestra's wording for a missing name; ours is `inputs.invalid is missing`",
     "input-log-secret": "it wants a star for each character; we write three, which keeps the length secret too",
 }
-AT_ONCE = 12
-SECONDS_FOR_ALL = 120
+AT_ONCE, AT_ONCE_ON_CLUSTER = 12, 4
+SECONDS_FOR_ONE, SECONDS_FOR_ALL = 120, 1200
 
 
 @pytest.fixture(scope="module")
@@ -26,14 +27,16 @@ def failures(request, tmp_path_factory):
     names = [item.callspec.params["name"] for item in items]
 
     async def run_all():
-        places = asyncio.Semaphore(AT_ONCE)
+        places = asyncio.Semaphore(AT_ONCE_ON_CLUSTER if request.config.option.cluster else AT_ONCE)
 
         async def run(name):
-            async with places, asyncio.timeout(40):
+            async with places, asyncio.timeout(SECONDS_FOR_ONE):
                 try:
-                    await carry_out(CASES[name], FOLDER / "cases", tmp_path_factory.mktemp("home"))
+                    await carry_out(CASES[name], FOLDER / "cases", home := tmp_path_factory.mktemp("home"))
                 except pytest.fail.Exception as failure:
                     raise AssertionError(failure.msg) from None
+                finally:
+                    await asyncio.to_thread(release, home)
 
         return await asyncio.gather(*map(run, names), return_exceptions=True)
 

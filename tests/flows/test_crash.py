@@ -23,6 +23,8 @@ from tests.support.crash import Crash
 from tests.support.flows import execution, journal_of, save
 from tests.support.probe import Outside
 
+pytestmark = pytest.mark.one_machine("it cuts off SQLite's commits one by one")
+
 AGAIN = {"type": "constant", "interval": "PT0.001S", "maxAttempt": 2}
 HOUR = "PT1H"
 ITEM = "{{ taskrun.value }}"

@@ -27,5 +27,5 @@ async def ran(mill, *tasks, given=None, **keys):
 async def waits(mill, run_id, count=1):
     """Once there are so many."""
     while len(found := await Operations(mill).runs.waits(run_id)) < count:
-        await asyncio.sleep(0.005)
+        await asyncio.sleep(0.1 if mill.cluster else 0.005)
     return found

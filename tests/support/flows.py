@@ -38,9 +38,9 @@ async def execution(mill, run_id):
 
 
 async def until(mill, run_id, states=ENDS):
-    async with asyncio.timeout(25):
+    async with asyncio.timeout(45):
         while (found := await execution(mill, run_id))["state"]["current"] not in states:
-            await asyncio.sleep(0.03)
+            await asyncio.sleep(0.25 if mill.cluster else 0.03)
     if found["state"]["current"] in ENDS and (active := mill.engine.active.get(run_id)):
         await active.result()
     return found

@@ -19,6 +19,9 @@ class Outside:
         self.keys = []
         self.failing = set()
         self.hanging = set()
+        self.answering = asyncio.Event()
+        """Clear it to hold every call until it is set."""
+        self.answering.set()
         self.in_flight = set()
         self.peak = 0
         self.delay = lambda key: 0
@@ -31,6 +34,7 @@ class Outside:
         self.peak = max(self.peak, len(self.in_flight))
         try:
             await asyncio.sleep(3600 if key in self.hanging else self.delay(key))
+            await self.answering.wait()
         finally:
             self.in_flight.discard(key)
         if key in self.failing:
