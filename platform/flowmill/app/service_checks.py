@@ -44,9 +44,16 @@ async def _tried(name: str, check: Check, settings: Settings) -> list[CheckView]
 async def _mongo(settings: Settings) -> list[CheckView]:
     store = await open_store(settings)
     try:
-        from flowmill.stores.mongo.connection import name_of
+        from flowmill.stores.mongo.connection import LIFETIME, name_of
+        from flowmill.stores.mongo.store import MongoStore
 
         checks = [passed_check("mongodb", f"{name_of(settings.store)} answers, as a replica set")]
+        assert isinstance(store, MongoStore)
+        most = max(int(settings.worker_timeout), 1)
+        if settings.temporal and (lifetime := await store.transaction_lifetime() or 0) > most:
+            detail = f"a worker that hangs in a commit can hold up others for {lifetime:g} s, past `worker-timeout`"
+            fix = f"start mongod with `--setParameter {LIFETIME}={min(most, 20)}`"
+            checks.append(troubled_check("transactions", "warning", detail, fix))
         for name, require in (("vault key", require_same_key), ("home", require_same_home)):
             try:
                 await require(store, settings)

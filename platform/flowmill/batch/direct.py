@@ -9,7 +9,7 @@ from flowmill.batch.checkpoint import NOT_SENT, OUTAGE, OVER_BUDGET, Checkpoint
 from flowmill.batch.inputs import Item
 from flowmill.batch.tally import Tally
 from flowmill.batch.work import Answer, Work
-from flowmill.core.problem import FlowmillError, Problem
+from flowmill.core.problem import FlowmillError, Problem, StoreDown
 from flowmill.engine.attempt import Attempt
 from flowmill.stores.batches import Status
 
@@ -109,7 +109,7 @@ class Direct:
         try:
             answers = await self._work.answer(items, self._tally, self._checkpoint)
         except FlowmillError as error:
-            if self._attempt.walk.journal.failure:
+            if self._attempt.walk.journal.failure or isinstance(error, StoreDown):
                 raise
             if len(items) > 1 and error.code in (
                 "model-refused",

@@ -66,6 +66,10 @@ class Unavailable(FlowmillError):
     """Something we depend on is down for now; the same request may work later."""
 
 
+class StoreDown(Unavailable):
+    """The store does not answer. A task that meets this has not failed: its run stops, to be taken up again."""
+
+
 class Overloaded(Unavailable):
     """Too much is waiting already."""
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from flowmill.core.codec import decode, encode
+from flowmill.core.problem import StoreDown
 from flowmill.engine.records import Sealer
 from flowmill.stores.runs import RunStore
 
@@ -44,7 +45,11 @@ class Inbox:
         """One look serves all of this process's runs, however many wait."""
         while has_runs():
             await asyncio.sleep(INTERVAL)
-            for run_id, key in await self._store.mail():
+            try:
+                mail = await self._store.mail()
+            except StoreDown:
+                continue
+            for run_id, key in mail:
                 if key == CANCEL:
                     cancel(run_id)
                 else:

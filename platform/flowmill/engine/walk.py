@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,7 +15,7 @@ from flowmill.core.codec import Values, encode
 from flowmill.core.definition import Kind
 from flowmill.core.ids import digest
 from flowmill.core.plan import Loop, Node, Plan, Repeat, Scope, Sequence, Step
-from flowmill.core.problem import FlowmillError, Problem, Unavailable
+from flowmill.core.problem import FlowmillError, Problem, StoreDown, Unavailable
 from flowmill.core.retry import Retry
 from flowmill.core.run import ROOT, Event, LogLine, Run, State
 from flowmill.core.usage import Usage
@@ -30,6 +31,9 @@ from flowmill.engine.records import Sealer
 from flowmill.engine.warden import Warden
 
 Listener = Callable[[Event], None]
+Work = Callable[[Attempt, Scope], Awaitable[Any]]
+Perform = Callable[[Node, Work, Attempt, Scope], Awaitable[Any]]
+"""Is given a node's own work to do, and gives its result."""
 
 
 class SharedFiles(Protocol):
@@ -56,6 +60,7 @@ class Ports:
     run_child: Callable[["Walk", ChildCall], Awaitable[Run]]
     start_apart: Callable[["Walk", ChildCall], Awaitable[None]]
     files: SharedFiles | None = None
+    perform: Perform | None = None
 
 
 @dataclass(slots=True)
@@ -239,6 +244,8 @@ class Walk:
                 attempt.save()
             raise
         except Exception as error:
+            if isinstance(error, StoreDown):
+                self.journal.fail(error)
             if self.journal.failure is not None:
                 raise self.journal.failure from None
             outcome = Outcome(
@@ -260,6 +267,8 @@ class Walk:
     async def _work(self, node: Node, scope: Scope, attempt: Attempt, line: Line) -> tuple[Outcome, Any]:
         if self.turnstile:
             await self.turnstile(node, scope, attempt)
+        if perform := self.ports.perform:
+            node = _performed(node, perform)
         if isinstance(node, Step):
             result = await (self._step(node, scope, attempt) if self.ports.files else node.work(attempt, scope))
             return Outcome(State.WARNING, attempt.warning) if attempt.warned else SUCCESS, result
@@ -416,6 +425,14 @@ class Walk:
         cause = mask(f"{who} failed: {problem.cause}")
         self.log("warning" if node.on_failure == "warn" else "error", path, cause)
         return replace(problem, cause=cause, fix=mask(problem.fix), at=problem.at or node.at)
+
+
+def _performed(node: Node, perform: Perform) -> Node:
+    if isinstance(node, Step):
+        return replace(node, work=partial(perform, node, node.work))
+    if isinstance(node, Sequence) and node.before:
+        return replace(node, before=partial(perform, node, node.before))
+    return node
 
 
 def _closing(attempt: Attempt, outcome: Outcome, outputs: Values | None) -> list[Any]:

@@ -8,7 +8,7 @@ from pymongo import AsyncMongoClient, ReadPreference, monitoring
 from pymongo.asynchronous.database import AsyncDatabase
 from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailure, PyMongoError
 
-from flowmill.core.problem import FlowmillError, Unavailable
+from flowmill.core.problem import FlowmillError, StoreDown, Unavailable
 from flowmill.stores.mongo.keys import Doc
 
 EXAMPLE = "mongodb://user:password@host:27017/flowmill"
@@ -17,6 +17,7 @@ TIMES = {"serverSelectionTimeoutMS": 3000, "connectTimeoutMS": 4000, "heartbeatF
 UNAUTHORIZED, LOGIN_FAILED, WRITE_CONFLICT = 13, 18, 112
 # Beside those that the driver labels: out of time, an election, a shutdown, a full disk.
 PASSING = {UNAUTHORIZED, LOGIN_FAILED, 50, 64, 91, 134, 189, 262, 11600, 11601, 11602, 14031}
+LIFETIME = "transactionLifetimeLimitSeconds"
 OLDEST_WIRE_VERSION = 17  # MongoDB 6.0
 
 
@@ -76,6 +77,14 @@ async def check_server(database: AsyncDatabase[Doc], name: str) -> None:
         raise FlowmillError("store-too-old", f"the MongoDB at {name} is older than 6.0", "upgrade MongoDB")
 
 
+async def transaction_lifetime(database: AsyncDatabase[Doc]) -> float | None:
+    """Seconds after which the server ends a transaction that was left open. None if this user may not ask."""
+    try:
+        return float((await database.client.admin.command({"getParameter": 1, LIFETIME: 1}))[LIFETIME])
+    except OperationFailure:
+        return None
+
+
 def code_of(error: BaseException) -> int | None:
     return error.code if isinstance(error, OperationFailure) else None
 
@@ -98,4 +107,5 @@ def unavailable(name: str, error: BaseException) -> Unavailable:
         reason, fix = (details.get("writeErrors") or [details])[0].get("errmsg", str(error)), "see MongoDB's log"
     else:
         reason = re.split(r" \(configured timeouts|, Timeout: ", str(error))[0]
-    return Unavailable("store-unavailable", f"the MongoDB at {name} cannot be used: {reason[:300]}", fix)
+    kind = StoreDown if is_passing(error) else Unavailable
+    return kind("store-unavailable", f"the MongoDB at {name} cannot be used: {reason[:300]}", fix)

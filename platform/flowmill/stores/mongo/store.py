@@ -12,7 +12,7 @@ from flowmill.stores.home import create_home
 from flowmill.stores.mongo import formats
 from flowmill.stores.mongo.audit import MongoAudit
 from flowmill.stores.mongo.batches import MongoBatches
-from flowmill.stores.mongo.connection import RoundTrips, check_server, database_at, name_of
+from flowmill.stores.mongo.connection import RoundTrips, check_server, database_at, name_of, transaction_lifetime
 from flowmill.stores.mongo.database import Database
 from flowmill.stores.mongo.definitions import MongoDefinitions
 from flowmill.stores.mongo.handover import ClusterOwnership, MongoHandover
@@ -68,6 +68,10 @@ class MongoStore:
     def round_trips(self) -> int:
         """Commands sent to the server since the store was opened."""
         return self._round_trips.count
+
+    async def transaction_lifetime(self) -> float | None:
+        with self._database.reaching():
+            return await transaction_lifetime(self._database.raw)
 
     def shelf(self, name: str) -> MongoShelf:
         return MongoShelf(self._database, name)
