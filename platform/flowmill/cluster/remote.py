@@ -1,6 +1,7 @@
 """A run that this process has started, or waits for, and that a worker carries out."""
 
 import asyncio
+import time
 from contextlib import nullcontext, suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING
@@ -18,6 +19,8 @@ from flowmill.stores.handover import Ticket
 
 if TYPE_CHECKING:
     from flowmill.cluster.engine import ClusterEngine
+
+BACKLOG_AFTER = 2.0
 
 
 class RemoteRun(ActiveRun):
@@ -84,7 +87,10 @@ class RemoteRun(ActiveRun):
                 ticket = ticket._replace(channel=run.id, streamed=[*map(list, family.streamed)])
             self._journal.beside(engine.handover.releasing(run, ticket))
             await self._journal.flush()
-            await engine.temporal.wake(run.id, ticket.queue)
+            start = time.monotonic()
+            if await engine.temporal.wake(run.id, ticket.queue):
+                noting = asyncio.create_task(self._note_told(start))
+                self.task.add_done_callback(lambda _: noting.cancel())
         self.handed_over.set()
         while True:
             while not run.state.finished:
@@ -97,6 +103,13 @@ class RemoteRun(ActiveRun):
             if await self._read_end():
                 return run
 
+    async def _note_told(self, start: float) -> None:
+        """So that workers do not tell Temporal again of every run in a backlog."""
+        await asyncio.sleep(BACKLOG_AFTER)
+        if self.run.state is State.QUEUED:
+            with suppress(Unavailable):
+                await self._engine.handover.told([self.run.id], time.monotonic() - start)
+
     async def _read_end(self) -> bool:
         try:
             ended = await self._engine.stored_with_values(self.run.id)
@@ -108,6 +121,7 @@ class RemoteRun(ActiveRun):
         return ended.state.finished  # or it was restarted at once
 
     def _hear(self, news: bytes) -> None:
-        for event in events_in(news, self.walk.ports.sealer, self.run):
-            for listener in self.walk.family.listeners:
-                listener(event)
+        with suppress(FlowmillError):  # sealed with another key, say, which must not stop the watch over other runs
+            for event in events_in(news, self.walk.ports.sealer, self.run):
+                for listener in self.walk.family.listeners:
+                    listener(event)

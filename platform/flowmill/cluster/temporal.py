@@ -103,7 +103,7 @@ class Temporal:
         except (RPCError, TimeoutError, Unavailable) as error:
             if not self._is_down:
                 log.warning(
-                    "Temporal does not answer (%s). Runs are stored, and start once it does", error or "timeout"
+                    "Temporal does not answer (%s). Runs are stored, and start once it does", str(error) or "timeout"
                 )
             self._is_down = True
         else:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -25,7 +26,7 @@ LINGER = 2.0
 LOOK_EVERY = 10.0
 """Seconds that a run which must look for what it awaits spends in memory, and then as many out of it."""
 LONGEST_REST = 86400.0
-UNTOLD_AFTER = 5.0
+UNTOLD_AFTER, TOLD_AT_ONCE = 15.0, 16
 SHARDS_AT_ONCE, CHILDREN_AT_ONCE = 3, 10_000
 
 log = logging.getLogger("flowmill")
@@ -99,15 +100,20 @@ class Worker:
 
     async def _tell_the_untold(self) -> None:
         """Whoever made these due could not tell Temporal, or may not have."""
-        handover, temporal = self._engine.handover, self._engine.temporal
         while True:
-            await asyncio.sleep(UNTOLD_AFTER / 2)
+            await asyncio.sleep(UNTOLD_AFTER / 3)
             with suppress(Unavailable):
-                due = await handover.untold(UNTOLD_AFTER, 500)
-                start = time.monotonic()
-                told = await asyncio.gather(*(temporal.wake(run_id, ticket.queue) for run_id, ticket in due.items()))
-                if ids := list(compress(due, told)):
-                    await handover.told(ids, UNTOLD_AFTER + time.monotonic() - start)
+                while await self._tell_some():
+                    pass
+
+    async def _tell_some(self) -> bool:
+        """A few, by chance, since every worker is at it and a Temporal that is slow must not be given more to do."""
+        handover, temporal = self._engine.handover, self._engine.temporal
+        due = await handover.untold(UNTOLD_AFTER, 500)
+        some, start = random.sample(list(due), min(len(due), TOLD_AT_ONCE)), time.monotonic()
+        told = await asyncio.gather(*(temporal.wake(run_id, due[run_id].queue) for run_id in some))
+        await handover.told(list(compress(some, told)), UNTOLD_AFTER + time.monotonic() - start)
+        return all(told) and len(due) > len(some)
 
 
 async def _until_idle(active: ActiveRun) -> float | None:
