@@ -115,8 +115,9 @@ class Runs:
     async def prune(self, days: float, keep: int) -> int:
         """Delete finished runs that are older than `days` or not among the last `keep`, with their files."""
         count, before = 0, time.time() - days * 86400 if days else 0
+        last: set[str] = set()
         while gone := await self._commit(self._store.expiring(before, keep)):
-            count += len(gone)
+            count, last = count + len(set(gone) - last), set(gone)  # one with a large batch goes in several steps
             await asyncio.to_thread(self._remove_folders, gone)
             if self.on_expiry:
                 await self.on_expiry(gone)

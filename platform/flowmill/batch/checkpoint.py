@@ -47,8 +47,8 @@ class JobState:
     """How often the run had been restarted by then."""
     unsent: int = 0
     first_error: str = ""
-    shards: list[str] = field(default_factory=list)
-    """The runs of those that were sent out, and whose cost is not yet in `usage`."""
+    shards: dict[str, bytes] = field(default_factory=dict)
+    """By their runs' ids, those that are out, each with as much of its own state as is counted in this one."""
 
     def usages(self) -> list[Usage]:
         return [Usage(model, *counts) for model, counts in self.usage.items()]
@@ -127,6 +127,11 @@ class Checkpoint:
         """These and the state, as one."""
         results = await self._attempt.commit(self._store.together(*writes, self._saving()))
         return results[:-1]
+
+    async def move(self, step: Write[bool]) -> None:
+        """Commit a move of many rows until it is complete. It can be cut short anywhere, and begun again."""
+        while await self._attempt.commit(step):
+            pass
 
     async def open(self) -> None:
         await self.commit(self._batches.opening(self.job, self._attempt.run.id, b""))

@@ -110,10 +110,10 @@ class Job:
         landing, state.landing = await destination.landed(state, self._files, self._access), None
         if landing:
             state.result, state.round = landing["result"], self._attempt.round
-            await checkpoint.commit(*record.releasing(checkpoint.job, landing["left"]))
+            await record.release(checkpoint.job, landing["left"])
         for job in await record.holders():
             if landing := await destination.landed(await checkpoint.state_of(job), self._files, self._access):
-                await checkpoint.commit(*record.releasing(job, landing["left"]))
+                await record.release(job, landing["left"])
 
     async def _list(self) -> list[Source]:
         source = self._options.source
@@ -154,25 +154,25 @@ class Job:
         leftovers = [each.encoded() for each in self._record.leftovers] if self._record else []
         layout = [options.format, options.delimiter, options.header]
         fingerprint = digest(encode([[[source.url, source.version] for source in sources], leftovers, layout]))
-        last, writes = state.result, []
+        last, move = state.result, self._checkpoint.move
         whole = last is not None and not last["failed"]
         # A plain resume goes on from what was spent. Only a new request has its budget anew.
         if last and self._attempt.is_renewed and (whole or self._record):
             state.cost_before = total(state.usages()).cost or 0.0
         if last and self._record:
+            await move(self._batches.setting_aside(job))
             state.passes, state.destination = state.passes + 1, ""
-            writes.append(self._batches.setting_aside(job))
         elif whole and self._recipe != state.recipe:
-            writes.append(self._batches.clearing(job))
+            await move(self._batches.clearing(job))
         else:
             if last and whole and self._limit and fingerprint == state.fingerprint:
                 self._limit = max(self._limit, last["total"])  # a trial does not cut a finished result short
             if state.fingerprint and fingerprint != state.fingerprint:
-                writes.append(self._batches.setting_aside(job))
+                await move(self._batches.setting_aside(job))
             if state.recipe and self._recipe != state.recipe:
                 self._attempt.log("warning", "what is asked has changed, and finished rows keep their earlier answers")
         state.fingerprint, state.recipe, state.result = fingerprint, self._recipe, None
-        await self._checkpoint.commit(*writes)
+        await self._checkpoint.commit()
 
     async def _send(self, rows: Input) -> None:
         options, attempt = self._options, self._attempt
@@ -243,7 +243,7 @@ class Job:
             if has_news:
                 await writer.write(state.destination, self._files, self._access)
             state.result, state.round, state.landing = result, self._attempt.round, None
-            await checkpoint.commit(*record.releasing(checkpoint.job, left) if record else ())
+            await (record.release(checkpoint.job, left) if record else checkpoint.commit())
 
         # The writer's thread cannot be cancelled, and the run must not end while its file may yet appear.
         writing = asyncio.create_task(write_and_note())

@@ -9,7 +9,6 @@ from flowmill.core.codec import Values
 from flowmill.engine.attempt import Attempt
 from flowmill.files import Source
 from flowmill.stores.batches import BatchStore, Claim
-from flowmill.stores.write import Write
 
 
 class Record:
@@ -22,7 +21,9 @@ class Record:
 
     async def claim(self, sources: list[Source], recipe: str, attempt: Attempt) -> list[Source]:
         files = [(source.url, source.version) for source in sources]
-        claims, held = await attempt.commit(self._batches.claiming(self.name, self._checkpoint.job, recipe, files))
+        claims, held = await attempt.commit(self._batches.claiming(self.name, self._checkpoint.job, files))
+        if claims:
+            await self._checkpoint.move(self._batches.inheriting(self.name, self._checkpoint.job, recipe))
         for run_id, count in held.items():
             attempt.log("info", f"files that the unfinished run {run_id} holds were left to it: {count:,}")
         return self._taken(sources, claims)
@@ -54,11 +55,13 @@ class Record:
         is_open = rows.cut_at is not None or any(new.is_open for new in left)
         return {"files": files, "is_open": is_open}, untried < rows.count
 
-    def releasing(self, job: str, left: Values) -> list[Write[None]]:
-        """The writes that end a job's pass, from what `left_after` gave it."""
+    async def release(self, job: str, left: Values) -> None:
+        """End a job's pass, with what `left_after` gave it. This job's state is committed with that."""
         files = {(url, version): (is_open, body) for url, version, is_open, body in left["files"]}
-        batches = self._batches
-        return [batches.releasing(self.name, job, files), batches.shrinking(job, keep_spares=left["is_open"])]
+        shrinking = self._batches.shrinking(job, keep_spares=left["is_open"])
+        _, more = await self._checkpoint.commit(self._batches.releasing(self.name, job, files), shrinking)
+        if more:
+            await self._checkpoint.move(shrinking)
 
     async def holders(self) -> set[str]:
         """The other jobs that have taken files and not handed them back."""

@@ -10,11 +10,11 @@ from flowmill.batch.checkpoint import Checkpoint
 from flowmill.batch.direct import Direct
 from flowmill.batch.inputs import Item
 from flowmill.batch.job import options_of
-from flowmill.batch.spread import SHARD, TALLIES
+from flowmill.batch.spread import SHARD, rows_key
 from flowmill.batch.tally import Tally
 from flowmill.batch.task import BatchTask
 from flowmill.batch.work import work_for
-from flowmill.core.codec import Values
+from flowmill.core.codec import Values, decode
 from flowmill.core.plan import Plan, Scope, Sequence
 from flowmill.core.problem import FlowmillError, Position
 from flowmill.engine.attempt import Attempt
@@ -41,9 +41,12 @@ async def _answer(store: Store, own: Attempt, _: Scope) -> Values:
     async with standing_in(own, store.runs, parent, given["path"]) as (node, found, attempt):
         task, scope = node.task, cast(TaskScope, found)
         assert isinstance(task, BatchTask)
-        checkpoint = ShardCheckpoint(
-            own.run.id, attempt, store, given["job"], await store.shelf(TALLIES).get(own.run.id)
-        )
+        shelf = store.shelf(given["job"])
+        state, rows = await asyncio.gather(shelf.get(own.run.id), shelf.get(rows_key(own.run.id)))
+        if rows is None:
+            raise FlowmillError("not-runnable", "this shard's batch has taken its rows back", "resume the batch")
+        items = [Item(*row) for row in decode(own.walk.ports.sealer.unseal(rows))]
+        checkpoint = ShardCheckpoint(own.run.id, attempt, store, given["job"], state)
         work = await work_for(task, options_of(task, scope), attempt, scope)
         places = _places.setdefault(checkpoint.job, asyncio.Semaphore(given["concurrency"]))
         direct = ShardRows(
@@ -52,7 +55,7 @@ async def _answer(store: Store, own: Attempt, _: Scope) -> Values:
 
         async def unfinished() -> AsyncGenerator[list[Item], None]:
             checkpoint.state.done = checkpoint.state.failed = 0
-            yield await checkpoint.unfinished([Item(*row) for row in given["rows"]], has_spares=False)
+            yield await checkpoint.unfinished(items, has_spares=False)
 
         try:
             await direct.send(unfinished(), given["concurrency"])
@@ -69,7 +72,7 @@ class ShardCheckpoint(Checkpoint):
         self._run_id = run_id
 
     def _saving_with(self, state: bytes, rows: list[StoredRow], used: list[Spare]) -> Write[Any]:
-        tally = self._store.shelf(TALLIES).putting(self._run_id, state)
+        tally = self._store.shelf(self.job).putting(self._run_id, state)
         return self._store.together(self._batches.saving(self.job, None, rows, used), tally)
 
 

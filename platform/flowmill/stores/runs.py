@@ -139,6 +139,7 @@ class RunStore(Protocol):
         """Deletes some of the oldest finished runs, with their children, and gives their ids: none once done.
 
         A run goes if it finished before the time `before`, or if `keep` runs have been created since (unless 0).
+        One that is too large for a commit is given each time, until it is gone.
         """
 
     async def post(self, run_id: str, key: str, body: bytes) -> bool:

@@ -29,7 +29,7 @@ class MongoClaims:
         return sorted(names)
 
     def claiming(
-        self, record: str, job: str, recipe: str, files: Sequence[tuple[str, str]]
+        self, record: str, job: str, files: Sequence[tuple[str, str]]
     ) -> Write[tuple[list[Claim], dict[str, int]]]:
         ids = list(dict.fromkeys(key(record, *file) for file in files))
 
@@ -41,12 +41,17 @@ class MongoClaims:
             taken = [doc | {"job": text(job)} for doc in wanted if doc.get("job") not in holders]
             for doc in taken:
                 transaction.put(CLAIMS, doc)
-            if taken:
-                await _inherit(transaction, job, derived_id(record, recipe))
             held = Counter(holders[doc["job"]] for doc in wanted if doc.get("job") in holders)
             return [claim_in(doc) for doc in taken], dict(held)
 
         return MongoWrite(apply, ((CLAIMS, id_) for id_ in ids))
+
+    def inheriting(self, record: str, job: str, recipe: str) -> Write[bool]:
+        async def apply(transaction: Transaction) -> bool:
+            transaction.lock("record", record)
+            return await _inherit(transaction, job, derived_id(record, recipe))
+
+        return MongoWrite(apply)
 
     def releasing(self, record: str, job: str, left: Mapping[tuple[str, str], tuple[bool, bytes]]) -> Write[None]:
         news = {key(record, *file): {"is_open": bool(is_open), "body": body} for file, (is_open, body) in left.items()}
@@ -123,12 +128,14 @@ async def _unfinished(transaction: Transaction, jobs: set[str]) -> dict[str, str
     return {job: plain(run["_id"]) for job, run in found.items() if run and not is_finished(run)}
 
 
-async def _inherit(transaction: Transaction, heir: str, estate: str) -> None:
+async def _inherit(transaction: Transaction, heir: str, estate: str) -> bool:
     jobs = await transaction.find(JOBS, {"estate": estate})
     unfinished = await _unfinished(transaction, {doc["_id"] for doc in jobs})
     for doc in jobs:
         if doc["_id"] not in unfinished and doc["_id"] != text(heir):
-            await bequeath(transaction, plain(doc["_id"]), heir)
+            if await bequeath(transaction, plain(doc["_id"]), heir):
+                return True
             transaction.put(JOBS, _without(doc, "estate"))
     if mine := await transaction.get(JOBS, text(heir)):
         transaction.put(JOBS, mine | {"estate": estate})
+    return False

@@ -1,11 +1,14 @@
 """The collections of batch jobs, and moves of many rows among them."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import accumulate
 
 from pymongo import IndexModel
 
 from flowmill.stores.batches import Spare, Status
 from flowmill.stores.mongo.keys import Doc, key, parts_of, plain, under, under_any
+from flowmill.stores.mongo.shelf import SHELVES
 from flowmill.stores.mongo.transaction import Transaction
 
 JOBS, CLAIMS, RESULTS = "batch_jobs", "batch_claims", "batch_results"
@@ -13,6 +16,7 @@ JOBS, CLAIMS, RESULTS = "batch_jobs", "batch_claims", "batch_results"
 ROWS, SPARES, PARTS = "batch_rows", "batch_spares", "batch_parts"
 IS_FAILED = {"status": Status.FAILED.value}
 NOT_FAILED = {"status": {"$ne": Status.FAILED.value}}
+HAS_JOURNAL = {"journal": {"$ne": None}}
 INDEXES = {
     # `estate` is its record and recipe, for as long as it may hold paid work that a later job could use.
     JOBS: [IndexModel("run"), IndexModel("number"), IndexModel("estate", sparse=True)],
@@ -20,6 +24,8 @@ INDEXES = {
     SPARES: [IndexModel(["wanted_by", "number"])],
     CLAIMS: [IndexModel("job", sparse=True)],
 }
+STEP, STEP_BYTES = 5000, 16 * 2**20
+"""A transaction must fit in MongoDB's cache and end in seconds, and other commits wait behind it."""
 OWN_NUMBERS = 2**62
 """Spares made from rows are numbered from here, where none from a provider is."""
 
@@ -40,35 +46,60 @@ def spare_in(doc: Doc) -> Spare:
     return Spare(parts_of(doc["_id"])[1], doc["number"], doc["status"], doc["result"], doc["journal"])
 
 
-async def set_aside(transaction: Transaction, job: str, heir: str) -> None:
-    rows = {"_id": under(job)}
-    is_paid = {"$or": [{"status": Status.DONE.value}, {"journal": {"$ne": None}}]}
-    paid = await transaction.find(ROWS, rows | is_paid, sort="_id", fields=["digest", "status", "result", "journal"])
+async def delete_some(transaction: Transaction, collection: str, where: Doc) -> bool:
+    """Like each of the moves here, it does one step, and gives whether there may be more."""
+    some, more = await _step(transaction, collection, where)
+    await transaction.delete_all(collection, some)
+    return more
+
+
+async def set_aside(transaction: Transaction, job: str, heir: str) -> bool:
+    # Another job's failures stay with it, to be looked at.
+    going = {} if job == heir else NOT_FAILED
+    where = {"_id": under(job)} | (going and {"$or": [going, HAS_JOURNAL]})
+    rows, more = await _step(transaction, ROWS, where)
+    is_paid = {"$and": [rows, {"$or": [{"status": Status.DONE.value}, HAS_JOURNAL]}]}
+    paid = await transaction.find(ROWS, is_paid, sort="_id", fields=["digest", "status", "result", "journal"])
     for number, row in zip(await transaction.numbers(len(paid)), paid, strict=True):
         status = Status.DONE if row["status"] == Status.DONE else Status.BEGUN
         spare = Spare(row["digest"], OWN_NUMBERS + number, status, row["result"], row["journal"])
         transaction.insert(SPARES, _spare_doc(heir, spare))
-    # Another job's failures stay with it, to be looked at.
-    await transaction.delete_all(ROWS, rows if job == heir else rows | NOT_FAILED)
+    await transaction.delete_all(ROWS, rows | going)
     await (await transaction.direct(ROWS)).update_many(rows, {"$set": {"journal": None}}, session=transaction.session)
+    return more
 
 
-async def bequeath(transaction: Transaction, job: str, heir: str) -> None:
-    """Move all its paid work."""
+async def bequeath(transaction: Transaction, job: str, heir: str) -> bool:
+    """Move its paid work."""
     mine = {"_id": under(job)}
-    await add_spares(transaction, heir, [spare_in(doc) for doc in await transaction.find(SPARES, mine)])
-    await transaction.delete_all(SPARES, mine)
-    await set_aside(transaction, job, heir)
+    spares, more = await _step(transaction, SPARES, mine)
+    await add_spares(transaction, heir, [spare_in(doc) for doc in await transaction.find(SPARES, spares)])
+    await transaction.delete_all(SPARES, spares)
+    if more or await set_aside(transaction, job, heir):
+        return True
     for part in await transaction.find(PARTS, mine):
         transaction.delete(PARTS, part["_id"])
         transaction.put(PARTS, part | {"_id": key(heir, parts_of(part["_id"])[1])})
+    return False
 
 
-async def expire(transaction: Transaction, runs: Doc) -> None:
+async def expire(transaction: Transaction, runs: Doc) -> bool:
     if jobs := [plain(doc["_id"]) for doc in await transaction.find(JOBS, {"run": runs}, fields=["_id"])]:
-        for collection in (ROWS, SPARES, PARTS):
-            await transaction.delete_all(collection, under_any(jobs))
+        for collection in (ROWS, SPARES, PARTS, SHELVES):
+            if await delete_some(transaction, collection, under_any(jobs)):
+                return True
         await transaction.delete_all(JOBS, {"run": runs})
+    return False
+
+
+async def _step(transaction: Transaction, collection: str, where: Doc) -> tuple[Doc, bool]:
+    """A filter for as many of the first that match as one transaction should take, and whether that leaves any."""
+    weight = {"size": {"$cond": ["$is_cut", STEP_BYTES // 8, {"$bsonSize": "$$ROOT"}]}}
+    found = await transaction.find(collection, where, sort="_id", limit=STEP + 1, projection=weight)
+    totals = list(accumulate(doc["size"] for doc in found[:STEP]))
+    if (count := min(bisect_left(totals, STEP_BYTES) + 1, STEP)) >= len(found):
+        return where, False
+    return {"$and": [where, {"_id": {"$lte": found[count - 1]["_id"]}}]}, True
 
 
 def _spare_doc(job: str, spare: Spare) -> Doc:

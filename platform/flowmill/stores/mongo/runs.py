@@ -167,11 +167,15 @@ class MongoRuns:
 
     def expiring(self, before: float, keep: int) -> Write[list[str]]:
         async def apply(transaction: Transaction) -> list[str]:
-            gone = family = await _expired(transaction, before, keep)
-            while family:
-                await _delete(transaction, family)
-                children = await transaction.find(RUNS, {"parent": {"$in": list(map(text, family))}}, fields=["_id"])
-                family = [plain(doc["_id"]) for doc in children]
+            gone = await _expired(transaction, before, keep)
+            family, level = [], gone
+            while level:
+                family += level
+                children = await transaction.find(RUNS, {"parent": {"$in": list(map(text, level))}}, fields=["_id"])
+                level = [plain(doc["_id"]) for doc in children]
+            if await batch_tables.expire(transaction, {"$in": list(map(text, family))}):
+                return gone
+            await _delete(transaction, family)
             await sweep(transaction)
             return gone
 
@@ -255,5 +259,4 @@ async def _delete(transaction: Transaction, run_ids: list[str]) -> None:
         for collection in (RECORDS, BLOBS, LETTERS):
             await transaction.delete_all(collection, under_any(some))
         await transaction.delete_all(log_docs.LOGS, {"run": listed})
-        await batch_tables.expire(transaction, listed)
         await transaction.delete_all(RUNS, {"_id": listed})

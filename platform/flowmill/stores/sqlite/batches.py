@@ -169,7 +169,9 @@ class SqliteBatches:
         query = "SELECT DISTINCT record FROM batch_claims ORDER BY record"
         return await self._database.read(lambda db: [record for (record,) in db.execute(query)])
 
-    def claiming(self, record: str, job: str, files: Sequence[tuple[str, str]]) -> Write[tuple[list[Claim], dict[str, int]]]:
+    def claiming(
+        self, record: str, job: str, files: Sequence[tuple[str, str]]
+    ) -> Write[tuple[list[Claim], dict[str, int]]]:
         offered = "SELECT value ->> 0, value ->> 1 FROM json_each(?2)"
         wanted = f"record = ?1 AND (url, version) IN ({offered}) AND is_open"
         given = (record, to_json(files).decode())
