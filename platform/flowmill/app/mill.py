@@ -4,7 +4,7 @@ import asyncio
 import gc
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -62,6 +62,7 @@ class Flowmill:
         self.settings = load_settings(home, project, environ, **settings)
         self.serving = False
         """In a server, runs share a recent look at the project's files. Elsewhere each run takes its own."""
+        self.make_services: Callable[[Settings, Store, Secrets, Teams], Services] = Services
         self._next_sync = 0.0
         self._syncing = asyncio.Lock()
         self._is_restoring = False
@@ -83,7 +84,7 @@ class Flowmill:
         self.users = Users(self.store, settings)
         self.secrets = Secrets(self.store, settings, self.users.grants.roster)
         self.teams = Teams(self.users.grants, self.store.definitions)
-        self.services = Services(settings, self.store, self.secrets, self.teams)
+        self.services = self.make_services(settings, self.store, self.secrets, self.teams)
         self.catalog = self.services.catalog = Catalog(self.store, self.services, self.secrets, settings)
         parts = self.store, self.catalog, self.teams, self.secrets.redactor, settings
         self.cluster = engine_kind(*parts) if engine_kind else None

@@ -18,6 +18,7 @@ COMMANDS = {
     "init": "Make a project folder from a template",
     "create": "Have a model draft a workflow, for you to review",
     "validate": "Check files without running them",
+    "test": "Run workflows' tests, offline and in simulated time",
     "schema": "Print a JSON Schema of the workflow format, for editors",
     "install": "Store a template from a folder, a zip or a git URL, or one file",
     "templates": "Browse a gallery; list, upgrade, uninstall and export templates",
@@ -43,7 +44,7 @@ COMMANDS = {
     "migrate": "Copy one machine's store and files into a cluster",
     "doctor": "Check the setup, without calling a model",
 }
-ONLY_HERE = ("backup", "restore", "migrate", "demo", "init", "create", "schema", "serve", "worker")
+ONLY_HERE = ("backup", "restore", "migrate", "demo", "init", "create", "schema", "test", "serve", "worker")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -25,7 +25,7 @@ from flowmill.engine.inbox import CANCEL, Inbox
 from flowmill.engine.journal import Journal, Witness
 from flowmill.engine.lines import Lines
 from flowmill.engine.replay import records_before
-from flowmill.engine.walk import Family, Ports, SharedFiles, Walk
+from flowmill.engine.walk import Family, Perform, Ports, SharedFiles, Walk
 from flowmill.engine.warden import Warden
 from flowmill.stores.runs import LostRun, RunFilter
 from flowmill.stores.store import Store
@@ -63,6 +63,10 @@ class Engine:
 
     def share_files(self, files: SharedFiles) -> None:
         self._ports = replace(self._ports, files=files)
+
+    def rewire(self, perform: Perform, inbox: Inbox) -> None:
+        """From the next run on, tasks' work goes through `perform`, and their answers come from `inbox`."""
+        self._inbox, self._ports = inbox, replace(self._ports, perform=perform, inbox=inbox)
 
     async def start(
         self,

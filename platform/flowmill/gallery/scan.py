@@ -7,6 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from flowmill.formats.workflow.checks import CHECK_KEYS
 from flowmill.gallery.root import MANIFESTS, YAML_SUFFIXES, manifest_in
 from flowmill.gallery.stamps import stamp
 
@@ -21,6 +22,7 @@ _NO_DEFINITIONS = {*SETTINGS_FILES, *MANIFESTS, "project.manifest.yml"}
 _OTHERS_KEYS = {"apiVersion", "include", "image", "openapi", "providers", "services", "stages", "steps", "tests"}
 _KEY = re.compile(r"""^( *)(?:\{ *)?["']?(\w[\w.-]*)["']? *:""", re.MULTILINE)
 _UNDECODED = re.compile("[\udc80-\udcff]")  # in a file name that is not UTF-8
+_IN_CHECKS = re.compile(r"""[ {]["']?(workflow|expect|mocks|variants|score)["']? *:|^workflow:""", re.MULTILINE)
 _NAMED = re.compile(r"""\bname["']? *:""")
 
 
@@ -117,11 +119,18 @@ def top_keys(text: str) -> list[str]:
     return [key for indent, key in keys if indent == margin]
 
 
+def has_checks(text: str) -> bool:
+    """Whether it has our `tests` or `evals`. Other programs' files have such root keys too."""
+    return bool(_IN_CHECKS.search(text)) and not CHECK_KEYS.keys().isdisjoint(top_keys(text))
+
+
 def is_ours(text: str, root_keys: set[str]) -> bool:
     """Whether a file that nothing names is meant for Flowmill, even if it is broken or its root key mistyped."""
     keys = set(top_keys(text))
+    if has_checks(text):
+        root_keys = {*root_keys, *CHECK_KEYS}
     if keys & root_keys:
-        return keys <= root_keys or (keys.isdisjoint(_OTHERS_KEYS) and bool(_NAMED.search(text)))
+        return keys <= root_keys or (keys.isdisjoint(_OTHERS_KEYS - root_keys) and bool(_NAMED.search(text)))
     if len(keys) != 1 or (key := keys.pop()).removesuffix("s") in root_keys:
         return False
     from difflib import get_close_matches

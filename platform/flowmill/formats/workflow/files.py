@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.problem import Invalid, Position, Problem, nearest, refuse_errors
 from flowmill.formats.reader import BAD, Reader, Slot
+from flowmill.formats.workflow.checks import CHECK_KEYS, check_warnings
 from flowmill.formats.workflow.defaults import SETTINGS_FILE, Defaulted
 from flowmill.formats.workflow.specs import Runnable
 from flowmill.formats.yaml import Yaml, load_yaml
@@ -34,13 +35,15 @@ class Parsed(NamedTuple):
     definitions: list[Definition]
     specs: dict[tuple[Kind, str], Named]
     problems: list[Problem]
+    checks: Yaml | None = None
+    """The file, if it has tests or evals. A run has no need to read those."""
 
 
 def read_definitions(text: str, file: str, *, strict: bool = False) -> tuple[list[Definition], list[Problem]]:
     """The sound definitions in a file, and every problem with it. With `strict`, warnings are errors."""
     parsed = _parse(text, file, "")
-    problems = [replace(problem, severity="error") if strict else problem for problem in parsed.problems]
-    return list(parsed.definitions), problems
+    found = [*parsed.problems, *(check_warnings(parsed.checks) if parsed.checks else ())]
+    return list(parsed.definitions), [replace(problem, severity="error") if strict else problem for problem in found]
 
 
 def is_flow(keys: Iterable[str]) -> bool:
@@ -91,11 +94,12 @@ def _parse(text: str, file: str, defaults: str) -> Parsed:
         yaml = load_yaml(text, file)
     except Invalid as error:
         return Parsed([], {}, error.problems)
+    checks = yaml if isinstance(yaml.value, dict) and yaml.value.keys() & CHECK_KEYS else None
     if isinstance(yaml.value, dict) and is_flow(yaml.value):
         from flowmill.formats.flow.files import read_flow
 
         flows, problems = read_flow(text, file, is_partial=True)
-        return Parsed(flows, {}, problems)
+        return Parsed(flows, {}, problems, checks)
     yaml = Defaulted(yaml, defaults)
     reader = Reader(yaml)
     definitions: dict[tuple[Kind, str], Definition] = {}
@@ -115,22 +119,24 @@ def _parse(text: str, file: str, defaults: str) -> Parsed:
         specs[kind, found.name] = found
         definitions[kind, found.name] = Definition(kind, found.name, slot.value, text, found.at)
     problems = sorted(dict.fromkeys([*yaml.problems, *reader.problems]), key=lambda each: each.at or Position(file))
-    return Parsed(list(definitions.values()), specs, problems)
+    return Parsed(list(definitions.values()), specs, problems, checks)
 
 
 def _slots(yaml: Yaml, file: str, problems: list[Problem]) -> Iterator[tuple[Kind, Slot]]:
     root = yaml.value if isinstance(yaml.value, dict) else {}
-    known = root.keys() & ROOT_KEYS.keys()
+    known = root.keys() & {*ROOT_KEYS, *CHECK_KEYS}
     start = f"start the file with one of {', '.join(f'`{key}:`' for key in ROOT_KEYS)}"
     if not known:
-        fix = nearest(next(iter(root), ""), ROOT_KEYS, start)
+        fix = nearest(next(iter(root), ""), [*ROOT_KEYS, *CHECK_KEYS], start)
         problems.append(Problem("no-definition", "this file defines nothing", fix, Position(file, 1)))
         return
     for key, value in root.items():
         if key not in known:
-            fix = nearest(key, ROOT_KEYS, "indent it under the root key, or remove it")
+            fix = nearest(key, [*ROOT_KEYS, *CHECK_KEYS], "indent it under the root key, or remove it")
             at = yaml.key_at(root, key)
             problems.append(Problem("unknown-key", f"`{key[:60]}` means nothing here", fix, at, "warning"))
+        elif key in CHECK_KEYS:
+            continue
         elif isinstance(value, list):
             yield from ((ROOT_KEYS[key], Slot(value, index, f"this {ROOT_KEYS[key]}")) for index in range(len(value)))
         else:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from flowmill.core.codec import Values
 from flowmill.expressions.python import Expression
 from flowmill.formats.reader import BOOLEANS, is_required, keys_of, spelling
+from flowmill.formats.workflow.checks import CHECK_KEYS, check_class
 from flowmill.formats.workflow.files import ROOT_KEYS, spec_class
 from flowmill.tasks.base import Task, task_types
 from flowmill.tasks.policy import DURATION
@@ -26,6 +27,7 @@ def format_schema() -> Values:
     """It covers the task types of installed plugins too. Like `validate --strict`, it allows no unknown key."""
     defined: dict[str, Values] = {}
     roots = {key: _of(spec_class(kind), defined) for key, kind in ROOT_KEYS.items()}
+    roots |= {key: _of(check_class(key), defined) for key in CHECK_KEYS}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Flowmill definitions",

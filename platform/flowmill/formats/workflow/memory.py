@@ -38,6 +38,9 @@ class Kept:
             attempt.log("warning", cause)
             attempt.warn(Problem("keep-overtaken", cause))
 
+    async def set(self, values: Values) -> None:
+        await self._shelf.put(self._name, self._sealer.seal(encode([new_id(), values])))
+
     async def reset(self, keys: list[str] | None) -> None:
         stamp = new_id()
 

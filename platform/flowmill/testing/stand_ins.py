@@ -1,0 +1,72 @@
+"""Puts a stand-in in the place of each service that reaches outside."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from flowmill.app.services import Services
+from flowmill.core.codec import Values
+from flowmill.testing.files import Remote, StandInFiles
+from flowmill.testing.outside import Outside
+from flowmill.triggers.notices import Notices
+
+
+class LastNotices(Notices):
+    """They are sent once a run is over. To look for them every simulated second would take real minutes."""
+
+    def start(self) -> None: ...
+
+
+class StandIns(Services):
+    """Like the real ones, each is built on first use."""
+
+    def __init__(self, outside: Outside, remote: Remote, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.written: dict[str, bytes | None] = {}
+        self.loaded: dict[str, list[Values]] = {}
+        self._outside, self._remote, self._real = outside, remote, Services(*parts)
+
+    @cached_property
+    def files(self) -> Any:
+        return StandInFiles(self._outside, self, self._real, self._remote, self.written)
+
+    @cached_property
+    def models(self) -> Any:
+        from flowmill.testing.models import StandInModels
+
+        return StandInModels(self._outside, self, self._real)
+
+    @cached_property
+    def connectors(self) -> Any:
+        from flowmill.testing.connectors import StandInConnectors
+
+        return StandInConnectors(self._outside, self, self._real, self._remote)
+
+    @cached_property
+    def sql(self) -> Any:
+        from flowmill.testing.databases import StandInSql
+
+        return StandInSql(self._outside, self, self._real, self.loaded)
+
+    @cached_property
+    def brokers(self) -> Any:
+        from flowmill.testing.messages import StandInBrokers
+
+        return StandInBrokers(self._outside)
+
+    @cached_property
+    def messages(self) -> Any:
+        from flowmill.testing.messages import StandInMessages
+
+        return StandInMessages(self._outside)
+
+    def tables_with(self, databases: list[Path]) -> dict[str, list[Values]]:
+        from flowmill.testing.databases import tables_in
+
+        return {name: rows for path in databases for name, rows in tables_in(path).items()} | self.loaded
+
+    async def close(self) -> None:
+        with self._outside.clock.held():
+            await super().close()
+        with self._outside.clock.flowing():
+            await self._real.close()
