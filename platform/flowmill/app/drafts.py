@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import Counter
 from dataclasses import replace
 
 from flowmill.connectors import check_connector
@@ -23,8 +24,12 @@ FILE = "source"
 async def read_draft(
     source: str, attachment: str | None, only: str | None, stored: Lookup, settings: Settings
 ) -> tuple[list[Definition], list[Problem]]:
-    """Strictly. A connector that names a file and is given no `attachment` keeps the stored one."""
-    found, problems = await asyncio.to_thread(read_definitions, _clean(source), FILE, strict=True)
+    """Strictly, but for the warnings that the stored text has too.
+
+    A connector that names a file and is given no `attachment` keeps the stored one.
+    """
+    found, problems = await asyncio.to_thread(read_definitions, _clean(source), FILE)
+    problems = await _new_as_errors(problems, found, stored)
     chosen = [each for each in found if only in (None, each.name, f"{each.kind}:{each.name}")]
     if not chosen and not problems:
         cause = f"the text does not define {'anything' if only is None else repr(only[:200])}"
@@ -43,6 +48,20 @@ async def read_draft(
         definitions.append(each)
     problems += await asyncio.to_thread(flow_problems, definitions, settings)
     return definitions, problems + await reference_problems(Bundle("", definitions=definitions), stored)
+
+
+async def _new_as_errors(problems: list[Problem], found: list[Definition], stored: Lookup) -> list[Problem]:
+    """A template is installed with its warnings, and an edit need not mend what it did not break."""
+    earlier = [await stored(each.kind, each.name) for each in found] if problems else []
+    known = Counter[tuple[str, str]]()
+    for source in {each.source for each in earlier if each}:
+        _, old = await asyncio.to_thread(read_definitions, source, FILE)
+        known.update((problem.code, problem.cause) for problem in old)
+    judged = []
+    for problem in problems:
+        known[key := (problem.code, problem.cause)] -= 1
+        judged.append(problem if known[key] >= 0 else replace(problem, severity="error"))
+    return judged
 
 
 def readable(source: str) -> list[Definition]:
