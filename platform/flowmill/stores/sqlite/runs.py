@@ -1,6 +1,7 @@
 """Runs and their journals."""
 
 import json
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
@@ -266,6 +267,7 @@ def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
         "state = ?" if where.state is State.SUCCESS else "state != 'success' AND state = ?": state,
         "number < (SELECT number FROM runs WHERE id = ?)": where.before,
         "instr(name, ?) = 1": where.prefix,
+        "instr(labels, ?)": _plain_part(where.labels or {}),
         HAS_LABELS: json.dumps(dict(where.labels)) if where.labels else None,
         "created >= ?": where.since,
         "created < ?": where.until,
@@ -276,6 +278,11 @@ def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
     roots = "1" if where.children or where.parent else "parent IS NULL"
     seen, values = in_sight(where.sight)
     return " AND ".join([roots, seen, *terms]), [*values, *terms.values()]
+
+
+def _plain_part(labels: Mapping[str, str]) -> str | None:
+    """Text that the JSON of these labels must hold. Looking for it first spares parsing every run's."""
+    return max(re.findall(r"[A-Za-z0-9_.-]+", " ".join(map(str, labels.values()))), key=len, default=None)
 
 
 def _first_created_from(db: Connection, time: float) -> int:
