@@ -38,7 +38,7 @@ def definition_url(kind: str, name: str, **query: object) -> str:
 
 def launch_url(kind: str, name: str, **query: object) -> str:
     """Of the form that starts a run."""
-    return url("runs", "new", kind=kind, name=name, **query)
+    return url("evals", name=name) if kind == "eval" else url("runs", "new", kind=kind, name=name, **query)
 
 
 def sentence(cause: str) -> str:

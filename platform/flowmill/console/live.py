@@ -1,6 +1,5 @@
 """A page that keeps itself up to date, and redraws only the parts that have changed."""
 
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Generic, TypeVar
@@ -10,8 +9,6 @@ from nicegui import ui
 from flowmill.console.visit import Visit
 
 T = TypeVar("T")
-MOST_BUSY = 0.05
-"""The share of the time that loading may take. A slow page is loaded less often."""
 
 
 class Part(ui.element):
@@ -36,10 +33,10 @@ class Live(Generic[T]):
     """`data` is what `load` first gave."""
 
     def __init__(self, visit: Visit, data: T, load: Callable[[], Awaitable[T]], seconds: float) -> None:
-        self.data, self._load, self._seconds = data, load, seconds
+        self.data, self._load = data, load
         self._parts: dict[Part, Callable[[], None]] = {}
         self._page = ui.context.slot.parent
-        self._timer = visit.every(seconds, self.refresh)
+        visit.every(seconds, self.refresh)
 
     def part(self, draw: Callable[[T], object], key: Callable[[T], object] = lambda data: data) -> None:
         """Draw now, and again whenever `key` gives something else. A part within it is redrawn by itself."""
@@ -58,9 +55,7 @@ class Live(Generic[T]):
         return handle
 
     async def refresh(self) -> None:
-        began = time.monotonic()
         self.data = await self._load()
-        self._timer.interval = max(self._seconds, (time.monotonic() - began) / MOST_BUSY)
         self.redraw()
 
     def redraw(self) -> None:

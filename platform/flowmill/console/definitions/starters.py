@@ -44,6 +44,17 @@ agent:
       outputs:
         greeting: $.get('greeting')
 """,
+    "eval": """\
+evals:
+  - name: my-eval
+    from:
+      - {text: Works a treat., label: positive}
+      - {text: It broke in a day., label: negative}
+    columns: [text]
+    variants:
+      - prompt: sentiment
+    score: $['output']['sentiment'] == $['input']['label']
+""",
     "skill": """\
 skill:
   name: my-skill
@@ -99,4 +110,5 @@ PURPOSES: dict[Kind, str] = {
     "prompt": "Instructions for a model",
     "mapping": "Expressions that reshape data",
     "connector": "A REST API or a Python script",
+    "eval": "Prompts and models, compared on labelled rows",
 }

@@ -24,8 +24,6 @@ from flowmill.core.run import State
 TICK = 0.5
 IDLE = 3.0
 """Seconds between looks at a run that has stopped, but may be restarted from elsewhere."""
-SHARE = 0.1
-"""Of the time, the most that is spent on following a run."""
 
 
 class Tab(Protocol):
@@ -49,7 +47,7 @@ class RunScreen:
         self.steps: list[StepView] = []
         self.is_partial = True
         """A large run opens without its items, and without whatever takes reading them."""
-        self._next_look = 0.0
+        self._last_look = 0.0
         self._drawing = asyncio.Lock()
         ui.page_title(f"{run['name']} · Flowmill")
         with kit.heading(run["name"], run["id"], above=("Runs", kit.url("runs"))):
@@ -89,9 +87,9 @@ class RunScreen:
 
     async def _tick(self) -> None:
         has_ended = State(self.run["state"]).finished and not self.is_partial
-        if (start := time.monotonic()) >= self._next_look + IDLE * has_ended:
+        if time.monotonic() >= self._last_look + IDLE * has_ended:
             await self.refresh()
-            self._next_look = start + min((time.monotonic() - start) / SHARE, 10 * IDLE)
+            self._last_look = time.monotonic()
 
     async def _show(self, ops: Operations, *, quick: bool = False) -> None:
         run = self.run
