@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from benchmarks.harness import HERE, Bench, Failed, Process, Provider, expect, started, workspace
+from flowmill.stores.sqlite.runs import SPAN
 
 T = TypeVar("T")
 
@@ -37,8 +38,8 @@ class Server:
     port: int
     key: str = PEER_KEY
 
-    def connect(self) -> "closing[HTTPConnection]":
-        return closing(HTTPConnection("127.0.0.1", self.port, timeout=60))
+    def connect(self, timeout: float = 60) -> "closing[HTTPConnection]":
+        return closing(HTTPConnection("127.0.0.1", self.port, timeout=timeout))
 
     def call(self, connection: HTTPConnection, path: str, body: object = None) -> Any:
         headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
@@ -70,7 +71,7 @@ class Server:
 def flowmill_server(folder: Path, mock: Provider, key: str = "") -> Iterator[tuple[Server, Process]]:
     """`flowmill serve`. Without `key`, it is used with the token that its first start stores and prints."""
     with started([sys.executable, "-m", "flowmill", "serve", "--port", 0], folder, **mock.variables) as process:
-        port = _wait(process, lambda: re.search(r"Serving on \S+:(\d+),", process.said()))[1]
+        port = wait_for(process, lambda: re.search(r"Serving on \S+:(\d+),", process.said()))[1]
         yield Server("Flowmill", int(port), key or re.findall(r"fm_\w+", process.said())[0]), process
 
 
@@ -84,15 +85,34 @@ def peer_server(bench: Bench, name: str, mock: Provider) -> Iterator[Server]:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     with workspace() as folder, started(bench.command(name, port, PEER_KEY), folder, **mock.variables) as process:
-        _wait(process, is_listening)
+        wait_for(process, is_listening)
         yield Server(name, port)
+
+
+def multiply(folder: Path, total: int, which: str = "true") -> None:
+    """Copy the runs for which this SQL holds, with journals and logs, up to `total`. Ids rise, as real ones do."""
+    with store_of(folder) as store, store:
+        store.execute("PRAGMA synchronous = OFF")
+        [(step, count)] = store.execute("SELECT max(number), count(*) FROM runs")
+        real = store.execute(f"SELECT count(*) FROM runs WHERE {which}").fetchone()[0]
+        store.execute(f"CREATE TEMP TABLE real_runs AS SELECT * FROM runs WHERE {which}")
+        copied = "IN (SELECT number FROM real_runs)"
+        store.execute(f"CREATE TEMP TABLE real_records AS SELECT * FROM records WHERE key / {SPAN} {copied}")
+        store.execute(f"CREATE TEMP TABLE real_logs AS SELECT * FROM logs WHERE run {copied}")
+        for _ in range(count, total, real):
+            new_id = f"printf('%s%013x', substr((SELECT max(id) FROM runs), 1, 10) || 'f', number + {step})"
+            store.execute(f"UPDATE real_runs SET number = number + {step}, id = {new_id}")
+            store.execute(f"UPDATE real_records SET key = key + {step * SPAN}")
+            store.execute(f"UPDATE real_logs SET line = NULL, run = run + {step}")
+            for table in ("runs", "records", "logs"):
+                store.execute(f"INSERT INTO {table} SELECT * FROM real_{table}")
 
 
 def store_of(folder: Path) -> "closing[sqlite3.Connection]":
     return closing(sqlite3.connect(folder / ".flowmill" / "flowmill.db"))
 
 
-def _wait(process: Process, ready: Callable[[], T | None]) -> T:
+def wait_for(process: Process, ready: Callable[[], T | None]) -> T:
     deadline = time.monotonic() + 180
     while not (result := ready()):
         if process.child.poll() is not None or time.monotonic() > deadline:

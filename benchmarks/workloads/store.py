@@ -12,8 +12,7 @@ from statistics import median
 
 from benchmarks.harness import FLOWMILL, Bench, expect, provider, workspace
 from benchmarks.report import Goal, Row
-from benchmarks.servers import Server, flowmill_server, store_of
-from flowmill.stores.sqlite.runs import SPAN
+from benchmarks.servers import Server, flowmill_server, multiply, store_of
 
 FEW, MANY = 1000, 1_000_000
 SMALL = f"{FEW:,} runs"
@@ -33,7 +32,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         with flowmill_server(small, mock) as (server, _):
             server.chat(FEW)
         shutil.copytree(small, large, dirs_exist_ok=True)
-        _multiply(large, copies)
+        multiply(large, FEW * copies)
         with (
             flowmill_server(small, mock, server.key) as (few, _),
             flowmill_server(large, mock, server.key) as (many, _),
@@ -43,20 +42,6 @@ def measure(bench: Bench) -> Iterator[Row]:
     for label in PATHS:
         samples = {name: [turn[label] for turn in own] for name, own in turns.items()}
         yield Row(f"{FEW * copies:,} runs, {label}", "ms", samples, [Goal((SMALL,), target=3)], lower_is_better=True)
-
-
-def _multiply(folder: Path, copies: int) -> None:
-    """Add copies of the runs and their journals, with rising ids as real ones have."""
-    with store_of(folder) as store, store:
-        store.execute("PRAGMA synchronous = OFF")
-        store.execute("CREATE TEMP TABLE real_runs AS SELECT * FROM runs")
-        store.execute("CREATE TEMP TABLE real_records AS SELECT * FROM records")
-        for _ in range(copies - 1):
-            new_id = f"printf('%s%013x', substr((SELECT max(id) FROM runs), 1, 10) || 'f', number + {FEW})"
-            store.execute(f"UPDATE real_runs SET number = number + {FEW}, id = {new_id}")
-            store.execute(f"UPDATE real_records SET key = key + {FEW * SPAN}")
-            store.execute("INSERT INTO runs SELECT * FROM real_runs")
-            store.execute("INSERT INTO records SELECT * FROM real_records")
 
 
 def _times(server: Server, folder: Path, count: int) -> dict[str, float]:
