@@ -1,43 +1,23 @@
 """The chat playground, documents and keys."""
 
 import json
-from types import SimpleNamespace
 
-import httpx
 import pytest
 import pytest_asyncio
 import yaml
 from playwright.async_api import expect
 
-from tests.support.browser import chromium, live, visiting
+from tests.support.browser import live, press
 from tests.support.definitions import compute, workflow
-from tests.support.provider import Provider, Say
+from tests.support.provider import Say
 from tests.support.seeded import MARKUP
-from tests.support.server import ADMIN_KEY, bearer, serve_command
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def site(tmp_path_factory):
-    with Provider() as provider, serve_command(tmp_path_factory.mktemp("project"), provider.environ) as server:
-        async with (
-            chromium() as browser,
-            httpx.AsyncClient(base_url=f"{server.url}/api", headers=bearer(ADMIN_KEY), trust_env=False) as api,
-        ):
-            await api.post("/templates", json={"source": "chat-completions"}, timeout=60)
-            yield SimpleNamespace(url=server.url, browser=browser, api=api, provider=provider)
-        assert "Traceback" not in server.said()
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(site):
-    async with visiting(site.browser, site.url) as page:
-        yield page
-
-
-async def press(place, name):
-    await place.get_by_role("button", name=name, exact=True).click()
+@pytest_asyncio.fixture(scope="module", loop_scope="session", autouse=True)
+async def template(site):
+    await site.client.templates.install("chat-completions")
 
 
 async def say(page, message):
@@ -172,7 +152,7 @@ async def test_a_key_keeps_its_type_and_expiry_through_an_edit(site, page):
         await press(page, "Save")
     after = await stored()
     assert (before["value"], after["value"], after["expires"][:10]) == (41, 42, before["expires"][:10])
-    await live(page, "kv")
+    await live(page, "kv?namespace=shop")
     await press(page, f"Delete {MARKUP}")
     await press(page, "Delete")
     await expect(page.get_by_text("No keys here")).to_be_visible()

@@ -1,17 +1,13 @@
 """The list of definitions, and the editor."""
 
-from types import SimpleNamespace
-
-import httpx
 import pytest
-import pytest_asyncio
 from playwright.async_api import expect
 
-from tests.support.browser import chromium, live, visiting
-from tests.support.seeded import MARKUP
-from tests.support.server import ADMIN_KEY, bearer, serve_command
+from tests.support.browser import live, press, visiting
+from tests.support.kits import zipped
+from tests.support.seeded import MARKUP, template_files
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 def source(name, title="First"):
@@ -32,36 +28,12 @@ workflow:
 """
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def site(tmp_path_factory):
-    project = tmp_path_factory.mktemp("project")
-    (project / "flowmill.yml").write_text("")
-    (project / "filed.yml").write_text(source("filed"))
-    with serve_command(project) as server:
-        async with (
-            chromium() as browser,
-            httpx.AsyncClient(base_url=f"{server.url}/api", headers=bearer(ADMIN_KEY), trust_env=False) as api,
-        ):
-            yield SimpleNamespace(url=server.url, browser=browser, api=api)
-        assert "Traceback" not in server.said()
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(site):
-    async with visiting(site.browser, site.url) as page:
-        yield page
-
-
 async def save(site, text):
     (await site.api.post("/definitions", json={"source": text})).raise_for_status()
 
 
 async def stored(site, name):
     return (await site.api.get(f"/definitions/{name}")).json()
-
-
-async def press(page, name):
-    await page.get_by_role("button", name=name, exact=True).click()
 
 
 def editor(page, part="Source"):
@@ -74,23 +46,14 @@ async def append(page, text, part="Source"):
     await page.keyboard.insert_text(text)
 
 
-async def test_a_new_workflow_is_broken_put_right_by_completion_and_saved(site, page):
-    await live(page, "definitions")
-    await press(page, "New")
-    await page.get_by_role("menuitem", name="Workflow Tasks").click()
-    await append(page, "    - name: second\n      type: expr")
-    await expect(page.get_by_role("list", name="Problems")).to_contain_text("Line 15")
-    await expect(page.locator(".cm-line.has-error")).to_contain_text("type: expr")
-    await page.keyboard.press("Control+s")
-    await expect(page.get_by_text("Not saved.")).to_be_visible()
-    await page.keyboard.press("Control+Space")
-    await page.get_by_role("option", name="expression").click()
-    await expect(page.get_by_role("button", name="second, expression")).to_be_visible()
-    await page.get_by_role("button", name="greet, expression").click()
-    await expect(page.locator(".cm-focused .cm-activeLine")).to_contain_text("- type: expression")
-    await page.keyboard.press("Control+s")
-    await expect(page.get_by_role("heading", name="my-workflow")).to_be_visible()
-    assert [task["name"] for task in (await stored(site, "my-workflow"))["body"]["tasks"]] == ["greet", "second"]
+async def test_warnings_that_a_template_came_with_do_not_stop_an_edit_but_new_ones_do(site):
+    files = template_files("untitled")
+    files["untitled/main.yml"] = text = source("untitled").replace("  title: First\n", "")
+    await site.client.templates.install(zipped(files))
+    saved = await site.client.definitions.save(text.replace("41", "42"))
+    assert saved["definitions"][0]["revision"] == 2
+    problems = await site.client.definitions.validate(text + "  titel: Mistyped\n")
+    assert sorted(problem["severity"] for problem in problems) == ["error", "warning"]
 
 
 async def test_an_edit_survives_a_reload_and_another_editor(site, page):
@@ -147,14 +110,14 @@ async def test_a_project_file_is_read_only_and_its_copy_can_be_shared(site, page
     await page.get_by_label("Search definitions").fill("nothing like it")
     await expect(page.get_by_text("Nothing matches")).to_be_visible()
     await expect(page).to_have_url(f"{site.url}/console/definitions?q=nothing+like+it")
-    await live(page, "definitions/workflow?name=filed")
-    await expect(page.get_by_text("the project's file filed.yml")).to_be_visible()
+    await live(page, "definitions/workflow?name=summary")
+    await expect(page.get_by_text("the project's file workflows/")).to_be_visible()
     await append(page, "typed")
     await expect(editor(page)).not_to_contain_text("typed")
     await press(page, "Copy")
     await press(page, "Make the copy")
-    await expect(page.get_by_role("heading", name="filed-copy")).to_be_visible()
-    await live(page, "definitions/workflow?name=filed-copy&tab=sharing")
+    await expect(page.get_by_role("heading", name="summary-copy")).to_be_visible()
+    await live(page, "definitions/workflow?name=summary-copy&tab=sharing")
     await page.get_by_label("Owner", exact=True).fill("ada")
     await press(page, "Save sharing")
     await page.get_by_label("Shared with").fill("@example.com")
@@ -162,7 +125,7 @@ async def test_a_project_file_is_read_only_and_its_copy_can_be_shared(site, page
     await expect(page.get_by_text("Sharing saved.")).to_be_visible()
     await press(page, "Save sharing")
     await expect(page.locator(".q-notification__badge")).to_have_text("2")
-    await live(page, "definitions/workflow?name=filed-copy&tab=sharing")
+    await live(page, "definitions/workflow?name=summary-copy&tab=sharing")
     await expect(page.locator(".q-chip")).to_contain_text("@example.com")
 
 

@@ -17,24 +17,18 @@ import yaml
 from aiohttp import ClientSession, WSServerHandshakeError, web
 from playwright.async_api import expect
 
-from tests.support.browser import chromium, live, visiting
+from tests.support.browser import live, visiting
 from tests.support.by_hand import PageByHand
 from tests.support.definitions import compute, task, workflow, write
 from tests.support.server import ADMIN_KEY, bearer, serve_command
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 SOCKET = "/console/_nicegui_ws/socket.io/?EIO=4&transport=websocket"
 PLAIN = workflow("plain", compute("one", {"n": "1"}), inputs={"messages": "$.get('messages')"})
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with chromium() as browser:
-        yield browser
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
 async def site(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with serve_command(tmp_path_factory.mktemp("project"), {"FLOWMILL_HOME": str(home)}) as server:

@@ -1,54 +1,44 @@
 """The list of runs, a run's page, and log search."""
 
+import os
 import re
-from types import SimpleNamespace
+import subprocess
+import sys
+from datetime import date, datetime
+from decimal import Decimal
 
+import pyarrow
 import pytest
 import pytest_asyncio
+from openpyxl import Workbook
 from playwright.async_api import expect
+from pyarrow import parquet
 
-from flowmill import Client
 from flowmill.core.run import run_folder
-from tests.support.browser import chromium, live, visiting
+from tests.support.browser import live, press, visiting
 from tests.support.definitions import write
-from tests.support.provider import Provider
+from tests.support.provider import Say
 from tests.support.run_samples import APPROVAL, FLOW, KEY, MANY, MARKUP, OUTER, TRIAGE
-from tests.support.server import ADMIN_KEY, serve_command
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 SCRIPTED_SVG = "<svg xmlns='http://www.w3.org/2000/svg' width='9' height='9'><script>console.error(1)</script></svg>"
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("project")
-    with (
-        Provider() as provider,
-        serve_command(folder, {**provider.environ, "FLOWMILL_HOME": str(folder / "home")}) as server,
-    ):
-        provider.reply = lambda request: f"I read {MARKUP}"
-        with Client(server.url, ADMIN_KEY) as api:
-            api.secrets.set("API_KEY", KEY)
-            for definition in (TRIAGE, MANY, APPROVAL, OUTER, FLOW):
-                api.definitions.save(write(tmp_path_factory.mktemp("sources"), definition).read_text())
-            async with chromium() as browser:
-                yield SimpleNamespace(url=server.url, browser=browser, api=api, home=folder / "home")
-        assert "Traceback" not in server.said()
+@pytest_asyncio.fixture(scope="module", loop_scope="session", autouse=True)
+async def samples(site, tmp_path_factory):
+    site.provider.reply = lambda request: f"I read {MARKUP}"
+    await site.client.secrets.set("API_KEY", KEY)
+    for definition in (TRIAGE, MANY, APPROVAL, OUTER, FLOW):
+        await site.client.definitions.save(write(tmp_path_factory.mktemp("sources"), definition).read_text())
 
 
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(site):
-    async with visiting(site.browser, site.url) as page:
-        yield page
+async def start(site, name, inputs=None, **options):
+    return (await site.client.runs.start(name, inputs, **options))["id"]
 
 
-def triage(site, divisor, name="triage"):
-    return site.api.runs.start(name, {"reviews": ["fine", MARKUP], "divisor": divisor})["id"]
-
-
-async def press(place, name):
-    await place.get_by_role("button", name=name, exact=True).click()
+async def triage(site, divisor, name="triage"):
+    return await start(site, name, {"reviews": ["fine", MARKUP], "divisor": divisor})
 
 
 async def choose(page, label, option):
@@ -64,7 +54,7 @@ async def test_the_list_is_live_filtered_and_paged(site, page):
     await live(page, "runs?name=many")
     await expect(page.get_by_text("No run matches")).to_be_visible()
     for first in range(31):
-        site.api.runs.start("many", {"from": first, "to": 32})
+        await start(site, "many", {"from": first, "to": 32})
     await page.get_by_role("link", name="Next page").click()
     await expect(page.locator("tbody tr")).to_have_count(1)
     await live(page)
@@ -74,7 +64,7 @@ async def test_the_list_is_live_filtered_and_paged(site, page):
 
 
 async def test_a_failure_is_explored_down_to_the_prompt_and_replayed(site, page):
-    run = triage(site, 0)
+    run = await triage(site, 0)
     await live(page, f"runs/{run}")
     panel = page.get_by_role("region", name="Task", exact=True)
     await expect(panel.get_by_role("alert")).to_contain_text("check the divisor")
@@ -84,6 +74,10 @@ async def test_a_failure_is_explored_down_to_the_prompt_and_replayed(site, page)
     await expect(page.locator("[data-role=reply]")).to_contain_text(f"I read {MARKUP}")
 
     await page.get_by_role("tab", name="Graph").click()
+    await page.wait_for_url("**tab=graph*")
+    await page.go_back()
+    await expect(page.get_by_role("tab", selected=True)).to_have_text("Tasks")
+    await page.go_forward()
     await page.locator(".graph-node[data-state=failed] button").click()
     await press(page, "Replay from here")
     await press(page.get_by_role("dialog"), "Replay")
@@ -95,14 +89,14 @@ async def test_a_failure_is_explored_down_to_the_prompt_and_replayed(site, page)
 
 
 async def test_an_error_leads_to_its_line_in_a_childs_definition(site, page):
-    await live(page, f"runs/{triage(site, 0, 'outer')}?tab=children")
+    await live(page, f"runs/{await triage(site, 0, 'outer')}?tab=children")
     await expect(page.locator("tbody tr")).to_contain_text("triage")
     await page.get_by_role("button", name="Go to line").click()
     await expect(page).to_have_url(re.compile(r"/definitions/workflow\?name=triage&.*line=\d+"))
 
 
 async def test_an_expression_is_tried_and_sees_no_secret(site, page):
-    await live(page, f"runs/{triage(site, 4)}?tab=expressions")
+    await live(page, f"runs/{await triage(site, 4)}?tab=expressions")
     await expect(page.locator(".value")).to_contain_text('"key": "***"')
     await page.get_by_label("Expression", exact=True).fill("$['share'] * 2")
     await press(page, "Evaluate")
@@ -112,9 +106,9 @@ async def test_an_expression_is_tried_and_sees_no_secret(site, page):
 
 
 async def test_a_waiting_run_is_answered_or_cancelled_and_a_viewer_only_looks(site, page):
-    first, second = (site.api.runs.start("approval", wait=False)["id"] for _ in range(2))
-    site.api.users.save("vera", "viewer")
-    async with visiting(site.browser, site.url, site.api.users.issue("vera")["secret"]) as watching:
+    first, second = [await start(site, "approval", wait=False) for _ in range(2)]
+    await site.client.users.save("vera", "viewer")
+    async with visiting(site.browser, site.url, (await site.client.users.issue("vera"))["secret"]) as watching:
         await live(watching, f"runs/{first}")
         await expect(watching.get_by_text("waits for an answer")).to_be_visible()
         await expect(watching.get_by_role("button", name=re.compile("Cancel|Approve|Replay"))).to_have_count(0)
@@ -129,7 +123,7 @@ async def test_a_waiting_run_is_answered_or_cancelled_and_a_viewer_only_looks(si
 
 
 async def test_a_large_runs_failed_item_comes_first(site, page):
-    run = site.api.runs.start("many", {"from": -900, "to": 100})["id"]
+    run = await start(site, "many", {"from": -900, "to": 100})
     await live(page, f"runs/{run}")
     await press(page, "invert[*], warning")
     await expect(page.locator(".panel button.gantt-row").first).to_contain_text("invert[900]")
@@ -138,7 +132,7 @@ async def test_a_large_runs_failed_item_comes_first(site, page):
 
 
 async def test_files_are_previewed_and_downloaded_but_never_run(site, page):
-    run = triage(site, 1)
+    run = await triage(site, 1)
     (folder := run_folder(site.home, run)).mkdir(parents=True)
     for name, text in {"a.csv": "text\n<b>bold</b>\n", "b.html": MARKUP, "c.svg": SCRIPTED_SVG}.items():
         (folder / name).write_text(text)
@@ -157,7 +151,7 @@ async def test_files_are_previewed_and_downloaded_but_never_run(site, page):
 
 
 async def test_a_line_of_the_log_is_found_and_leads_to_its_task(site, page):
-    site.api.runs.start("demo/greet", {"who": f"Zelda {MARKUP}"}, kind="flow")
+    await start(site, "demo/greet", {"who": f"Zelda {MARKUP}"}, kind="flow")
     await live(page, "logs")
     await page.get_by_label("Words").fill("zelda")
     await expect(page.locator(".log-message")).to_have_text([f"b for Zelda {MARKUP}", f"a for Zelda {MARKUP}"])
@@ -167,3 +161,54 @@ async def test_a_line_of_the_log_is_found_and_leads_to_its_task(site, page):
     await page.get_by_role("tab", name="Log").click()
     await choose(page, "Level", "Warning and up")
     await expect(page.locator(".log-message")).to_have_text(["running low"])
+
+
+async def test_parquet_and_xlsx_are_previewed_as_rows(site, page):
+    run = await triage(site, 1)
+    (folder := run_folder(site.home, run)).mkdir(parents=True)
+    parquet.write_table(
+        pyarrow.table({MARKUP: [b"\xff"], "day": [date(2030, 1, 2)], "n": [Decimal("1.50")]}), folder / "a.parquet"
+    )
+    book = Workbook()
+    for row in (["item", "made"], [f"oats {MARKUP}", datetime(2030, 3, 4)]):
+        book.active.append(row)
+    book.save(folder / "b.xlsx")
+    (folder / "c.parquet").write_text("cut short")
+    await live(page, f"runs/{run}?tab=files")
+    await expect(page.get_by_role("columnheader", name=MARKUP)).to_be_visible()
+    await expect(page.locator(".rows tbody")).to_contain_text("2030-01-02")
+    await press(page, "b.xlsx")
+    await expect(page.locator(".rows tbody")).to_contain_text(f"oats {MARKUP}2030-03-04")
+    await press(page, "c.parquet")
+    await expect(page.get_by_role("link", name="Download")).to_have_attribute("href", re.compile("c.parquet"))
+
+
+async def test_a_large_value_loads_on_request_and_is_given_again_whole(site, page):
+    inputs = {"reviews": ["long " * 8000 + "the end"], "divisor": 1}
+    await live(page, f"runs/{(run := await start(site, 'triage', inputs))}?tab=data")
+    await expect(page.locator("#main")).not_to_contain_text("the end")
+    await press(page, "Load large values")
+    await expect(page.locator("#main")).to_contain_text("the end")
+    await page.get_by_role("link", name="Run again").click()
+    await page.wait_for_url("**/runs/new*")
+    await live(page)
+    await press(page, "Start")
+    await page.wait_for_url(re.compile(r"/runs/\w{24}"))
+    again = await site.client.runs.get(re.search(r"/runs/(\w+)", page.url)[1], whole=True)
+    assert (again["id"] != run, again["inputs"]) == (True, inputs)
+
+
+async def test_a_run_whose_process_died_is_resumed(site, page):
+    calls, environ = len(site.provider.chats), os.environ | site.provider.environ | {"FLOWMILL_HOME": str(site.home)}
+    site.provider.script(Say("never", delay=60))
+    command = [sys.executable, "-m", "flowmill", "run", "summary"]
+    with subprocess.Popen(command, cwd=site.home.parent, env=environ) as process:
+        try:
+            await site.provider.until(lambda: len(site.provider.chats) > calls, 60)
+        finally:
+            process.kill()
+    await live(page, f"runs/{(await site.client.runs.list(name='summary'))['runs'][0]['id']}")
+    await expect(state(page)).to_have_text("interrupted")
+    await press(page, "Resume")
+    await press(page.get_by_role("dialog"), "Resume")
+    await expect(state(page)).to_have_text("success")

@@ -20,23 +20,39 @@ async def chromium():
 
 
 @asynccontextmanager
-async def visiting(browser, url, token=ADMIN_KEY, theme="light"):
-    """A page on a laptop's screen, signed in unless `token` is None. `goto` takes paths within the console."""
-    context = await browser.new_context(
-        base_url=f"{url}/console/", viewport={"width": 1366, "height": 768}, color_scheme=theme
-    )
-    context.set_default_timeout(20_000)
-    faults = []
-    context.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    context.on("weberror", lambda error: faults.append(str(error.error)))
-    context.on("request", lambda sent: sent.url.startswith((url, "data:", "blob:")) or faults.append(sent.url))
-    try:
+async def signed_in(browser, url, token=ADMIN_KEY, theme="light"):
+    """A window on a laptop's screen, signed in unless `token` is None. `goto` takes paths within the console."""
+    viewport = {"width": 1366, "height": 768}
+    async with await browser.new_context(base_url=f"{url}/console/", viewport=viewport, color_scheme=theme) as context:
+        context.set_default_timeout(20_000)
         if token:
             await context.request.post("sign-in", form={"token": token}, max_redirects=0)
-        yield await context.new_page()
+        yield context
+
+
+@asynccontextmanager
+async def watched_tab(context, url):
+    faults = []
+    async with await context.new_page() as page:
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("request", lambda sent: sent.url.startswith((url, "data:", "blob:")) or faults.append(sent.url))
+        yield page
         assert faults == []
-    finally:
-        await context.close()
+
+
+@asynccontextmanager
+async def visiting(browser, url, token=ADMIN_KEY, theme="light"):
+    async with signed_in(browser, url, token, theme) as context, watched_tab(context, url) as page:
+        yield page
+
+
+def button(place, name):
+    return place.get_by_role("button", name=name, exact=True)
+
+
+async def press(place, name):
+    await button(place, name).click()
 
 
 async def live(page, path=None):

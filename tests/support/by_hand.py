@@ -1,33 +1,14 @@
 """A console page without a browser, on which any event can be sent."""
 
 import asyncio
-import json
-import re
-from uuid import uuid4
 
-import socketio
+from benchmarks.open_page import OpenPage
 
 ROUNDS = 6
 CLOSERS = ("Cancel", "Close", "Not now", "Done")
 
 
-class PageByHand:
-    async def open(self, http, html):
-        """`http` is signed in, and has fetched the page's `html`."""
-        self.elements = json.loads(re.search(r"String\.raw`(.*?)`\)", html, re.S)[1])
-        self._client = re.search(r"client_id\W+([0-9a-f-]{36})", html)[1]
-        self._socket = socketio.AsyncClient(reconnection=False, handle_sigint=False)
-        self._socket.on("update", self.elements.update)
-        await self._socket.connect(
-            str(http.base_url),
-            headers={"cookie": "; ".join(map("=".join, http.cookies.items()))},
-            socketio_path="/console/_nicegui_ws/socket.io",
-            transports=["websocket"],
-        )
-        ids = {"client_id": self._client, "tab_id": str(uuid4()), "document_id": str(uuid4())}
-        assert await self._socket.call("handshake", ids)
-        return self
-
+class PageByHand(OpenPage):
     def links(self):
         targets = (element.get("props", {}).get("href") for _, element in self._present())
         return [f"/console{target}" for target in targets if target and target.startswith("/")]
@@ -55,9 +36,6 @@ class PageByHand:
                 await self._socket.call("event", event)
             await asyncio.sleep(0.5 * bool(due))
         return len(sent)
-
-    async def close(self):
-        await self._socket.disconnect()
 
     def _present(self):
         return [(key, element) for key, element in self.elements.items() if isinstance(element, dict)]
