@@ -9,7 +9,7 @@
 A reply is text, a dict or list (sent as JSON), a `Say`, None for the default, or a function of the request that
 gives one. By default a prompt gets a full instance of its schema, or else "echo:" and its last message, and
 embeddings are bags of words. `script` and `reply` are for prompts, searches and media; `script_embeddings` and
-`embed` do the same for embeddings.
+`embed` do the same for embeddings. `Say(calls=[(name, arguments)])` calls tools.
 """
 
 import asyncio
@@ -39,6 +39,8 @@ class Request:
     messages: list = field(default_factory=list)  # role (system, user or assistant) and content
     schema: dict | None = None
     texts: list = field(default_factory=list)  # to embed
+    tools: dict = field(default_factory=dict)  # the schema of each that may be called now, by name
+    results: list = field(default_factory=list)  # of all calls so far, as text
     temperature: float | None = None
     max_tokens: int | None = None
     stream: bool = False
@@ -76,6 +78,7 @@ class Say:
     gap: float = 0  # seconds between the pieces of a stream
     finish: str | None = "stop"  # or length (cut off), refused, or None for a stream that just ends
     drop: bool = False  # break the connection: after the text if streaming, else in place of the reply
+    calls: list = field(default_factory=list)  # each a tool's name and its arguments
     vectors: list | None = None
     tokens: tuple | None = None  # input and output; by default a quarter of the characters
 
@@ -203,7 +206,9 @@ class Provider:
             return say
 
         content, vectors = say.content, say.vectors
-        if content is None:
+        if say.calls:
+            content = content or ""
+        elif content is None:
             content = f"echo:{request.user}" if request.schema is None else instance(request.schema)
         if vectors is None:
             vectors = [bag_of_words(text, self.dimensions) for text in request.texts]

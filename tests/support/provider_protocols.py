@@ -10,6 +10,9 @@ from aiohttp import web
 
 from tests.support.provider_samples import PNG, SILENCE, VIDEO
 
+SIGNATURE = b64encode(b"signed thoughts").decode()
+JSON_TOOL = "json_tool_call"
+
 
 def find(path):
     if path.endswith(("/chat/completions", "/embeddings")):
@@ -39,6 +42,14 @@ def _pieces(text):
     return re.findall(r"\S+\s*|\s+", text)
 
 
+def _arguments(given):
+    return given if isinstance(given, str) else json.dumps(given)
+
+
+def _numbered(request, say):
+    return [(f"call_{number}", *call) for number, call in enumerate(say.calls, len(request.results))]
+
+
 def _event(data):
     return f"data: {json.dumps(data)}\n\n"
 
@@ -54,8 +65,11 @@ class OpenAI:
         if path.endswith("/embeddings"):
             texts = body["input"]
             return common | {"kind": "embedding", "texts": [texts] if isinstance(texts, str) else texts}
+        tools = [] if body.get("tool_choice") == "none" else [each["function"] for each in body.get("tools", ())]
         return common | {
             "kind": "chat",
+            "tools": {tool["name"]: tool["parameters"] for tool in tools},
+            "results": [each["content"] for each in body["messages"] if each["role"] == "tool"],
             "messages": [{"role": each["role"], "content": _text(each.get("content"))} for each in body["messages"]],
             "schema": (body.get("response_format") or {}).get("json_schema", {}).get("schema"),
             "temperature": body.get("temperature"),
@@ -78,6 +92,8 @@ class OpenAI:
             usage = {"prompt_tokens": say.tokens[0], "total_tokens": say.tokens[0]}
             return {"object": "list", "model": request.model, "data": data, "usage": usage}
         choice = {"index": 0, "message": {"role": "assistant", "content": say.content or None}, **cls._finish(say)}
+        if say.calls:
+            choice["message"]["tool_calls"] = cls._calls(request, say)
         return {**cls._head(request), "object": "chat.completion", "choices": [choice], "usage": cls._usage(say)}
 
     @classmethod
@@ -85,6 +101,13 @@ class OpenAI:
         head = {**cls._head(request), "object": "chat.completion.chunk"}
         for piece in _pieces(say.content):
             yield _event({**head, "choices": [{"index": 0, "delta": {"content": piece}, "finish_reason": None}]})
+        for index, call in enumerate(cls._calls(request, say)):
+            name, arguments = call["function"].values()
+            for piece in [
+                call | {"function": {"name": name}},
+                *({"function": {"arguments": each}} for each in arguments),
+            ]:
+                yield _event({**head, "choices": [{"index": 0, "delta": {"tool_calls": [piece | {"index": index}]}}]})
         if say.finish:
             yield _event({**head, "choices": [{"index": 0, "delta": {}, **cls._finish(say)}]})
             if request.body.get("stream_options"):
@@ -92,11 +115,20 @@ class OpenAI:
             yield "data: [DONE]\n\n"
 
     @staticmethod
+    def _calls(request, say):
+        return [
+            {"id": id, "type": "function", "function": {"name": name, "arguments": _arguments(arguments)}}
+            for id, name, arguments in _numbered(request, say)
+        ]
+
+    @staticmethod
     def _head(request):
         return {"id": "chatcmpl-test", "created": 1, "model": request.model}
 
     @staticmethod
     def _finish(say):
+        if say.calls and say.finish == "stop":
+            return {"finish_reason": "tool_calls"}
         return {"finish_reason": "content_filter" if say.finish == "refused" else say.finish}
 
     @staticmethod
@@ -121,7 +153,16 @@ class Google:
         turns = [{**body["systemInstruction"], "role": "system"}] if "systemInstruction" in body else []
         modalities = config.get("responseModalities", ())
         kind = "speech" if "AUDIO" in modalities else "image" if "IMAGE" in modalities else "chat"
+        closed = body.get("toolConfig", {}).get("functionCallingConfig", {}).get("mode") == "NONE"
+        tools = (
+            [] if closed else [each for tool in body.get("tools", ()) for each in tool.get("functionDeclarations", ())]
+        )
+        parts = [part for turn in body["contents"] for part in turn["parts"]]
         return common | {
+            "tools": {
+                each["name"]: each.get("parametersJsonSchema", each.get("parameters_json_schema")) for each in tools
+            },
+            "results": [part["functionResponse"]["response"]["output"] for part in parts if "functionResponse" in part],
             "kind": "search" if any("googleSearch" in tool for tool in body.get("tools", ())) else kind,
             "messages": [
                 {"role": turn["role"].replace("model", "assistant"), "content": _text(turn["parts"])}
@@ -168,6 +209,8 @@ class Google:
 
     @staticmethod
     def _last(say, parts, more):
+        calls = [{"functionCall": {"name": name, "args": arguments}} for name, arguments in say.calls]
+        parts = parts + [call | {"thoughtSignature": SIGNATURE} for call in calls[:1]] + calls[1:]
         reason = {"stop": "STOP", "length": "MAX_TOKENS", "refused": "SAFETY"}.get(say.finish)
         return {
             "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason, **more}],
@@ -205,14 +248,19 @@ class Anthropic:
     def read(path, body):
         turns = [{"role": "system", "content": body["system"]}] if body.get("system") else []
         output = body.get("output_config", {}).get("format") or body.get("output_format") or {}
+        tools = {tool["name"]: tool["input_schema"] for tool in body.get("tools", ())}
+        schema = tools.pop(JSON_TOOL, output.get("schema"))
+        blocks = [block for turn in body["messages"] if isinstance(turn["content"], list) for block in turn["content"]]
         return {
             "protocol": "anthropic",
+            "tools": {} if body.get("tool_choice", {}).get("type") == "none" else tools,
+            "results": [_text(block["content"]) for block in blocks if block["type"] == "tool_result"],
             "kind": "chat",
             "model": body.get("model") or path.rpartition("/")[2].split(":")[0],
             "messages": [
                 {"role": turn["role"], "content": _text(turn["content"])} for turn in turns + body["messages"]
             ],
-            "schema": body["tools"][0]["input_schema"] if body.get("tools") else output.get("schema"),
+            "schema": schema,
             "temperature": body.get("temperature"),
             "max_tokens": body.get("max_tokens"),
             "stream": bool(body.get("stream")),
@@ -225,15 +273,19 @@ class Anthropic:
     @staticmethod
     def whole(request, say):
         block = {"type": "text", "text": say.content}
-        if (tools := request.body.get("tools")) and say.finish == "stop" and say.content.startswith("{"):
-            block = {"type": "tool_use", "id": "toolu_1", "name": tools[0]["name"], "input": json.loads(say.content)}
+        if request.schema and request.body.get("tools") and say.finish == "stop" and say.content.startswith("{"):
+            block = {"type": "tool_use", "id": "toolu_1", "name": JSON_TOOL, "input": json.loads(say.content)}
+        calls = [
+            {"type": "tool_use", "id": id, "name": name, "input": given} for id, name, given in _numbered(request, say)
+        ]
+        stop = "tool_use" if calls else "end_turn"
         return {
             "id": "msg_test",
             "type": "message",
             "role": "assistant",
             "model": request.model,
-            "content": [block] if say.content else [],
-            "stop_reason": {"stop": "end_turn", "length": "max_tokens", "refused": "refusal"}.get(say.finish),
+            "content": [block, *calls] if say.content else calls,
+            "stop_reason": {"stop": stop, "length": "max_tokens", "refused": "refusal"}.get(say.finish),
             "usage": {"input_tokens": say.tokens[0], "output_tokens": say.tokens[1]},
         }
 
@@ -249,5 +301,13 @@ class Anthropic:
             yield event("content_block_delta", index=0, delta={"type": "text_delta", "text": piece})
         if say.finish:
             yield event("content_block_stop", index=0)
+            for index, (id, name, arguments) in enumerate(_numbered(request, say), 1):
+                block = {"type": "tool_use", "id": id, "name": name, "input": {}}
+                yield event("content_block_start", index=index, content_block=block)
+                for piece in _pieces(_arguments(arguments)):
+                    yield event(
+                        "content_block_delta", index=index, delta={"type": "input_json_delta", "partial_json": piece}
+                    )
+                yield event("content_block_stop", index=index)
             yield event("message_delta", delta={"stop_reason": whole["stop_reason"]}, usage=whole["usage"])
             yield event("message_stop")

@@ -114,7 +114,8 @@ class Keeper:
         if days := mill.settings.keep_audit_days:
             await mill.store.commit(mill.store.audit.expiring(time.time() - days * 86400))
         if keep:
-            await mill.store.commit(mill.store.shelf("replies").trimming(keep))
+            for shelf in ("replies", "threads"):
+                await mill.store.commit(mill.store.shelf(shelf).trimming(keep))
 
 
 @asynccontextmanager

@@ -151,6 +151,8 @@ def _as_type(value: Any, kind: Any) -> Any:
     if kind is Any:
         return value
     if origin is UnionType:
+        if isinstance(value, list | tuple):
+            arguments = tuple(each for each in arguments if get_origin(each) is tuple) or arguments
         return _as_type(value, next(argument for argument in arguments if argument is not NoneType))
     if origin is Literal:
         if value not in arguments:

@@ -21,8 +21,8 @@ class Settings:
     """Send every embedding call to this model."""
     rerank_model: str = "local/cross-encoder/ms-marco-MiniLM-L6-v2"
     """The model that reranks a search of documents, unless its task names one."""
-    models: Mapping[str, str] = field(default_factory=dict)
-    """Routes from a model name that definitions use to the model that answers for it."""
+    models: Mapping[str, str | tuple[str, ...]] = field(default_factory=dict)
+    """Routes from a model name that definitions use to the model that answers for it, or to several in turn."""
     cache_replies: bool = False
     """Answer a repeated prompt from the store. A task's `connector.cache` overrides this."""
     model_attempts: int = 6

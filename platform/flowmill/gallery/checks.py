@@ -60,7 +60,7 @@ def references_in(definitions: Iterable[Definition]) -> list[Reference]:
 
 
 def is_host_code(definition: Definition) -> bool:
-    """Whether it holds a script, which runs with this machine's rights."""
+    """Whether it holds a script or an MCP server's command, which runs with this machine's rights."""
     if definition.kind == "connector":
         return definition.body.get("filetype") == "pyscript" and bool(definition.attachment)
     if (types := SCRIPT_TYPES.get(definition.kind)) is None:
@@ -71,6 +71,8 @@ def is_host_code(definition: Definition) -> bool:
         value = waiting.pop()
         if isinstance(value, dict):
             if isinstance(name := value.get("type"), str) and types.search(name):
+                return True
+            if isinstance(server := value.get("mcp"), dict) and "command" in server:
                 return True
             waiting += value.values()
         elif isinstance(value, list):

@@ -1,5 +1,6 @@
 """One prompt, from question to a reply that can be trusted."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from flowmill.core.caller import Caller
@@ -14,11 +15,17 @@ from flowmill.models.values import Chat, Reply
 
 
 async def ask(line: Line, chat: Chat, caller: Caller, on_text: OnText | None, reasks: int) -> Reply:
-    """A whole reply that fits the schema, or an error. Only the first reply is streamed, not its corrections."""
+    """Calls, a whole reply that fits the schema, or an error. Only the first reply is streamed, not corrections."""
     shape = None if chat.schema is None else shape_of(chat.schema)
     asked, replies = chat, 0
     while True:
-        text = await _ask_once(line, asked, caller, None if replies else on_text)
+        answer = await _ask_once(line, asked, caller, None if replies else on_text)
+        text = whole_text(line, answer, caller)
+        if answer.calls and asked.is_open:
+            return Reply(None, text, line.name, calls=answer.calls, native=answer.native)
+        if answer.calls and asked.tools:
+            cause = f"{line.name} called {answer.calls[0]['name'][:64]!r} when it had to answer without tools"
+            raise FlowmillError("too-many-rounds", cause, "raise `max-rounds`, or say in the prompt when to stop")
         replies += 1
         try:
             return Reply(shape.read(text) if shape else text, text, line.name)
@@ -31,17 +38,17 @@ async def ask(line: Line, chat: Chat, caller: Caller, on_text: OnText | None, re
             caller.log("warning", f"asking {line.name} to correct its reply: {misfit}")
             correction = f"That reply does not fit the schema: {misfit}. Send the corrected JSON alone."
             turns = [{"role": "assistant", "content": text or "(nothing)"}, {"role": "user", "content": correction}]
-            asked = replace(chat, messages=[*chat.messages, *turns])
+            asked = replace(chat, messages=[*chat.messages, *turns], may_call=False)
 
 
-async def _ask_once(line: Line, chat: Chat, caller: Caller, on_text: OnText | None) -> str:
+async def _ask_once(line: Line, chat: Chat, caller: Caller, on_text: OnText | None) -> Answer:
     if on_text:
-        answer = await _stream(line, chat, caller, on_text)
-    else:
-        answer = await line.buy(
-            lambda: line.adapter.chat(chat, None), _tokens, caller, lambda: chat_size(chat), chat.timeout
-        )
-    return whole_text(line, answer, caller)
+        return await _stream(line, chat, caller, on_text)
+    return await _buy(line, chat, caller, lambda: line.adapter.chat(chat, None))
+
+
+def _buy(line: Line, chat: Chat, caller: Caller, attempt: Callable[[], Awaitable[Answer]]) -> Awaitable[Answer]:
+    return line.buy(attempt, _tokens, caller, lambda: chat_size(chat), chat.timeout, most=chat.attempts)
 
 
 def whole_text(line: Line, answer: Answer, caller: Caller) -> str:
@@ -77,7 +84,7 @@ async def _stream(line: Line, chat: Chat, caller: Caller, on_text: OnText) -> An
             raise
 
     try:
-        return await line.buy(attempt, _tokens, caller, lambda: chat_size(chat), chat.timeout)
+        return await _buy(line, chat, caller, attempt)
     except FlowmillError:
         if pieces:
             caller.note("reply", "".join(pieces))

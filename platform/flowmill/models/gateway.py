@@ -12,6 +12,7 @@ from flowmill.core.caller import Caller
 from flowmill.core.codec import Values
 from flowmill.core.ids import digest
 from flowmill.core.jsontext import to_json
+from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
 from flowmill.models.asking import ask
 from flowmill.models.embedding import embed
@@ -20,7 +21,7 @@ from flowmill.models.line import Line
 from flowmill.models.prices import Price, find_price
 from flowmill.models.provider import Kind, OnText, Target
 from flowmill.models.reranking import rerank
-from flowmill.models.routing import operators_target, resolve
+from flowmill.models.routing import candidates, operators_target, resolve
 from flowmill.models.structured import shape_of
 from flowmill.models.values import Chat, Embeddings, ModelChoice, Reply
 
@@ -29,6 +30,10 @@ if TYPE_CHECKING:
     from flowmill.models.batches.api import BatchApi
     from flowmill.models.daily import DailyBudget
     from flowmill.stores.shelf import Shelf
+
+OUTAGES = ("rate-limited", "provider-down", "provider-unreachable", "model-timeout", "model-not-found")
+"""What another model may not share."""
+ATTEMPTS_BEFORE_FALLBACK = 2
 
 
 class Models:
@@ -51,17 +56,39 @@ class Models:
         self._guarded: set[str] = set()
         self._lines: dict[tuple[Target, Kind], Line] = {}
         self._chosen: dict[tuple[object, ...], Line] = {}
+        self._has_fallbacks = any(not isinstance(route, str) for route in settings.models.values())
 
     async def chat(self, choice: ModelChoice, chat: Chat, caller: Caller, on_text: OnText | None = None) -> Reply:
         """A whole reply that fits `chat.schema`. With `on_text`, its text is also passed on as it arrives."""
+        line, chat = self.line(choice, "chat"), self.limited(chat)
+        if not self._has_fallbacks:
+            return await self._chat(line, chat, caller, on_text)
+
+        pieces: list[str] = []
+
+        def forward(piece: str) -> None:
+            assert on_text
+            pieces.append(piece)
+            on_text(piece)
+
+        hasty = replace(chat, attempts=min(ATTEMPTS_BEFORE_FALLBACK, self.settings.model_attempts))
+        for spare in list(candidates(choice, "chat", self.settings))[1:]:
+            try:
+                return await self._chat(line, hasty, caller, forward if on_text else None)
+            except FlowmillError as error:
+                if error.code not in OUTAGES or pieces:  # text that was passed on cannot be taken back
+                    raise
+                caller.log("warning", f"falling back on {spare.name}: {error.problem.cause}")
+            line = self._line_to(spare, "chat")
+        return await self._chat(line, chat, caller, on_text)
+
+    async def _chat(self, line: Line, chat: Chat, caller: Caller, on_text: OnText | None) -> Reply:
         settings = self.settings
-        line = self.line(choice, "chat")
-        chat = self.limited(chat)
-        if not (settings.cache_replies if chat.cache is None else chat.cache):
+        if chat.tools or not (settings.cache_replies if chat.cache is None else chat.cache):
             return await ask(line, chat, caller, on_text, settings.model_reasks)
 
         question = [line.name, line.target.url, chat.messages, chat.schema, chat.temperature, chat.max_tokens]
-        key = digest(to_json(question))
+        key = digest(to_json([*question, *(digest(each.data) for each in chat.media)]))
         if (stored := await self._replies.get(key)) is None:
             reply = await ask(line, chat, caller, on_text, settings.model_reasks)
             await self._replies.put(key, reply.text.encode(errors="surrogatepass"))

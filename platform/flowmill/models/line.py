@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from random import uniform
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from flowmill.models.daily import DailyBudget
 
 T = TypeVar("T")
+
+STOPWATCH: ContextVar[Callable[[float], None] | None] = ContextVar("stopwatch", default=None)
+"""Is told how many seconds each answered request took, however deep in a workflow it was made."""
 
 _LONGEST_WAIT = 120  # seconds; a provider that asks for more has a quota to reset, not a moment to pass
 _PRICE_LIFE = 600  # seconds; some prices change with the date or the hour
@@ -53,8 +57,10 @@ class Line:
                 await self.adapter.open(self._kind, caller)
                 self._open = True
 
-    async def call(self, attempt: Callable[[], Awaitable[T]], caller: Caller, timeout: float | None = None) -> T:
-        """Run `attempt` until it works, fails for good, or has been tried `model-attempts` times."""
+    async def call(
+        self, attempt: Callable[[], Awaitable[T]], caller: Caller, timeout: float | None = None, most: int | None = None
+    ) -> T:
+        """Run `attempt` until it works, fails for good, or has been tried `most` or `model-attempts` times."""
         if not self._open:
             await self.open(caller)
 
@@ -63,15 +69,19 @@ class Line:
         while True:
             attempts += 1
             ticket = await self._limiter.admit()
+            began = monotonic()
             try:
                 async with asyncio.timeout(seconds):
-                    return await attempt()
+                    answer = await attempt()
+                if count := STOPWATCH.get():
+                    count(monotonic() - began)
+                return answer
             except TimeoutError:
                 # Not retried: the provider may well have done the work, and will bill it.
                 fix = "raise the task's `timeout`, or `model-timeout` in flowmill.yml"
                 raise Unavailable("model-timeout", f"{self.name} took more than {seconds:g} s", fix) from None
             except Passing as failure:
-                await self._recover(failure, ticket, attempts, caller)
+                await self._recover(failure, ticket, attempts, most or self._settings.model_attempts, caller)
 
     async def buy(
         self,
@@ -81,12 +91,13 @@ class Line:
         size: Callable[[], Size] = Size,
         timeout: float | None = None,
         output: str = "",
+        most: int | None = None,
     ) -> T:
         """`call`, for one that costs money: it is kept within the budgets, and counted. `output` is as for a price."""
         budget, daily = caller.budget, self.daily
         if not (payer := budget or daily):
             self._look_up_price()  # while the request is under way
-            answer = await self.call(attempt, caller, timeout)
+            answer = await self.call(attempt, caller, timeout, most)
             await self._count(tokens(answer), caller, output)
             return answer
 
@@ -99,7 +110,7 @@ class Line:
         try:
             day = await daily.reserve(need) if daily else ""
             cost = need.likely  # a call that is given up, or whose tokens are not reported, may still be billed
-            answer = await self.call(attempt, caller, timeout)
+            answer = await self.call(attempt, caller, timeout, most)
             if any(used := tokens(answer)):
                 cost = price.cost(used, output)
                 seen.add(used.output)
@@ -133,14 +144,14 @@ class Line:
             cost = price.cost(tokens, output) if price and (tokens.input or tokens.output) else None
             caller.spend(Usage(self.name, tokens.input, tokens.output, cost))
 
-    async def _recover(self, failure: Passing, ticket: int, attempts: int, caller: Caller) -> None:
+    async def _recover(self, failure: Passing, ticket: int, attempts: int, most: int, caller: Caller) -> None:
         problem, asked = failure.problem, failure.wait
         limited = problem.code == "rate-limited"
         if asked is not None and asked > _LONGEST_WAIT:
             raise Unavailable(problem.code, f"{problem.cause} and asks for {asked:.0f} s", "resume the run later")
         if limited:
             self._limiter.refused(ticket, 1.0 if asked is None else asked)
-        if attempts >= self._settings.model_attempts:
+        if attempts >= most:
             raise Unavailable(problem.code, f"{problem.cause}; attempts made: {attempts}", problem.fix) from None
         backoff = min(30, (1.0 if limited else 0.25) * 2 ** (attempts - 1)) * uniform(1, 1.5)
         wait = backoff if asked is None else asked

@@ -7,12 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
-from flowmill.models.values import Chat
+from flowmill.models.values import Call, Chat
 
 if TYPE_CHECKING:
     from flowmill.access.network import Network
@@ -36,6 +36,8 @@ class Answer(NamedTuple):
     text: str
     finish: Finish | None
     tokens: Tokens
+    calls: Sequence[Call] = ()
+    native: Any = None
 
 
 class Vectors(NamedTuple):

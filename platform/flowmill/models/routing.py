@@ -1,7 +1,7 @@
 """From a task's `connector` block to one model, one address and the credential that belongs there."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from flowmill.core.jsontext import to_json
@@ -16,6 +16,11 @@ Named = tuple[Provider | None, str]
 
 def resolve(choice: ModelChoice, kind: Kind, settings: Settings, *, overridable: bool = True) -> Target:
     """Makes no call, and works without a key. Resolving the result's name gives the same model again."""
+    return next(candidates(choice, kind, settings, overridable=overridable))
+
+
+def candidates(choice: ModelChoice, kind: Kind, settings: Settings, *, overridable: bool = True) -> Iterator[Target]:
+    """What `resolve` gives, and then the models that its routes fall back on."""
     variables = _texts(choice.variables)
     environ = settings.environ
     asked, model = _as_written(choice, kind, variables, environ)
@@ -24,14 +29,25 @@ def resolve(choice: ModelChoice, kind: Kind, settings: Settings, *, overridable:
 
     override = overridable and (settings.model if kind == "chat" else settings.embedding_model)
     if override and override != "default":
-        provider, model = _renamed(override, None, environ)
+        ends = [_renamed(override, None, environ)]
     elif override or model == "default":
         own_key = asked and asked.key_field in variables and _usual(asked, kind) and "default" not in settings.models
-        provider, model = _routed(
-            (asked, _usual(asked, kind)) if asked and own_key else (None, "default"), kind, settings
-        )
+        ends = _routed((asked, _usual(asked, kind)) if asked and own_key else (None, "default"), kind, settings)
     else:
-        provider, model = _routed((asked, model), kind, settings)
+        ends = _routed((asked, model), kind, settings)
+    if not ends:
+        cause = f"the routes for {model!r} go round in a circle"
+        raise FlowmillError("route-loop", cause, "end them at a model, under `models:` in flowmill.yml")
+    for end in dict.fromkeys(ends):
+        provider, model = _checked(end, kind)
+        is_theirs = (
+            keys_for and keys_for.shares_keys_with(provider) and not (override and _is_set_up(provider, environ))
+        )
+        yield _target(provider, model, choice.location, variables if is_theirs else {}, environ)
+
+
+def _checked(named: Named, kind: Kind) -> tuple[Provider, str]:
+    provider, model = named
     if provider is None:
         fix = f"write it as provider/model, such as openai/{model}, or route it under `models:` in flowmill.yml"
         raise FlowmillError("unknown-provider", f"no provider is known for the model {model!r}", fix)
@@ -40,10 +56,7 @@ def resolve(choice: ModelChoice, kind: Kind, settings: Settings, *, overridable:
     # Some SDKs would take a URL, or a way out of the path, in place of a name.
     if re.search(r"://|\.\.|[?#\s\\]", model):
         raise FlowmillError("bad-model-name", f"{model!r} is not a model's name", "write it as provider/model")
-
-    if not (keys_for and keys_for.shares_keys_with(provider)) or (override and _is_set_up(provider, environ)):
-        variables = {}
-    return _target(provider, model, choice.location, variables, environ)
+    return provider, model
 
 
 def operators_target(provider: str, model: str, settings: Settings) -> Target:
@@ -88,21 +101,20 @@ def _side_of_google(
     return gemini
 
 
-def _routed(named: Named, kind: Kind, settings: Settings) -> Named:
-    """Follow routes to their end. A route for `provider/model` wins over one for the bare name."""
-    seen = []
-    while named not in seen:
-        seen.append(named)
-        provider, model = named
-        names = [f"{name}/{model}" for name in (provider.name, *provider.aliases)] if provider else []
-        if route := _first([*names, model], settings.models):
-            named = _renamed(route, provider, settings.environ)
-        elif model == "default":
-            named = _default(kind, settings.environ)
-    if named != seen[-1]:
-        cause = f"the routes for {seen[0][1]!r} go round in a circle"
-        raise FlowmillError("route-loop", cause, "end them at a model, under `models:` in flowmill.yml")
-    return named
+def _routed(named: Named, kind: Kind, settings: Settings, seen: tuple[Named, ...] = ()) -> list[Named]:
+    """Follow routes to their ends, in order. A route for `provider/model` wins over one for the bare name."""
+    provider, model = named
+    names = [f"{name}/{model}" for name in (provider.name, *provider.aliases)] if provider else []
+    if route := next(filter(None, map(settings.models.get, [*names, model])), None):
+        listed = [route] if isinstance(route, str) else route
+        steps = [_renamed(name.strip(), provider, settings.environ) for name in listed]
+    else:
+        steps = [_default(kind, settings.environ) if model == "default" else named]
+    ends = []
+    for step in steps:
+        if step not in seen:
+            ends += [named] if step == named else _routed(step, kind, settings, (*seen, named))
+    return ends
 
 
 def _renamed(name: str, before: Provider | None, environ: Mapping[str, str]) -> Named:

@@ -15,6 +15,8 @@ _FRAME = 16
 """At most so many tokens mark a message's role and ends."""
 _SCHEMA_FRAME = 600
 """Some providers explain a schema to the model in words of their own."""
+_PAGE = 5000
+"""A generous guess for a picture, or a page of a PDF."""
 
 
 class Size(NamedTuple):
@@ -40,7 +42,11 @@ def chat_size(chat: Chat) -> Size:
     frames = _FRAME * count
     if chat.schema is not None:
         size, frames = size + len(to_json(chat.schema)), frames + _SCHEMA_FRAME
-    return Size(size // 4 + 4 * count, size + frames, chat.max_tokens or None)
+    if chat.tools:
+        size += len(to_json([chat.tools, [message.get("calls") for message in chat.messages]]))
+        frames += _SCHEMA_FRAME
+    seen = _PAGE * sum(each.pages for each in chat.media)
+    return Size(size // 4 + 4 * count + seen // 4, size + frames + seen, chat.max_tokens or None)
 
 
 def texts_size(texts: Sequence[str]) -> Size:

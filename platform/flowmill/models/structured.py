@@ -2,12 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NoReturn
 
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
+from flowmill.models.values import Chat
 
 
 class Misfit(Exception):
@@ -43,12 +45,22 @@ def shape_of(schema: dict[str, Any]) -> Shape:
     return _shape(to_json(schema))
 
 
-def with_schema_in_words(messages: list[dict[str, Any]], schema: dict[str, Any]) -> list[dict[str, Any]]:
+def with_schema_in_words(
+    messages: list[dict[str, Any]], schema: dict[str, Any], opening: str = "Reply"
+) -> list[dict[str, Any]]:
     """For a model that would otherwise never see the schema and its descriptions."""
-    rule = f"Reply with JSON alone, following this JSON Schema:\n{to_json(schema).decode()}"
+    rule = f"{opening} with JSON alone, following this JSON Schema:\n{to_json(schema).decode()}"
     if messages and messages[0]["role"] == "system":
         return [{"role": "system", "content": f"{messages[0]['content']}\n\n{rule}"}, *messages[1:]]
     return [{"role": "system", "content": rule}, *messages]
+
+
+def with_loose_schema(chat: Chat) -> Chat:
+    """With its schema only in words. Many servers that enforce a schema leave the model no way to call a tool."""
+    if chat.schema is None:
+        return chat
+    opening = "Call tools as you need them. Then reply"
+    return replace(chat, messages=with_schema_in_words(chat.messages, chat.schema, opening), schema=None)
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -11,10 +11,11 @@ import orjson
 
 from flowmill.core.codec import Values
 from flowmill.core.jsontext import to_json
-from flowmill.core.problem import FlowmillError
+from flowmill.core.problem import FlowmillError, Problem
 from flowmill.engine.attempt import Attempt
+from flowmill.tasks.agents.specs import PromptConfig, ToolUse
 from flowmill.tasks.base import ConnectorUse, Getter, Task, TaskScope, task
-from flowmill.tasks.spec import Named, Reference, Spec, spec
+from flowmill.tasks.spec import Locate, Named, Reference, Spec, spec
 
 PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}|\{([\w.-]+)\}")
 RANK = re.compile(r"_(\d{1,9})-")
@@ -60,7 +61,8 @@ class PromptUse(Spec):
 class PromptTask(Task):
     """Ask a model, with the prompt `prompt.name` or else the one of the task's name.
 
-    The result is the parsed object if the prompt has a schema, and otherwise the reply's text.
+    The result is the parsed object if the prompt has a schema, and otherwise the reply's text. With `tools`, the
+    model may call them before it answers.
 
     Example:
         type: prompt
@@ -72,9 +74,25 @@ class PromptTask(Task):
 
     prompt: PromptUse | None = None
     connector: ConnectorUse = field(default_factory=ConnectorUse)
+    tools: list[ToolUse | Any] | Any = field(default_factory=list)
+    """Templates also carry lists that only describe tools. Those are ignored."""
+    config: PromptConfig = field(default_factory=PromptConfig)
+
+    @cached_property
+    def tool_uses(self) -> list[ToolUse]:
+        return [each for each in self.tools if isinstance(each, ToolUse)] if isinstance(self.tools, list) else []
 
     def references(self) -> Iterable[Reference]:
         yield Reference("prompt", (self.prompt or self).name, self.at)
+        for use in self.tool_uses:
+            yield from use.references()
+
+    def problems_at(self, at: Locate) -> Iterable[Problem]:
+        yield from super().problems_at(at)
+        if self.tools and not (isinstance(self.tools, list) and len(self.tools) == len(self.tool_uses)):
+            cause = "what in `tools` names no `workflow`, `connector` or `mcp` is ignored"
+            fix = "write a list of entries such as `- workflow: NAME`"
+            yield Problem("inert-tool", cause, fix, at(self.written, "tools"), "warning")
 
     async def run(self, attempt: Attempt, scope: TaskScope) -> Any:
         from flowmill.models import Chat
@@ -92,12 +110,15 @@ class PromptTask(Task):
             )
         chat = Chat(messages, prompt.schema, use.temperature, use.max_tokens, timeout, use.cache)
         choice = use.model_choice(scope)
+        on_text = attempt.stream if use.stream or attempt.is_streamed else None
+        if self.tool_uses or not self.config.is_plain:
+            from flowmill.tasks.agents.loop import Agent
+
+            return await Agent(self.tool_uses, self.config, choice, on_text, attempt, scope).answer(chat)
 
         async def ask() -> Any:
             attempt.note("messages", messages)
-            reply = await models.chat(
-                choice, chat, attempt, attempt.stream if use.stream or attempt.is_streamed else None
-            )
+            reply = await models.chat(choice, chat, attempt, on_text)
             attempt.note("model", reply.model)
             return reply.value
 

@@ -50,6 +50,8 @@ class Operation:
     media_type: str
     fields: dict[str, Parameter]
     """The form fields that have an encoding of their own."""
+    declared: Values
+    """As the document has it, with all of its `parameters` looked up."""
 
 
 class Api:
@@ -80,6 +82,10 @@ class Api:
         cause = "its OpenAPI document has no such method and path"
         raise FlowmillError("unknown-command", cause, nearest(command, self.operations))
 
+    def follow(self, node: Any) -> Values:
+        """A mapping of the document, or the one that it refers to."""
+        return self._mapping(node)
+
     def _add_path(self, path: str, item: Values) -> None:
         for method, operation in item.items():
             if str(method).lower() not in _METHODS:
@@ -95,7 +101,8 @@ class Api:
 
     def _operation(self, method: str, path: str, item: Values, operation: Values) -> Operation:
         path_defaults, parameters = {}, {}
-        for declared in self._mappings(item.get("parameters")) + self._mappings(operation.get("parameters")):
+        listed = self._mappings(item.get("parameters")) + self._mappings(operation.get("parameters"))
+        for declared in listed:
             name, place = str(declared.get("name")), _word(declared.get("in", "query"))
             schema = self._schema(declared)
             if place == "path":
@@ -116,7 +123,8 @@ class Api:
         first = next(iter(self._mappings(servers)), {})
         variables = {name: self._mapping(value) for name, value in self._mapping(first.get("variables")).items()}
         server = Server(str(first.get("url", "")).strip(), variables)
-        return Operation(method, path, server, path_defaults, parameters, media_type, fields)
+        whole = operation | {"parameters": listed}
+        return Operation(method, path, server, path_defaults, parameters, media_type, fields, whole)
 
     def _schema(self, parameter: Values) -> Values:
         try:

@@ -26,8 +26,7 @@ def input_schema(runnable: Workflow | Agent) -> Values:
             found[key] = _declared(given)
             required += [key] * (given.required and given.default is None)
             continue
-        starts = (dollar.start() for dollar in re.finditer(r"\$", given.source))  # a default may be another read
-        for read in filter(None, (READ.match(given.source, start) for start in starts)):
+        for read in reads_in(given.source):
             found[read[1]] = found.get(read[1]) or _like(_default(given.source, read))
             required += [read[1]] * (given.source.strip() == f"{read[0]}]")
     for key, described in found.items():
@@ -36,6 +35,11 @@ def input_schema(runnable: Workflow | Agent) -> Values:
         properties[key] = properties[key] | {"default": runnable.context[key]}
     required = [key for key in dict.fromkeys(required) if key not in runnable.context]
     return written | {"type": "object", "properties": properties, "required": required}
+
+
+def reads_in(source: str) -> list[re.Match[str]]:
+    starts = (dollar.start() for dollar in re.finditer(r"\$", source))  # a default may be another read
+    return list(filter(None, (READ.match(source, start) for start in starts)))
 
 
 def _declared(given: Parameter) -> Values:

@@ -151,6 +151,18 @@ class Workflow(Runnable, Policy):
     def body(self) -> Sequence[Task]:
         return self.tasks
 
+    def input_schema(self) -> Values:
+        from flowmill.formats.workflow.input_schema import input_schema
+
+        return input_schema(self)
+
+    def sources_of(self, key: str) -> list[str]:
+        """The caller's names that the input `key` is computed from."""
+        from flowmill.formats.workflow.input_schema import reads_in
+
+        given = self.inputs.get(key)
+        return [read[1] for read in reads_in(given.source)] if isinstance(given, Expression) else []
+
     def steps(self) -> Sequence[Task]:
         return list(with_nested([*self.tasks, *self.errors, *self.finally_]))
 

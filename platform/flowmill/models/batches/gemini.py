@@ -11,7 +11,8 @@ from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
 from flowmill.models.batches.api import BatchApi, Intent, Outcome, Remote
 from flowmill.models.failures import refusal
-from flowmill.models.providers.google import Gemini, question, read_response
+from flowmill.models.google_messages import question
+from flowmill.models.providers.google import Gemini, read_response
 from flowmill.models.structured import with_schema_in_words
 from flowmill.models.values import Chat
 

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from flowmill.core.caller import Caller
-from flowmill.core.jsontext import jsonable
 from flowmill.core.problem import FlowmillError
 from flowmill.models.failures import refusal, unreachable, unreadable
+from flowmill.models.google_messages import calls_in, question
 from flowmill.models.provider import Adapter, Answer, Finish, Kind, OnText, Provider, Target, Tokens, Vectors, pack
 from flowmill.models.values import Chat
 
@@ -70,25 +70,26 @@ class Gemini(Adapter):
             return json.loads(response.body)
 
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
-        contents, config = question(chat)
+        contents, config = question(chat, self.target.name)
         if not on_text:
-            answer = read_response(await self.generate(contents, config))
-            return answer._replace(finish=answer.finish or "stop")
+            answer = read_response(response := await self.generate(contents, config))
+            return Answer(answer.text, answer.finish or "stop", answer.tokens, *calls_in(response.parts or []))
 
-        pieces = []
+        pieces, parts = [], list[Any]()
         finish, tokens = None, Tokens()
         stream = await self.call(lambda sdk: sdk.models.generate_content_stream(**self._request(contents, config)))
         with self._translated():
             async with aclosing(stream):
                 async for chunk in stream:
                     part = read_response(chunk)
+                    parts += chunk.parts or ()
                     finish, tokens = part.finish or finish, max(part.tokens, tokens)
                     if part.finish == "refused":
                         return part
                     if part.text:
                         pieces.append(part.text)
                         on_text(part.text)
-        return Answer("".join(pieces), finish, tokens)
+        return Answer("".join(pieces), finish, tokens, *calls_in(parts))
 
     async def embed(self, texts: Sequence[str], query: bool) -> Vectors:
         # One Content for each text: some models merge a list of plain strings into a single vector.
@@ -209,27 +210,6 @@ def service_account(target: Target, network: Network) -> dict[str, Any]:
 def _bad_account(why: str) -> FlowmillError:
     fix = "use the whole JSON key file of a service account"
     return FlowmillError("bad-credential", f"the Vertex AI credential cannot be used: {why}", fix)
-
-
-def question(chat: Chat) -> tuple[list[Any], dict[str, Any]]:
-    system, contents = [], []
-    for message in chat.messages:
-        if message["role"] in ("system", "developer"):
-            system.append(message["content"])
-        else:
-            role = "model" if message["role"] == "assistant" else "user"
-            contents.append({"role": role, "parts": [{"text": message["content"] or " "}]})
-    instruction = "\n\n".join(system)
-    if not contents:  # Gemini refuses a request that has only an instruction
-        instruction, contents = "", [{"role": "user", "parts": [{"text": instruction or " "}]}]
-    config = {
-        "system_instruction": instruction or None,
-        "temperature": chat.temperature,
-        "max_output_tokens": chat.max_tokens,
-    }
-    if chat.schema is not None:
-        config |= {"response_mime_type": "application/json", "response_json_schema": jsonable(chat.schema)}
-    return contents, config
 
 
 def parts_of(response: Any) -> list[Any]:

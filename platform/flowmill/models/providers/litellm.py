@@ -13,9 +13,11 @@ from typing import Any
 from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError, nearest
 from flowmill.models.failures import refusal, unreachable
+from flowmill.models.openai_messages import conversation
 from flowmill.models.provider import Adapter, Answer, Kind, OnText, Provider, Scores, Target, Tokens, Vectors, providers
 from flowmill.models.providers.google import VERTEX, service_account
 from flowmill.models.providers.openai import read_chunks, read_completion, read_vectors, response_format
+from flowmill.models.structured import with_loose_schema
 from flowmill.models.values import Chat
 
 
@@ -60,9 +62,11 @@ class LiteLLM(Adapter):
         return options | {option: environ[variable] for option, variable in extras.items() if variable in environ}
 
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
+        if chat.tools:  # litellm may enforce a schema by way of a tool of its own, which the model must then call
+            chat = with_loose_schema(chat)
         options = self._options | {
             # Copies, because litellm edits messages and schemas in place.
-            "messages": deepcopy(chat.messages),
+            **deepcopy(conversation(chat, self.target.name)),
             "response_format": None if chat.schema is None else response_format(deepcopy(chat.schema)),
             "temperature": chat.temperature,
             "max_tokens": chat.max_tokens,

@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Sequence
+from operator import add
 from pathlib import Path
 from threading import Event, Lock
 from typing import Any
@@ -13,6 +14,7 @@ from flowmill.core.caller import Caller
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
 from flowmill.models.hub import fetch
+from flowmill.models.in_words import as_text, choosing, chosen
 from flowmill.models.provider import Adapter, Answer, Finish, Kind, OnText, Provider, Scores, Tokens, Vectors
 from flowmill.models.structured import with_schema_in_words
 from flowmill.models.values import Chat
@@ -46,6 +48,21 @@ class Local(Adapter):
         self._threads = ThreadPoolExecutor(_AT_ONCE if kind == "chat" else 1, "flowmill-model")
 
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
+        """A chat template may know nothing of tools, so the choice of one is a question of its own."""
+        if not (chat.tools or chat.media):
+            return await self._answer(chat, on_text)
+        spent = Tokens()
+        if chat.is_open:
+            choice = await self._answer(await asyncio.to_thread(choosing, chat), None)
+            if choice.finish != "stop":
+                return choice
+            if calls := chosen(choice.text):
+                return choice._replace(text="", calls=calls)
+            spent = choice.tokens
+        answer = await self._answer(await asyncio.to_thread(as_text, chat), on_text)
+        return answer._replace(tokens=Tokens(*map(add, spent, answer.tokens)))
+
+    async def _answer(self, chat: Chat, on_text: OnText | None) -> Answer:
         loop, abandoned = asyncio.get_running_loop(), Event()
 
         def deliver(piece: str) -> None:

@@ -12,8 +12,9 @@ from flowmill.core.caller import Caller
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
 from flowmill.models.failures import refusal, unreachable, unreadable
+from flowmill.models.openai_messages import StreamedCalls, calls_in, conversation
 from flowmill.models.provider import Adapter, Answer, Finish, Kind, OnText, Provider, Tokens, Vectors, pack
-from flowmill.models.structured import with_schema_in_words
+from flowmill.models.structured import with_loose_schema, with_schema_in_words
 from flowmill.models.values import Chat
 
 if TYPE_CHECKING:
@@ -83,7 +84,9 @@ class OpenAI(Adapter):
 
     def question(self, chat: Chat, stream: bool) -> dict[str, Any]:
         left_out = self.left_out
-        body: dict[str, Any] = {"model": self.target.model, "messages": chat.messages}
+        if chat.is_open:
+            chat = with_loose_schema(chat)
+        body: dict[str, Any] = {"model": self.target.model, **conversation(chat, self.target.name)}
         if chat.temperature is not None and "temperature" not in left_out:
             body["temperature"] = chat.temperature
         if chat.max_tokens:
@@ -91,7 +94,7 @@ class OpenAI(Adapter):
             body["max_completion_tokens" if "max_tokens" in left_out else "max_tokens"] = chat.max_tokens
         if chat.schema is not None:
             if "response_format" in left_out:
-                body["messages"] = with_schema_in_words(chat.messages, chat.schema)
+                body["messages"] = with_schema_in_words(body["messages"], chat.schema)
             else:
                 body["response_format"] = response_format(chat.schema)
         if stream:
@@ -164,17 +167,18 @@ def read_completion(reply: dict[str, Any]) -> Answer:
     message, tokens = choice["message"], _tokens(reply)
     if declined := message.get("refusal"):
         return Answer(declined, "refused", tokens)
-    return Answer(message.get("content") or "", _FINISHES.get(choice.get("finish_reason"), "stop"), tokens)
+    finish = _FINISHES.get(choice.get("finish_reason"), "stop")
+    return Answer(message.get("content") or "", finish, tokens, *calls_in(message))
 
 
 async def read_chunks(chunks: AsyncIterator[dict[str, Any]], on_text: OnText) -> Answer:
     pieces, declined = [], []
-    finish, tokens = None, Tokens()
+    finish, tokens, calls = None, Tokens(), StreamedCalls()
     async for chunk in chunks:
         if chunk.get("usage"):
             tokens = _tokens(chunk)
         for choice in chunk.get("choices") or ():
-            delta = choice.get("delta") or {}
+            calls.add(delta := choice.get("delta") or {})
             if piece := delta.get("content"):
                 pieces.append(piece)
                 on_text(piece)
@@ -182,7 +186,7 @@ async def read_chunks(chunks: AsyncIterator[dict[str, Any]], on_text: OnText) ->
                 declined.append(words)
             if reason := choice.get("finish_reason"):
                 finish = _FINISHES.get(reason, "stop")
-    return Answer("".join(declined or pieces), "refused" if declined else finish, tokens)
+    return Answer("".join(declined or pieces), "refused" if declined else finish, tokens, *calls.whole())
 
 
 def read_vectors(reply: dict[str, Any]) -> Vectors:
