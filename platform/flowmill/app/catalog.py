@@ -92,6 +92,10 @@ class Catalog:
             return Compiled(self._compile_flow(definition, version), [("flow", name)], set())
         defaults = self._settings.defaults
         runnable = spec_of(definition, to_json(defaults).decode() if defaults else "")
+        if definition.kind == "eval":
+            from flowmill.formats.workflow.evals import workflow_for
+
+            runnable = workflow_for(runnable)
         assert isinstance(runnable, Runnable)
         self.notify[definition.kind, name, definition.revision] = runnable.notify
         if not runnable.body():

@@ -27,6 +27,7 @@ COMMANDS = {
     "keep": "Show and reset the values that a workflow keeps between runs",
     "batch": "Send every row of some files through a prompt or a workflow",
     "batches": "Show batches and their failed rows; show and reset what only-new remembers",
+    "eval": "Compare prompts, models and workflows on labelled rows",
     "schedules": "List, pause, resume and backfill schedules",
     "serve": "Serve the HTTP API, and fire schedules",
     "mcp": "Offer workflows as MCP tools, on stdin and stdout",

@@ -9,6 +9,7 @@ from flowmill.client.calls import Calls, Flavour, Subject, answer, endpoint, get
 from flowmill.client.connections import Awaiting, Blocking
 from flowmill.client.definitions import Definitions
 from flowmill.client.documents import Documents
+from flowmill.client.evals import Evals
 from flowmill.client.files import Files
 from flowmill.client.kv import Kv
 from flowmill.client.runs import Runs, starting
@@ -48,6 +49,7 @@ class Server(Subject[Flavour]):
         self.batches: Batches[Flavour] = Batches(connection)
         self.definitions: Definitions[Flavour] = Definitions(connection)
         self.documents: Documents[Flavour] = Documents(connection)
+        self.evals: Evals[Flavour] = Evals(connection)
         self.files: Files[Flavour] = Files(connection)
         self.kv: Kv[Flavour] = Kv(connection)
         self.runs: Runs[Flavour] = Runs(connection)

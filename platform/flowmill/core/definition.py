@@ -1,4 +1,4 @@
-"""A stored workflow, agent, prompt, mapping, connector, skill or flow."""
+"""A stored workflow, agent, prompt, mapping, connector, skill, flow or eval."""
 
 from dataclasses import dataclass, field
 from typing import Literal, get_args
@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from flowmill.core.codec import Values
 from flowmill.core.problem import Position
 
-Kind = Literal["workflow", "agent", "prompt", "mapping", "connector", "skill", "flow"]
+Kind = Literal["workflow", "agent", "prompt", "mapping", "connector", "skill", "flow", "eval"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 

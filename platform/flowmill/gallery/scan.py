@@ -22,7 +22,7 @@ _NO_DEFINITIONS = {*SETTINGS_FILES, *MANIFESTS, "project.manifest.yml"}
 _OTHERS_KEYS = {"apiVersion", "include", "image", "openapi", "providers", "services", "stages", "steps", "tests"}
 _KEY = re.compile(r"""^( *)(?:\{ *)?["']?(\w[\w.-]*)["']? *:""", re.MULTILINE)
 _UNDECODED = re.compile("[\udc80-\udcff]")  # in a file name that is not UTF-8
-_IN_CHECKS = re.compile(r"""[ {]["']?(workflow|expect|mocks|variants|score)["']? *:|^workflow:""", re.MULTILINE)
+_IN_CHECKS = re.compile(r"""[ {]["']?(workflow|expect|mocks)["']? *:|^workflow:""", re.MULTILINE)
 _NAMED = re.compile(r"""\bname["']? *:""")
 
 
@@ -120,13 +120,15 @@ def top_keys(text: str) -> list[str]:
 
 
 def has_checks(text: str) -> bool:
-    """Whether it has our `tests` or `evals`. Other programs' files have such root keys too."""
+    """Whether it has our `tests`. Other programs' files have such a root key too."""
     return bool(_IN_CHECKS.search(text)) and not CHECK_KEYS.keys().isdisjoint(top_keys(text))
 
 
 def is_ours(text: str, root_keys: set[str]) -> bool:
     """Whether a file that nothing names is meant for Flowmill, even if it is broken or its root key mistyped."""
     keys = set(top_keys(text))
+    if not re.search(r"\b(variants|score)\W?:", text):  # other programs have `evals` too
+        root_keys = root_keys - {"eval", "evals"}
     if has_checks(text):
         root_keys = {*root_keys, *CHECK_KEYS}
     if keys & root_keys:

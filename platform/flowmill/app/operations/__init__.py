@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from flowmill.app.operations.batches import BatchOperations
     from flowmill.app.operations.definitions import DefinitionOperations
     from flowmill.app.operations.documents import DocumentOperations
+    from flowmill.app.operations.evals import EvalOperations
     from flowmill.app.operations.executions import ExecutionOperations
     from flowmill.app.operations.files import FileOperations
     from flowmill.app.operations.kv import KvOperations
@@ -51,6 +52,12 @@ class Operations:
         from flowmill.app.operations.documents import DocumentOperations
 
         return DocumentOperations(self.mill, self.actor)
+
+    @cached_property
+    def evals(self) -> "EvalOperations":
+        from flowmill.app.operations.evals import EvalOperations
+
+        return EvalOperations(self.mill, self.actor)
 
     @property
     def executions(self) -> "ExecutionOperations":

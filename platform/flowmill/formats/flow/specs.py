@@ -72,7 +72,7 @@ class PluginDefault(Spec):
 @spec
 class Flow(Spec):
     aliases: ClassVar = {"taskDefaults": "plugin_defaults"}
-    inert: ClassVar = ("tests", "evals", "revision", "tenantId", "deleted", "extend")
+    inert: ClassVar = ("tests", "revision", "tenantId", "deleted", "extend")
 
     id: str
     namespace: str

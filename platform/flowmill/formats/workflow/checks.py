@@ -1,4 +1,4 @@
-"""Root keys that define nothing, and check what is defined: `tests` and `evals`."""
+"""Root keys that define nothing, and check what is defined: `tests`."""
 
 from dataclasses import replace
 from importlib import import_module
@@ -8,13 +8,13 @@ from flowmill.core.problem import Problem
 from flowmill.formats.reader import BAD, Reader, Slot
 from flowmill.formats.yaml import Yaml
 
-CHECK_KEYS = {"tests": "flowmill.formats.workflow.tests:Test", "evals": ""}
-"""Each with the spec of one entry, as `module:Class`. Without one, any entry is accepted."""
+CHECK_KEYS = {"tests": "flowmill.formats.workflow.tests:Test"}
+"""Each with the spec of one entry, as `module:Class`."""
 
 
 def check_class(key: str) -> Any:
     module, _, name = CHECK_KEYS[key].partition(":")
-    return getattr(import_module(module), name) if module else Any
+    return getattr(import_module(module), name)
 
 
 def read_checks(yaml: Yaml, key: str) -> tuple[list[Any], list[Problem]]:

@@ -26,6 +26,8 @@ ROOT_KEYS: dict[str, Kind] = {
     "prompts": "prompt",
     "mapping": "mapping",
     "mappings": "mapping",
+    "eval": "eval",
+    "evals": "eval",
 }
 SECRET = re.compile(r"\$([A-Za-z_][A-Za-z0-9_]*)")
 NAME = re.compile(r"[^\s\x00-\x1f]([^\x00-\x1f]{0,198}[^\s\x00-\x1f])?")
@@ -36,7 +38,7 @@ class Parsed(NamedTuple):
     specs: dict[tuple[Kind, str], Named]
     problems: list[Problem]
     checks: Yaml | None = None
-    """The file, if it has tests or evals. A run has no need to read those."""
+    """The file, if it has tests. A run has no need to read those."""
 
 
 def read_definitions(text: str, file: str, *, strict: bool = False) -> tuple[list[Definition], list[Problem]]:
@@ -48,7 +50,7 @@ def read_definitions(text: str, file: str, *, strict: bool = False) -> tuple[lis
 
 def is_flow(keys: Iterable[str]) -> bool:
     """Whether a file with these root keys is meant as a flow, even if it lacks one of the three that a flow needs."""
-    given = set(keys)
+    given = set(keys) - {"evals"}
     return given.isdisjoint(ROOT_KEYS) and len(given & {"id", "namespace", "tasks"}) > 1
 
 
@@ -73,7 +75,7 @@ def spec_of(definition: Definition, defaults: str = "") -> Named:
 
 def references(definition: Definition) -> list[Reference]:
     found: Any = spec_of(definition)
-    if definition.kind == "flow":
+    if definition.kind in ("flow", "eval"):
         return list(found.references())
     return [*found.references(), *found.job_targets()] if isinstance(found, Runnable) else []
 
@@ -146,4 +148,4 @@ def _slots(yaml: Yaml, file: str, problems: list[Problem]) -> Iterator[tuple[Kin
 def spec_class(kind: Kind) -> Any:
     # A prompt, mapping or connector is described beside the task that uses it.
     module = "flowmill.formats.workflow.specs" if kind in ("workflow", "agent", "skill") else f"flowmill.tasks.{kind}"
-    return getattr(import_module(module), kind.title())
+    return getattr(import_module("flowmill.evals.spec" if kind == "eval" else module), kind.title())

@@ -29,7 +29,7 @@ task types of your plugins too. A key in bold is required.
 | value | Anything. Text is an expression only if it contains `$.` |
 | duration | Seconds, or like `30s`, `5m`, `1h`, `2d` |
 """
-OTHER_KINDS: tuple[Kind, ...] = ("agent", "prompt", "mapping", "connector")
+OTHER_KINDS: tuple[Kind, ...] = ("agent", "prompt", "mapping", "connector", "eval")
 WORDS: dict[Any, str] = {str: "text", bool: "true or false", int: "whole number", float: "number", Any: "anything"}
 MARKED = {"condition": "condition", "flag": "condition", "text": "value", "duration": "duration"}
 

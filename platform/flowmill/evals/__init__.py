@@ -1,0 +1,1 @@
+"""Comparing variants of a prompt, a model or a workflow over labelled rows."""
