@@ -40,7 +40,11 @@ services:
   mongo:
     image: mongo:8.0
     restart: unless-stopped
-    command: [--replSet, rs0, --bind_ip_all, --setParameter, minSnapshotHistoryWindowInSeconds=1800]
+    command:
+      - --replSet=rs0
+      - --bind_ip_all
+      - --setParameter=minSnapshotHistoryWindowInSeconds=1800
+      - --setParameter=transactionLifetimeLimitSeconds=20
     volumes: ["mongo:/data/db"]
     healthcheck:
       # The first check also starts the replica set.

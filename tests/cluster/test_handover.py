@@ -182,7 +182,10 @@ async def test_a_batch_is_spread_in_shards_and_a_resume_sends_only_what_failed(c
 
     run = await cluster.mill.run("spreading", {"rows": 300})
     assert (run.state, run.outputs["result"]["failed"]) == ("warning", 2)
-    assert len(await cluster.mill.runs.find(RunFilter(parent=run.id))) == 5
+    shards = await cluster.mill.runs.find(RunFilter(parent=run.id))
+    assert len(shards) >= 5 and "rows" not in (await cluster.mill.engine.with_values(shards[0])).inputs
+    (job,) = await cluster.mill.store.batches.states(run.id)
+    assert not await cluster.mill.store.shelf(job).items()
     outside.failing = set()
     run = await cluster.mill.runs.resume(run.id)
 
@@ -190,6 +193,21 @@ async def test_a_batch_is_spread_in_shards_and_a_resume_sends_only_what_failed(c
         assert [json.loads(line)["output"]["echo"] for line in file] == list(range(300))
     assert {key: count for key, count in outside.calls.items() if count > 1} == {7: 2, 207: 2}
     assert (run.state, run.usage[0].calls, outside.peak <= 2 * 16 + 1) == ("success", 301, True)
+
+
+async def test_a_batchs_progress_moves_while_its_shards_are_at_work(cluster, outside):
+    outside.hanging = {15, 31, 47, 63, 79}  # one in each shard
+    config = {"from": "[{'n': n} for n in range($.get('rows', 81))]", "workflow": "slow-row", "concurrency": 16}
+    row = workflow("slow-row", probe("echo", "$.get('n')"))
+    await install(cluster.mill, row, workflow("watched", task("batch", "all", config=config)))
+    active = await cluster.mill.start("watched")
+
+    async def shows_the_rest():
+        return [job["done"] for job in (await cluster.ops.batches.get(active.run.id))["jobs"]] == [76]
+
+    await outside.until_in_flight()
+    await until(shows_the_rest)
+    assert (await cluster.mill.runs.cancel(active.run.id)).state == "cancelled"
 
 
 @pytest.mark.parametrize(

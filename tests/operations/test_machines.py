@@ -29,8 +29,10 @@ async def test_doctor_has_a_line_for_each_service_and_shows_no_password(tmp_path
         async with worker(tmp_path, environ) as mill:
             sound = await examine_services(load_settings(tmp_path, None, environ | bucket))
             other = await examine_services(load_settings(tmp_path, None, environ | {"FLOWMILL_VAULT_KEY": "k" * 40}))
+            hasty = await examine_services(load_settings(tmp_path, None, environ | {"FLOWMILL_WORKER_TIMEOUT": "5"}))
             assert environ["FLOWMILL_STORE"] not in str(await examine(mill, tmp_path))
 
+    assert [check["status"] for check in hasty if check["name"] == "transactions"] == ["warning"]
     assert [check["name"] for check in sound if check["status"] == "ok"] == ["mongodb", "qdrant", "bucket"]
     assert "1 worker on the default queue, 0 servers" in sound[1]["detail"]
     assert [(check["name"], check["status"]) for check in (other[1], other[-1])] == [

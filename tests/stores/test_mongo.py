@@ -7,7 +7,7 @@ import pytest
 
 from flowmill import FlowmillError
 from flowmill.core.definition import Definition
-from flowmill.core.problem import Position, Unavailable
+from flowmill.core.problem import Position, StoreDown, Unavailable
 from flowmill.core.run import LogLine
 from flowmill.stores.batches import Status, StoredRow
 from flowmill.stores.mongo import connection, formats, large, writer
@@ -144,7 +144,7 @@ async def test_an_outage_fails_reads_and_is_waited_out_by_writes_that_have_patie
     await asyncio.sleep(0.05)
 
     calls = first, hasty.commit(counting(hasty)), hasty.runs.get("a"), hasty.runs.count(RunFilter())
-    assert [type(error) for error in await asyncio.gather(*calls, return_exceptions=True)] == [Unavailable] * 4
+    assert [type(error) for error in await asyncio.gather(*calls, return_exceptions=True)] == [StoreDown] * 4
     proxy.is_down = False
     assert await waiting == await patient.shelf("s").get("k") == b"+"
 
