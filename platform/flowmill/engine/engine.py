@@ -299,7 +299,10 @@ class Engine:
         try:
             # It may have outlived a store fault that stopped its parent.
             child = self.active.get(call.id) or await self._child(parent, call)
-            return child if isinstance(child, Run) else await child.result_for(call.attempt)
+            if isinstance(child, Run):
+                return child
+            child.walk.budget = call.attempt.budget  # a task may have a narrower one than its run
+            return await child.result_for(call.attempt)
         except (Unavailable, LostRun) as fault:
             parent.journal.fail(fault)  # not the task's failure: the child is unfinished, and so is its parent
             raise
