@@ -13,6 +13,7 @@ from flowmill.core.problem import FlowmillError, Problem, nearest
 from flowmill.core.settings import Settings
 
 if TYPE_CHECKING:
+    from flowmill.connectors.mcp import McpServer, Program
     from flowmill.connectors.restapi.message import Handling, Reply, Request
     from flowmill.connectors.scripts.runner import Scripts
 
@@ -50,6 +51,11 @@ class Connectors:
         from flowmill.connectors.restapi.exchange import Exchange
 
         return await Exchange(request, self._settings, self._network, caller, handling).reply()
+
+    def mcp(self, place: "Request | Program") -> "McpServer":
+        from flowmill.connectors.mcp import McpServer
+
+        return McpServer(place, self._settings, self._network)
 
     async def close(self) -> None:
         while self._started:

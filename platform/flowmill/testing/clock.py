@@ -5,6 +5,7 @@ import selectors
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 import time_machine
@@ -89,7 +90,7 @@ class _Loop(asyncio.SelectorEventLoop):
         return self._clock.elapsed
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> "asyncio.Future[Any]":  # type: ignore[override]
-        future = super().run_in_executor(executor, func, *args)
+        future = super().run_in_executor(executor, copy_context().run, func, *args)
         self._clock.holds += 1
         future.add_done_callback(self._release)
         return future

@@ -27,7 +27,7 @@ from flowmill.testing.outside import Outside
 from flowmill.testing.places import here
 from flowmill.testing.steps import Answered
 
-_REPLY_KEYS = {"status", "code", "headers", "body", "base64"}
+_REPLY: dict[str, type] = {"status": int, "code": int, "headers": dict, "body": object, "base64": str}
 _UNRECORDED_HEADERS = ("set-cookie", "date", "content-length", "content-encoding", "transfer-encoding", "connection")
 
 
@@ -40,6 +40,11 @@ class StandInConnectors(Connectors):
     def scripts(self) -> Scripts:
         return _TimedScripts(self._settings, self._outside.clock)
 
+    def mcp(self, place: Any) -> Any:
+        from flowmill.testing.mcp import StandInServer
+
+        return StandInServer(place, self._outside, self._real.connectors.mcp)
+
     async def call(self, definition: Definition, call: ConnectorCall, caller: Caller) -> Any:
         outside = self._outside
         outside.recording.guard(call.variables)
@@ -50,9 +55,10 @@ class StandInConnectors(Connectors):
 
     async def send(self, request: Request, caller: Caller, handling: Handling | None = None) -> Reply:
         outside, handling, url = self._outside, handling or Handling(), request.url.human_repr()
+        outside.recording.guard([dict(request.url.query), request.headers])
         for key in request.keys:
             outside.recording.redactor.guard(key)
-        sent = {"method": request.method, "url": url, "body": _shown(request.body)}
+        sent = {"method": request.method, "url": str(request.url), "body": _shown(request.body)}
         fixtures = self._remote.at(url) or self._remote.at(url.partition("?")[0])
         if request.method == "GET" and fixtures and not outside.is_mocked():
             outside.note(sent)
@@ -64,8 +70,7 @@ class StandInConnectors(Connectors):
 
             example = {"status": 200, "body": {}}
             mock = await outside.call("makes an HTTP request", sent, example, real, {"headers": request.headers})
-            is_reply = isinstance(mock.returns, dict) and mock.returns.keys() <= _REPLY_KEYS and _is_reply(mock.returns)
-            given = mock.returns if is_reply else {"body": mock.returns}
+            given = mock.returns if _is_reply(mock.returns) else {"body": mock.returns}
         reply = _reply(given, request.url.name)
         if reply.status >= 400 and not handling.takes_errors:
             raise FlowmillError("http-error", f"HTTP {reply.status}: {reply.text()[:300]}".removesuffix(": "))
@@ -91,11 +96,9 @@ class _TimedScripts(Scripts):
                 yield bench
 
 
-def _is_reply(given: Values) -> bool:
+def _is_reply(given: Any) -> bool:
     """`{status: shipped}` is a body."""
-    return all(isinstance(given.get(key, 0), int) for key in ("status", "code")) and isinstance(
-        given.get("headers", {}), dict
-    )
+    return isinstance(given, dict) and all(isinstance(part, _REPLY.get(key, ())) for key, part in given.items())
 
 
 def _shown(body: Any) -> Any:
@@ -129,11 +132,10 @@ def _reply(given: Values, name: str) -> Reply:
     kind["content-type"] = headers.setdefault("content-type", [guess])[0]
     charset = kind.get_content_charset() or "utf-8"
     if isinstance(body, str):
-        try:
-            body = body.encode(charset, errors="replace")
-        except LookupError:
-            body = body.encode(errors="replace")
-    data = to_json(body) if is_json else body or b64decode(given.get("base64", ""))
-    return Reply(
-        given.get("status", given.get("code", 200)), headers, data, len(data), kind.get_content_type(), charset
-    )
+        data = body.encode(errors="replace")
+        with suppress(LookupError):
+            data = body.encode(charset, errors="replace")
+    else:
+        data = to_json(body) if is_json else body or b64decode(given.get("base64", ""))
+    status: int = given.get("status") or given.get("code") or 200
+    return Reply(status, headers, data, len(data), kind.get_content_type(), charset)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher, unified_diff
-from itertools import islice
-from os.path import commonprefix
+from itertools import islice, takewhile
 from typing import Any
 
 MOST_LINES = 40
@@ -31,6 +30,10 @@ def differences(old: Any, new: Any, old_name: str = "expected", new_name: str = 
     return [f"- {old_name}, + {new_name}", *lines[:MOST_LINES], *["... and more"] * (len(lines) > MOST_LINES)]
 
 
+def are_long(*texts: str) -> bool:
+    return any(len(text) > SHORT_TEXT or "\n" in text for text in texts)
+
+
 def _between(old: Any, new: Any, path: str) -> Iterator[str]:
     if old == new:
         return
@@ -42,7 +45,7 @@ def _between(old: Any, new: Any, path: str) -> Iterator[str]:
                 yield f"- {path}[{key!r}]: {brief(old[key])}" if key in old else f"+ {path}[{key!r}]: {brief(new[key])}"
     elif isinstance(old, list | tuple) and type(old) is type(new):
         yield from _between_lists(old, new, path)
-    elif isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > SHORT_TEXT:
+    elif isinstance(old, str) and isinstance(new, str) and are_long(old, new):
         yield from _between_texts(old, new, path)
     else:
         yield from (f"{sign} {path}{': ' if path else ''}{brief(each)}" for sign, each in (("-", old), ("+", new)))
@@ -61,7 +64,7 @@ def _between_lists(old: Any, new: Any, path: str) -> Iterator[str]:
 
 
 def _between_texts(old: str, new: str, path: str) -> Iterator[str]:
-    first = len(commonprefix([old, new]))
+    first = sum(1 for _ in takewhile(bool, map(str.__eq__, old, new)))
     line = old.count("\n", 0, first)
     start = max(line - 1, 0)
     olds, news = (text.split("\n")[start : start + MOST_ALIGNED] for text in (old, new))

@@ -16,7 +16,7 @@ from flowmill.expressions.python import Expression
 from flowmill.expressions.python.compiler import Compiler
 from flowmill.expressions.python.source import is_dollar, parse, quote, state_key
 from flowmill.formats.workflow.tests import Expectation, Test
-from flowmill.testing.differences import SHORT_TEXT, brief, differences
+from flowmill.testing.differences import are_long, brief, differences
 from flowmill.testing.places import Place, fits, has
 
 MOST_SHOWN = 8
@@ -175,9 +175,7 @@ def _is_written_out(node: ast.expr) -> bool:
 
 
 def _is_large(got: Any, wanted: Any) -> bool:
-    if isinstance(got, str):
-        return max(len(got), len(wanted)) > SHORT_TEXT
-    return isinstance(got, dict | list | tuple)
+    return are_long(got, wanted) if isinstance(got, str) else isinstance(got, dict | list | tuple)
 
 
 def _missing_keys(tree: ast.expr, outputs: Values) -> Iterator[str]:

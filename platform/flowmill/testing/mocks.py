@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from flowmill.core.codec import Values
+from flowmill.core.jsontext import to_json
 from flowmill.core.problem import Position, Problem
 from flowmill.formats.workflow.tests import Mock, Test
 from flowmill.testing.places import Place, fits
@@ -18,7 +19,7 @@ class Script:
         self.name, self.at = name, test.locate(written, name)
         self.is_list = isinstance(given, list)
         if self.is_list:
-            self.mocks = [_mock(each, test.locate(written[name], index)) for index, each in enumerate(given)]  # type: ignore[arg-type]
+            self.mocks = [_mock(each, test.locate(written[name], index)) for index, each in enumerate(given)]
         else:
             self.mocks = [_mock(given, self.at)]
         self.used: set[Mock] = set()
@@ -55,6 +56,10 @@ class Mocks:
             for mock in script.mocks:
                 if mock not in script.used:
                     yield Problem("unused-mock", f"no call of {script.name!r} took this mock", "remove it", mock.at)
+
+
+def as_text(result: Any) -> str:
+    return result if isinstance(result, str) else to_json(result).decode()
 
 
 def _mock(given: Any, at: Position) -> Mock:

@@ -4,7 +4,10 @@ import re
 from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from itertools import count
 from math import hypot, log
+from operator import mul
 from typing import Any, cast
 from zlib import crc32
 
@@ -12,15 +15,16 @@ from flowmill.app.services import Services
 from flowmill.core.caller import Caller
 from flowmill.core.codec import Values
 from flowmill.core.ids import digest
-from flowmill.core.jsontext import to_json
 from flowmill.core.usage import Usage
-from flowmill.formats.workflow.tests import Mock
+from flowmill.formats.workflow.tests import Mock, ToolRequest
 from flowmill.models import Chat, ModelChoice, Models
 from flowmill.models.asking import whole_text
 from flowmill.models.line import Line
-from flowmill.models.provider import Adapter, Answer, Kind, OnText, Tokens, Vectors, pack
+from flowmill.models.provider import Adapter, Answer, Kind, OnText, Scores, Target, Tokens, Vectors, pack
+from flowmill.models.values import new_call
 from flowmill.testing.examples import example_of
-from flowmill.testing.outside import Outside
+from flowmill.testing.mocks import as_text
+from flowmill.testing.outside import Outside, Real
 
 WORDS = "local/words"
 DIMENSIONS = 1024
@@ -35,8 +39,10 @@ class StandInModels(Models):
         self.embeds_words = bool(outside.test.embeddings or outside.test.documents)
 
     def line(self, choice: ModelChoice, kind: Kind, *, overridable: bool = True) -> Line:
-        name = self._name(choice, kind)
-        return cast(Line, StandInLine(name, choice, self._outside, lambda: self._real.models.line(choice, kind)))
+        real = partial(self._real.models.line, choice, kind, overridable=overridable)
+        # As written: what `default` leads to depends on the keys at hand.
+        written = choice.model or choice.connector or "default"
+        return cast(Line, StandInLine(self._name(choice, kind), written, self._outside, real))
 
     def offers_batches(self, choice: ModelChoice) -> bool:
         return False
@@ -52,8 +58,13 @@ class StandInModels(Models):
 
         return (await outside.call("calls a model", request, {}, real)).returns
 
+    def _line_to(self, target: Target, kind: Kind) -> Line:
+        """For a fallback."""
+        real = partial(self._real.models._line_to, target, kind)
+        return cast(Line, StandInLine(target.name, target.name, self._outside, real))
+
     def _name(self, choice: ModelChoice, kind: Kind) -> str:
-        return WORDS if kind == "embedding" and self.embeds_words else super()._name(choice, kind)
+        return WORDS if kind != "chat" and self.embeds_words else super()._name(choice, kind)
 
 
 class StandInLine:
@@ -61,11 +72,9 @@ class StandInLine:
 
     batch_texts, batch_bytes = Adapter.batch_texts, Adapter.batch_bytes
 
-    def __init__(self, name: str, choice: ModelChoice, outside: Outside, real: Callable[[], Line]) -> None:
+    def __init__(self, name: str, model: str, outside: Outside, real: Callable[[], Line]) -> None:
         self.name, self.adapter = name, self
-        # As written: what `default` leads to depends on the keys at hand.
-        self._model = choice.model or choice.connector or "default"
-        self._outside, self._real = outside, real
+        self._model, self._outside, self._real = model, outside, real
 
     async def buy(self, attempt: Callable[[], Awaitable[Any]], _: Any, caller: Caller, *__: Any, **___: Any) -> Any:
         answer = await attempt()
@@ -73,54 +82,83 @@ class StandInLine:
         return answer
 
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
-        async def real() -> Mock:
-            line, caller = self._real(), Caller()
-            answer = await line.buy(lambda: line.adapter.chat(chat, None), _tokens, caller, timeout=chat.timeout)
-            return Mock(returns=whole_text(line, answer, caller))
+        native = None
 
-        request = {"model": self._model, "prompt": "\n\n".join(map(_shown, chat.messages))}
-        request |= {"schema": chat.schema} if chat.schema else {}
+        async def real() -> Mock:
+            nonlocal native
+            line, caller = self._real(), Caller()
+            ask = partial(line.adapter.chat, chat, None)
+            answer = await line.buy(ask, _tokens, caller, timeout=chat.timeout, most=chat.attempts)
+            calls = [ToolRequest(name=call["name"], arguments=call["arguments"]) for call in answer.calls]
+            native = answer.native, answer.calls
+            return Mock(returns=whole_text(line, answer, caller), tool_calls=calls)
+
+        asked = {
+            "model": self._model,
+            "prompt": "\n\n".join(map(_shown, chat.messages)),
+            "schema": chat.schema,
+            "tools": {tool["name"]: {key: tool[key] for key in tool if key != "name"} for tool in chat.tools},
+            "attachments": {each.name: digest(each.data) for each in chat.media},
+        }
         example = example_of(chat.schema) if chat.schema else "the model's reply"
+        if chat.is_open:
+            first = {"name": chat.tools[0]["name"], "arguments": example_of(chat.tools[0]["parameters"])}
+            example = [{"tool-calls": [first]}, example]
+        request = {key: value for key, value in asked.items() if value}
         mock = await self._outside.call("asks a model", request, example, real)
-        text = mock.returns if isinstance(mock.returns, str) else to_json(mock.returns).decode()
-        if on_text:
+        text = "" if mock.returns is None else as_text(mock.returns)
+        if on_text and text:
             on_text(text)
-        return Answer(text, "stop", Tokens())
+        if native:  # a provider wants its own ids and signatures back
+            return Answer(text, "stop", Tokens(), native[1], native[0])
+        ids = (f"call_{len(chat.messages)}_{number}" for number in count())
+        return Answer(
+            text, "stop", Tokens(), [new_call(next(ids), each.name, each.arguments) for each in mock.tool_calls]
+        )
 
     async def embed(self, texts: Sequence[str], query: bool) -> Vectors:
         if self.name == WORDS:
-            return Vectors([_by_words(text) for text in texts], Tokens())
+            return Vectors([pack(_by_words(text)) for text in texts], Tokens())
 
         async def real() -> list[str]:
             line = self._real()
             answer = await line.buy(lambda: line.adapter.embed(texts, query), _tokens, Caller())
             return [b64encode(vector).decode() for vector in answer.vectors]
 
-        self._outside.note(request := {"model": self._model, "texts": list(texts)})
-        mock = await self._outside.recorded("asks for embeddings", request, {"embeddings": "words"}, real)
-        return Vectors([b64decode(vector) for vector in await self._outside.outcome(mock)], Tokens())
+        vectors = await self._unless_words("asks for embeddings", {"texts": list(texts)}, real)
+        return Vectors([*map(b64decode, vectors)], Tokens())
+
+    async def rerank(self, query: str, texts: Sequence[str]) -> Scores:
+        async def real() -> list[float]:
+            line = self._real()
+            answer = await line.buy(lambda: line.adapter.rerank(query, texts), _tokens, Caller())
+            return [answer.scores[place] for place in sorted(answer.scores)]
+
+        if self.name == WORDS:
+            asked = _by_words(query)
+            scores = [min(sum(map(mul, asked, _by_words(text))), 1.0) for text in texts]
+        else:
+            scores = await self._unless_words("asks a reranker", {"query": query, "texts": list(texts)}, real)
+        return Scores(dict(enumerate(scores)), Tokens())
+
+    async def _unless_words(self, what: str, request: Values, real: Real) -> Any:
+        self._outside.note(request := {"model": self._model, **request})
+        return await self._outside.outcome(await self._outside.recorded(what, request, {"embeddings": "words"}, real))
 
 
-def _tokens(answer: Answer | Vectors) -> Tokens:
+def _tokens(answer: Answer | Vectors | Scores) -> Tokens:
     return answer.tokens
 
 
 def _shown(message: Values) -> str:
-    content = message.get("content") or ""
-    parts = [content] if isinstance(content, str) else map(_shown_part, content)
-    return f"{message['role']}: {' '.join(parts)}"
+    calls = [f"{call['name']}({call['arguments']})" for call in message.get("calls", ())]
+    return " ".join(filter(None, [f"{message['role']}:", as_text(message.get("content") or ""), *calls]))
 
 
-def _shown_part(part: Any) -> str:
-    """An image or a PDF is told by its digest."""
-    text = part.get("text") if isinstance(part, dict) else part
-    return text if isinstance(text, str) else f"[file {digest(to_json(part))}]"
-
-
-def _by_words(text: str) -> bytes:
+def _by_words(text: str) -> list[float]:
     """Texts are near if they share words. Short words, which all texts have, count for little."""
     vector = [0.0] * DIMENSIONS
-    for stem, count in Counter(word.removesuffix("s")[:STEM] for word in re.findall(r"\w+", text.casefold())).items():
-        vector[crc32(stem.encode(errors="replace")) % DIMENSIONS] += (1 + log(count)) * (1 if len(stem) > 3 else 0.3)
+    for stem, times in Counter(word.removesuffix("s")[:STEM] for word in re.findall(r"\w+", text.casefold())).items():
+        vector[crc32(stem.encode(errors="replace")) % DIMENSIONS] += (1 + log(times)) * (1 if len(stem) > 3 else 0.3)
     length = hypot(*vector)
-    return pack([each / length for each in vector] if length else [1.0, *vector[1:]])
+    return [each / length for each in vector] if length else [1.0, *vector[1:]]

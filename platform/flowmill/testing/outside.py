@@ -43,7 +43,8 @@ class Outside:
         """Count a call of the task at work."""
         place = place or here()
         place.has_called = True
-        self.calls.append((place, call := jsonable({"inputs": place.inputs, **request})))
+        call: Values = jsonable({"inputs": place.inputs, **request})
+        self.calls.append((place, call))
         return call
 
     async def call(

@@ -12,6 +12,8 @@ from flowmill.engine.attempt import Attempt
 
 NOTIFY = "notify"
 """The name for notices, which no task sends."""
+APPROVE = "approve-"
+"""Before a tool's name, for the approval of its calls."""
 _MARKS = re.compile(r"\{\d+\}|[@~]\d+|!+\d*")
 _NUMBERS = re.compile(r"\[\d+\]|#\d+")
 

@@ -1,18 +1,20 @@
 """Real calls, saved beside a test and played back."""
 
+import json
 import re
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
 from pathlib import Path
 from textwrap import indent
 from typing import Any, ClassVar
 
-from flowmill.access.redaction import Redactor
+from flowmill.access.redaction import MASK, Redactor
 from flowmill.core.codec import Values
 from flowmill.core.ids import derived_id
-from flowmill.core.jsontext import jsonable, to_json
+from flowmill.core.jsontext import jsonable
 from flowmill.core.problem import FlowmillError, refuse_errors
 from flowmill.formats.reader import Reader, Slot
 from flowmill.formats.workflow.tests import Mock
@@ -61,7 +63,7 @@ class Recording:
         self.made: list[Values] = []
         self.saved = 0
         self.now: float | None = None
-        self._left: defaultdict[str, defaultdict[bytes, deque[Call]]] = defaultdict(lambda: defaultdict(deque))
+        self._left: defaultdict[str, defaultdict[str, deque[Call]]] = defaultdict(lambda: defaultdict(deque))
         if not is_being_made and path.exists():
             saved = _read(path)
             self.now = saved.now
@@ -72,17 +74,23 @@ class Recording:
     def unused(self) -> list[Call]:
         return [call for requests in self._left.values() for calls in requests.values() for call in calls]
 
+    @property
+    def has_errors(self) -> bool:
+        return any("error" in entry for entry in self.made)
+
     def replay(self, task: str, request: Values) -> Mock | None:
         """None if no call of this task was recorded. Equal requests get their replies in the order recorded."""
         if task not in self._left:
             return None
         self.guard(request)
         request = self._masked(request)
-        if calls := self._left[task].get(_key(request)):
+        key, recorded = _key(request), self._left[task]
+        alike = (calls for each, calls in recorded.items() if calls and _hides(each, key))
+        if calls := recorded.get(key) or next(alike, None):
             return calls.popleft()
-        if not (left := [calls[0].request for calls in self._left[task].values() if calls]):
+        if not (left := [calls[0].request for calls in recorded.values() if calls]):
             raise Mismatch("    it is called more often than when it was recorded")
-        words = _key(request).split()
+        words = key.split()
         nearest = max(left, key=lambda each: SequenceMatcher(None, _key(each).split(), words).quick_ratio())
         raise Mismatch(indent("\n".join(differences(nearest, request, "recorded", "now")), "    "))
 
@@ -113,6 +121,9 @@ class Recording:
         elif isinstance(value, list):
             for item in value:
                 self.guard(item)
+        elif isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                self.guard(json.loads(value))
 
     def save(self, test: str, now: float) -> None:
         """A test that made no real call is left with no recording."""
@@ -137,8 +148,13 @@ class Recording:
         return self.redactor.masked(jsonable(self.redactor.masked(value)))
 
 
-def _key(request: Values) -> bytes:
-    return to_json(request)
+def _key(request: Values) -> str:
+    return json.dumps(request, sort_keys=True)
+
+
+def _hides(recorded: str, key: str) -> bool:
+    """Whether they differ only where the recording is masked, since a secret may also have been an ordinary word."""
+    return MASK in recorded and bool(re.fullmatch('[^"]*?'.join(map(re.escape, recorded.split(MASK))), key))
 
 
 def _read(path: Path) -> Saved:

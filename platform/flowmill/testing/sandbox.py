@@ -49,7 +49,7 @@ class Sandbox:
         await mill.store.commit(mill.store.together(*map(notices.deleting, await notices.items())))
         self.secret_names.update(secret_names(dict(self.settings.defaults)))
         for kind in (*RUNNABLE, "connector"):
-            for definition in await mill.store.definitions.current(kind):  # type: ignore[arg-type]
+            for definition in await mill.store.definitions.current(kind):
                 self.secret_names.update(secret_names(definition.body), _FLOWS_SECRET.findall(definition.source))
 
     @contextmanager

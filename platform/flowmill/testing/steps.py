@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from flowmill.app.mill import Flowmill
@@ -13,13 +14,16 @@ from flowmill.engine.inbox import CANCEL, Inbox
 from flowmill.engine.walk import Work
 from flowmill.tasks.schemas import misfit
 from flowmill.testing.examples import example_of
+from flowmill.testing.mocks import as_text
 from flowmill.testing.outside import Outside
-from flowmill.testing.places import HERE, Place, here, trail_of
+from flowmill.testing.places import APPROVE, HERE, Place, here, trail_of
 
-_CALLING = re.compile(r"^(prompt|batch|connector|http|sql|send|wait)$|\.(http|jdbc|notifications)\.|Pause$")
-_CALLING_BROKERS = re.compile(r"\.(Produce|Publish|Consume|Subscribe|ListPush|ListPop)$")
-"""With `_CALLING`, the types whose mocks answer their calls. Any other's mock takes the place of all its work."""
-_WITHOUT_DOOR = re.compile("bigquery")
+_CALLING = re.compile(
+    r"^(prompt|batch|connector|http|sql|send|wait)$"
+    r"|\.(http|jdbc|notifications)\.|\.(Pause|Produce|Publish|Consume|Subscribe|ListPush|ListPop)$"
+)
+"""The types whose mocks answer their calls. Any other's mock takes the place of all its work."""
+_TOOL_PART = re.compile(r"(call|approve)-[\d.]+-(.+)")
 
 
 class Answered(BaseException):
@@ -38,23 +42,43 @@ class Steps:
         self._check_time()
         if outside.failure:
             await asyncio.Future()  # until the test's end cancels it
-        caller, kind = HERE.get(), str(getattr(node.task, "type", "") or "workflow")
-        if isinstance(node.task, str) and caller:  # a part of the task at work
+        caller = HERE.get()
+        if (place := _place_of(node, attempt, scope, caller)) is None:
             return await work(attempt, scope)
-        place = Place(trail_of(attempt, caller), kind, node.at, scope.inputs or {}, attempt)
-        is_calling = _CALLING.search(kind) or _CALLING_BROKERS.search(kind)
+        if caller and caller.name == place.name:  # they count as one
+            caller.has_called = True
         token = HERE.set(place)
         try:
-            if isinstance(node, Step) and not is_calling and (outside.is_mocked() or _WITHOUT_DOOR.search(kind)):
-                request = {"task": node.task.written, "inputs": place.inputs}
-                return (await outside.call("calls BigQuery", request, {}, lambda: work(attempt, scope))).returns
-            return await work(attempt, scope)
+            return await self._result(node, work, attempt, scope)
         except Answered as answered:
             return answered.result
         finally:
             HERE.reset(token)
-            if not place.has_called and kind != "batch":
+            if not place.has_called and place.type != "batch":
                 outside.note({}, place)
+
+    async def _result(self, node: Node, work: Work, attempt: Attempt, scope: Scope) -> Any:
+        outside, place, task = self._outside, here(), node.task
+        if isinstance(node, Step) and not _CALLING.search(place.type) and outside.is_mocked():
+            result = (await outside.call("runs", {}, {}, None)).returns
+            return {"result": as_text(result)} if place.type == "tool" else result
+        if "bigquery" in place.type:  # its client goes through no service of ours
+            request = {"task": task.written, "inputs": place.inputs}
+            return (await outside.call("calls BigQuery", request, {}, lambda: work(attempt, scope))).returns
+        if place.type == "batch" and task.config.written.get("mode") not in (None, "direct", "auto"):
+            work = replace(task, config=replace(task.config, mode=None)).run
+        return await work(attempt, scope)
+
+
+def _place_of(node: Node, attempt: Attempt, scope: Scope, caller: Place | None) -> Place | None:
+    """None for a workflow's own steps and a task's parts, except the calls of tools and their approvals."""
+    inputs = scope.inputs or {}
+    if hasattr(node.task, "type"):
+        return Place(trail_of(attempt, caller), str(node.task.type or "workflow"), node.at, inputs, attempt)
+    if not (caller and (part := _TOOL_PART.fullmatch(node.name))):
+        return None
+    name, kind = (part[2], "tool") if part[1] == "call" else (APPROVE + part[2], "wait")
+    return Place((*caller.trail, name), kind, caller.at, inputs["arguments"], attempt)
 
 
 class Answers(Inbox):

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC
 from functools import partial
@@ -12,7 +12,6 @@ from typing import Any, cast
 
 from flowmill.access.secrets import PREFIX
 from flowmill.app.mill import Flowmill
-from flowmill.app.services import Services
 from flowmill.core.codec import Values
 from flowmill.core.ids import derived_id
 from flowmill.core.problem import FlowmillError, Problem
@@ -27,7 +26,7 @@ from flowmill.testing.expectations import Seen, failures, rows_in
 from flowmill.testing.files import Remote
 from flowmill.testing.fixtures import fill_store, lay_databases, lay_files
 from flowmill.testing.outside import Outside
-from flowmill.testing.recording import CREDENTIAL, Recording, recording_path
+from flowmill.testing.recording import Recording, recording_path
 from flowmill.testing.sandbox import Sandbox
 from flowmill.testing.stand_ins import LastNotices, StandIns
 from flowmill.testing.steps import Answers, Steps
@@ -54,7 +53,8 @@ class Trial:
         """Raises `Invalid` for a fixture that cannot be set up."""
         with self._sandbox.fresh_home() as home:
             problems = self._clock.run(self._run(home))
-        if self._real and not self._outside.failure:
+        # A missing key or an outage must not replace a good recording.
+        if self._real and not self._outside.failure and not (problems and self.recording.has_errors):
             self.recording.save(self._test.name, self._clock.start)
         mask = self.recording.redactor.mask if self._real else str
         return [replace(problem, cause=mask(problem.cause), fix=mask(problem.fix)) for problem in problems]
@@ -71,7 +71,7 @@ class Trial:
         async with mill:
             self.recording.redactor = mill.secrets.redactor
             await mill.secrets.guard_all()
-            self.recording.guard({name: value for name, value in settings.environ.items() if CREDENTIAL.search(name)})
+            self.recording.guard(dict(settings.environ))
             mill.notices = LastNotices(mill.services, mill.catalog.notify)
             mill.engine.rewire(Steps(outside, self._check_time).perform, Answers(outside, mill))
             seen = await self._unless_stopped(self._play(mill, cast(StandIns, mill.services)))
@@ -146,15 +146,15 @@ class Trial:
         calls: dict[str, list[Values]] = {}
         for place, call in self._outside.calls:
             calls.setdefault(place.name, []).append(call)
-        texts = {name: data and data.decode("utf-8-sig", errors="replace") for name, data in written.items()}
-        facts: Values = {"calls": calls, "files": {name: "" if text == b"" else text for name, text in texts.items()}}
+        texts = {name: None if data is None else data.decode("utf-8-sig", "replace") for name, data in written.items()}
+        facts: Values = {"calls": calls, "files": texts}
         if "rows" in asked:
             facts["rows"] = {name: rows_in(name, data) for name, data in written.items() if data is not None}
         if "tables" in asked:
             facts["tables"] = stand_ins.tables_with(self._databases)
         if "documents" in asked:
             found = await mill.documents.search(limit=None)
-            facts["documents"] = [{key: each[key] for key in ("name", "value", "metadata")} for each in found]  # type: ignore[literal-required]
+            facts["documents"] = [{key: each[key] for key in ("name", "value", "metadata")} for each in found]
         return facts
 
     def _hear(self, event: Event) -> None:

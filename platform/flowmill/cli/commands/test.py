@@ -1,5 +1,6 @@
 """`flowmill test`"""
 
+import logging
 import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -35,6 +36,7 @@ def define(parser: ArgumentParser) -> None:
 
 
 def test(args: Namespace) -> Work:
+    logging.getLogger("flowmill").addHandler(logging.NullHandler())  # a notice that a test refuses is no news
     # Before the command's event loop starts, since each test has a loop of its own.
     began, results = time.monotonic(), list[Result]()
     for result in run_tests(args.paths, args.k, record=args.record):

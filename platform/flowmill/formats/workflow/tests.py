@@ -68,6 +68,15 @@ class StartingDocument(Spec):
 
 
 @spec
+class OfferedTool(Spec):
+    closed: ClassVar = True
+
+    name: str
+    description: str = ""
+    schema: Values | None = None
+
+
+@spec
 class EarlierRun(Spec):
     closed: ClassVar = True
 
@@ -117,6 +126,7 @@ class Test(Spec):
     databases: dict[str, str] = field(default_factory=dict)
     documents: list[StartingDocument] = field(default_factory=list)
     embeddings: Literal["words"] | None = None
+    mcp: dict[str, list[OfferedTool | str]] = field(default_factory=dict)
     before: list[EarlierRun] = field(default_factory=list)
     mocks: dict[str, list[Mock | Any] | Mock | Any] = field(default_factory=dict)
     expect: list[Expectation | Condition] | Expectation | Condition = field(default_factory=list)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from flowmill.connectors.mcp import McpServer, Program
+from flowmill.connectors.mcp import Program
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, nearest
 from flowmill.engine.attempt import Attempt
@@ -25,7 +25,7 @@ class McpSource(Source):
             place: Any = direct_request("POST", url, {}, None, login, "")
         else:
             place = Program(given.command, {key: self._resolved(value) for key, value in given.env.items()})
-        self._server = McpServer(place, scope.services.settings, scope.services.network)
+        self._server = scope.services.connectors.mcp(place)
 
     async def tools(self, attempt: Attempt) -> list[Tool]:
         offered = {tool.name: tool for tool in await self._server.tools()}
