@@ -16,7 +16,7 @@ from types import ModuleType
 from benchmarks import report, workloads
 from benchmarks.harness import Bench, Failed
 
-ON_REQUEST = ("export", "million", "soak")
+ON_REQUEST = ("cluster", "export", "million", "retrieval", "soak")
 
 
 def main() -> int:

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from flowmill import Flowmill
+from tests.support.mongo import mongo_url
 from tests.support.provider import Provider
 
 
@@ -23,6 +24,29 @@ def qdrant(monkeypatch):
 @pytest.fixture
 def backend():
     return {}
+
+
+@pytest.fixture(params=["edge", "mongo-server"])
+def each_backend(request, backend):
+    """List it before `mill`, to run a test on each store and each vector index."""
+    if request.param == "edge":
+        yield
+        return
+    with mongo_url() as url:
+        backend.update(request.getfixturevalue("qdrant").settings, store=url)
+        yield
+
+
+@pytest.fixture
+def paid(provider):
+    """Gives the texts that were embedded since it was last called."""
+
+    def paid():
+        texts = [text for request in provider.embeddings for text in request.texts]
+        provider.requests.clear()
+        return texts
+
+    return paid
 
 
 @pytest.fixture

@@ -122,8 +122,8 @@ class _Page(HTMLParser):
             self._pieces.append("\n\n")
         elif opens and tag in self.LINES:
             self._pieces.append("\n")
-        elif opens and tag in ("td", "th"):
-            self._pieces.append(" | " if self._pieces and not self._pieces[-1].endswith("\n") else "\n")
+        elif opens and tag in ("td", "th") and self._pieces and not self._pieces[-1].endswith("\n"):
+            self._pieces.append(" | ")
 
     def _end_part(self) -> None:
         text = "".join(self._pieces)

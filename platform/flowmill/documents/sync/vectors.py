@@ -28,7 +28,8 @@ class PaidVectors:
     async def vectors(self, embedder: Embedder, texts: Sequence[str], space: Space | None) -> list[bytes]:
         known = await self._store.documents.embeddings.known(space, texts) if space else {}
         keys = {text: _key(embedder.model, text) for text in texts if text not in known}
-        wanted = [text for text, key in keys.items() if key not in self._held]
+        # By length, since a local model pads each batch to its longest text.
+        wanted = sorted((text for text, key in keys.items() if key not in self._held), key=len)
         slices = [wanted[start : start + SLICE] for start in range(0, len(wanted), SLICE)]
 
         async def buy() -> None:
