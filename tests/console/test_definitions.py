@@ -105,7 +105,7 @@ async def test_a_definition_is_rolled_back_reset_archived_and_restored(site, pag
 
 
 async def test_a_project_file_is_read_only_and_its_copy_can_be_shared(site, page):
-    await site.api.put("/users/ada", json={"role": "editor"})
+    await site.api.put("/users/docs-team", json={"role": "editor"})
     await live(page, "definitions")
     await page.get_by_label("Search definitions").fill("nothing like it")
     await expect(page.get_by_text("Nothing matches")).to_be_visible()
@@ -118,7 +118,7 @@ async def test_a_project_file_is_read_only_and_its_copy_can_be_shared(site, page
     await press(page, "Make the copy")
     await expect(page.get_by_role("heading", name="summary-copy")).to_be_visible()
     await live(page, "definitions/workflow?name=summary-copy&tab=sharing")
-    await page.get_by_label("Owner", exact=True).fill("ada")
+    await page.get_by_label("Owner", exact=True).fill("docs-team")
     await press(page, "Save sharing")
     await page.get_by_label("Shared with").fill("@example.com")
     await page.keyboard.press("Enter")

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 import yaml
+from playwright.async_api import expect
 
 from flowmill.console.kit import url
 from tests.support.browser import live
@@ -44,10 +45,10 @@ async def test_no_page_runs_what_it_shows(site, page):
     run = [url("runs", failed, tab=tab, task=NAME) for tab in ("", "graph", "data", "log", "expressions")]
     stored = ["/", "/definitions", "/runs", "/logs", "/approvals", "/schedules", "/audit", url("batches", batch["id"])]
     named = [url("runs", "new", name=NAME), url("documents", collection=NAME), url("chat", model=NAME, runs=failed)]
-    echoed = [url("definitions", "workflow", name=TEXT), url("runs", parent=TEXT), url("runs", waiting, task=TEXT)]
+    echoed = [url("definitions", "workflow", name=TEXT), url("runs", parent=NAME), url("runs", waiting, task=TEXT)]
     for path in (*definition, *run, *stored, *named, *echoed):
         await live(page, f".{path}")
-        await page.get_by_role("main").get_by_text("<img src=x").locator("visible=true").first.wait_for()
+        await expect(page.get_by_role("main"), path).to_contain_text("<img src=x")
         assert await page.locator("img").count() == 0, path
     await client.runs.cancel(waiting)
     await client.definitions.archive(NAME)

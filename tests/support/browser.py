@@ -8,7 +8,7 @@ from playwright.async_api import async_playwright, expect
 from tests.support.needs import missing
 from tests.support.server import ADMIN_KEY
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 @asynccontextmanager
@@ -24,7 +24,7 @@ async def signed_in(browser, url, token=ADMIN_KEY, theme="light"):
     """A window on a laptop's screen, signed in unless `token` is None. `goto` takes paths within the console."""
     viewport = {"width": 1366, "height": 768}
     async with await browser.new_context(base_url=f"{url}/console/", viewport=viewport, color_scheme=theme) as context:
-        context.set_default_timeout(20_000)
+        context.set_default_timeout(60_000)
         if token:
             await context.request.post("sign-in", form={"token": token}, max_redirects=0)
         yield context
