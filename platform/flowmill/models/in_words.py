@@ -14,17 +14,19 @@ _NONE = "none"
 
 
 def as_text(chat: Chat) -> Chat:
-    """With calls, results and files written into the turns of the user and the assistant."""
+    """With files and results written into the user's turn. A small model would copy calls that stood in its own."""
     messages: list[dict[str, Any]] = []
+    arguments: dict[str, str] = {}
     for message in chat.messages:
         role, content = message["role"], message["content"]
         if message.get("calls"):
-            content = "\n".join(f"I called {call['name']} with {call['arguments']}." for call in message["calls"])
+            arguments = {call["id"]: call["arguments"] for call in message["calls"]}
         elif role == "tool":
-            role, content = "user", f"The result of {message['name']}: {content}"
-        elif message.get("has_media"):
-            content = "\n\n".join([*map(_text_of, chat.media), content])
-        messages.append({"role": role, "content": content})
+            result = f"The tool {message['name']}, given {arguments[message['id']]}, found: {content}"
+            messages[-1]["content"] += f"\n\n{result}"
+        else:
+            texts = map(_text_of, chat.media if message.get("has_media") else ())
+            messages.append({"role": role, "content": "\n\n".join([*texts, content])})
     return replace(chat, messages=messages, tools=(), media=())
 
 

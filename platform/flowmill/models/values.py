@@ -26,8 +26,8 @@ class ModelChoice:
 class Chat:
     """One question to a model. Messages have a `role` and a `content`.
 
-    With `tools`, an assistant's message may also have the `calls`, `model` and `native` of its `Reply`, and one with the
-    role `tool` follows for each call, with its `id` and `name`. `media` go with the message that says `has_media`.
+    With `tools`, an assistant's message may also have the `calls`, `model` and `native` of its `Reply`, and one with
+    the role `tool` follows for each call, with its `id` and `name`. `media` go with the message that says `has_media`.
     """
 
     messages: list[dict[str, Any]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from flowmill.core.budget import Budget, Need, over_budget
+from flowmill.core.budget import Budget, Need, Replies, over_budget
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.engine.attempt import Attempt
@@ -60,4 +60,6 @@ class Parts:
         """What the part cost before the run was resumed."""
         whole = self.whole
         if self._budget and (past := whole.walk.history.tasks.get(f"{inner_path(whole.path, whole.decided)}/{name}")):
-            self._budget.spent += sum(usage.cost or 0 for usage in past.usage)
+            for usage in past.usage:
+                self._budget.spent += usage.cost or 0
+                self._budget.replies.setdefault(usage.model, Replies()).add(usage.output_tokens // max(usage.calls, 1))
