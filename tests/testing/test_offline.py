@@ -101,6 +101,11 @@ def test_sqlite_plays_a_server_and_loads_are_captured(project):
     assert not project.failures("mocks: {move: {rows: [{id: 7}]}}\nexpect: $.run['tables']['sold'][0]['id'] == 7")
 
 
+def test_a_database_that_the_run_makes_can_be_read(project):
+    project.workflow("- {type: file, name: a, config: {action: write, from: [{n: 2}], to: 'sqlite:new.db?table=t'}}")
+    assert not project.failures("expect: $.run['tables']['t'][0]['n'] == 2")
+
+
 @pytest.mark.parametrize("more", ["", ", rerank: true"])
 def test_a_search_by_meaning_needs_no_model(project, more):
     project.workflow(SEARCH % more, outputs=SAID)
@@ -112,10 +117,21 @@ def test_a_search_by_meaning_needs_no_model(project, more):
     """)
 
 
+def test_time_waits_for_the_process_that_parses_documents_and_then_goes_on(project):
+    project.write("docs/hours.html", "<p>The mill opens at nine.</p>")
+    project.write("docs/broken.pdf", "%PDF-1.4")
+    project.workflow("""
+        - {type: document, name: sync, config: {action: sync, from: docs}, document_name: "'faq'"}
+        - {type: wait, name: rest, config: {for: 1h}}
+    """)
+    assert not project.failures("embeddings: words\nexpect: [{state: warning}, \"len($.run['documents']) == 1\"]")
+
+
 def test_a_script_runs_and_its_timeout_does_not_strike_early(project):
     source = "import time; time.sleep(0.1); return 4"
     project.workflow(
-        f"- {{type: script, name: s, timeout: 30s, config: {{language: python, source: '{source}'}}, outputs: {{said: $}}}}",
+        f"- {{type: script, name: s, timeout: 30s, config: {{language: python, source: '{source}'}},"
+        " outputs: {said: $}}",
         outputs=SAID,
     )
     assert not project.failures("expect: {outputs: {said: 4}}")

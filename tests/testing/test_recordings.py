@@ -1,3 +1,4 @@
+import asyncio
 import json
 from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -6,6 +7,8 @@ from urllib.parse import quote
 
 import pytest
 
+from flowmill import Flowmill
+
 SECRET, KEY, ISSUED = "s3cr3t/v@lue+1", "sk-0123456789abcdef", "issued-by-the-server"
 
 
@@ -13,8 +16,8 @@ class Echo(BaseHTTPRequestHandler):
     """Repeats every credential that it is sent."""
 
     def do_POST(self):
-        self.server.calls += 1
         sent = self.rfile.read(int(self.headers["content-length"])).decode()
+        self.server.calls.append(sent)
         heard = f"{self.headers['authorization']} {self.path} {b64encode(SECRET.encode()).decode()}"
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": f"hello {heard}"}}
         reply = {"choices": [choice]} if "chat" in self.path else {"access_token": ISSUED, "heard": heard + sent}
@@ -27,12 +30,18 @@ class Echo(BaseHTTPRequestHandler):
     def log_message(self, *_): ...
 
 
+async def put_in_vault(folder):
+    async with Flowmill(project=folder) as mill:
+        await mill.secrets.set("PASS", SECRET)
+
+
 @pytest.fixture
 def server(project):
     with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
-        server.calls, url = 0, f"http://127.0.0.1:{server.server_port}"
+        server.calls, url = [], f"http://127.0.0.1:{server.server_port}"
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        project.write(".env", f"FLOWMILL_SECRET_PASS={SECRET}\nOPENAI_API_KEY={KEY}\nOPENAI_BASE_URL={url}/v1\n")
+        project.write(".env", f"OPENAI_API_KEY={KEY}\nOPENAI_BASE_URL={url}/v1\n")
+        asyncio.run(put_in_vault(project.folder))
         project.write("ask.yml", 'prompt: {name: ask, instruction: "Be brief.\\nBe kind."}')
         project.workflow(
             f"""
@@ -62,6 +71,7 @@ TEST = "expect: $['said'].startswith('hello')"
 
 def test_calls_are_made_once_and_saved_without_secrets(project, server):
     assert not project.failures(TEST, record=True)
+    assert SECRET in server.calls[0]
     (file,) = project.folder.glob("tests/recordings/main/*.yml")
     saved = file.read_text()
     assert '"p":"***"' in saved.replace("\\", "").replace(": ", ":").replace("''", "'")
@@ -70,7 +80,7 @@ def test_calls_are_made_once_and_saved_without_secrets(project, server):
 
     (project.folder / ".env").unlink()
     assert not project.failures(TEST)
-    assert server.calls == 2  # and the message was never sent
+    assert len(server.calls) == 2  # and the message was never sent
 
     project.write("ask.yml", 'prompt: {name: ask, instruction: "Be brief.\\nBe rude."}')
     failure = project.failures(TEST)

@@ -27,6 +27,8 @@ class Clock(selectors.DefaultSelector):
         self.elapsed = 0.0
         self.holds = 0
         """Work on threads. No time passes for it, so that a slow machine causes no timeout."""
+        self.children: list[asyncio.SubprocessTransport] = []
+        """Time passes as usual while one of these processes lives."""
         self.on_idle: Callable[[bool], None] = lambda is_for_ever: None
         self._flows = 0
         self._wall: time_machine.Traveller
@@ -40,9 +42,12 @@ class Clock(selectors.DefaultSelector):
             return runner.run(work)
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if self._flows:
+        if self.children:
+            self.children = [child for child in self.children if child.get_returncode() is None]
+        if self._flows or self.children:
+            self.on_idle(False)
             began = time.monotonic()
-            ready = super().select(timeout)
+            ready = super().select(min(PATIENCE if timeout is None else timeout, PATIENCE))
             self.elapsed += time.monotonic() - began
             return ready
         if (ready := super().select(PATIENCE if self.holds and timeout != 0 else 0)) or timeout == 0:
@@ -64,7 +69,7 @@ class Clock(selectors.DefaultSelector):
 
     @contextmanager
     def flowing(self, *, is_real_call: bool = False) -> Iterator[None]:
-        """For another process, which takes real time. A real call also sees the real date, since it may be signed."""
+        """For work that takes real time. A real call also sees the real date, since it may be signed."""
         self._flows += 1
         self._real_calls += is_real_call
         self._show_time()
@@ -94,6 +99,12 @@ class _Loop(asyncio.SelectorEventLoop):
         self._clock.holds += 1
         future.add_done_callback(self._release)
         return future
+
+    async def subprocess_exec(self, *args: Any, **options: Any) -> Any:
+        with self._clock.flowing():
+            child, protocol = await super().subprocess_exec(*args, **options)
+        self._clock.children.append(child)
+        return child, protocol
 
     async def shutdown_default_executor(self, *args: Any) -> None:
         with self._clock.flowing():

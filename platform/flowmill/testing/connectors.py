@@ -3,25 +3,19 @@
 import json
 import mimetypes
 from base64 import b64decode
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from functools import cached_property
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from flowmill.app.services import Services
 from flowmill.connectors import ConnectorCall, Connectors
 from flowmill.connectors.restapi.message import Handling, Reply, Request
-from flowmill.connectors.scripts.folder import Folder
-from flowmill.connectors.scripts.runner import Bench, Scripts
 from flowmill.core.caller import Caller
 from flowmill.core.codec import Values
 from flowmill.core.definition import Definition
 from flowmill.core.ids import digest
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
-from flowmill.core.settings import Settings
-from flowmill.testing.clock import Clock
 from flowmill.testing.files import Remote
 from flowmill.testing.outside import Outside
 from flowmill.testing.places import here
@@ -35,10 +29,6 @@ class StandInConnectors(Connectors):
     def __init__(self, outside: Outside, services: Services, real: Services, remote: Remote) -> None:
         super().__init__(services.settings, services.network)
         self._outside, self._real, self._remote = outside, real, remote
-
-    @cached_property
-    def scripts(self) -> Scripts:
-        return _TimedScripts(self._settings, self._outside.clock)
 
     def mcp(self, place: Any) -> Any:
         from flowmill.testing.mcp import StandInServer
@@ -82,18 +72,6 @@ class StandInConnectors(Connectors):
             headers = {name: ", ".join(each) for name, each in reply.headers.items()}
             raise Answered({"status": reply.status, "headers": headers, "body": given["body"]})
         return reply
-
-
-class _TimedScripts(Scripts):
-    def __init__(self, settings: Settings, clock: Clock) -> None:
-        super().__init__(settings)
-        self._clock = clock
-
-    @asynccontextmanager
-    async def bench(self, folder: Folder, *, shared: bool) -> AsyncIterator[Bench]:
-        with self._clock.flowing():
-            async with super().bench(folder, shared=shared) as bench:
-                yield bench
 
 
 def _is_reply(given: Any) -> bool:

@@ -15,6 +15,7 @@ from flowmill.core.codec import Values
 from flowmill.core.ids import derived_id
 from flowmill.core.problem import FlowmillError
 from flowmill.files import Access
+from flowmill.files.local import file_inside
 from flowmill.testing.outside import Outside
 
 ON_DISK = ("sqlite", "duckdb")
@@ -27,7 +28,7 @@ def _file_for(address: Address) -> str:
     return f"database-{derived_id(address.scheme, address.host, address.path)}.db"
 
 
-def create_database(url: str, fixture: str | Path, project: Path) -> Path:
+def create_database(url: str, fixture: str | Path, project: Path) -> None:
     """From statements, or from a file of them or of SQLite's own."""
     path = (project / _file_for(read_address(url, lambda _: {}, {}))).resolve()
     if not path.is_relative_to(project) or path.is_dir():
@@ -43,10 +44,9 @@ def create_database(url: str, fixture: str | Path, project: Path) -> Path:
             database.commit()
     except (sqlite3.Error, ValueError) as error:
         raise FlowmillError("bad-fixture", f"{url} cannot be set up: {error}", "write SQL that SQLite takes") from None
-    return path
 
 
-def tables_in(path: Path) -> dict[str, list[Values]]:
+def _tables_in(path: Path) -> dict[str, list[Values]]:
     with closing(sqlite3.connect(path)) as database:
         database.row_factory = sqlite3.Row
         names = [row[0] for row in database.execute("select name from sqlite_schema where type = 'table'")]
@@ -55,11 +55,18 @@ def tables_in(path: Path) -> dict[str, list[Values]]:
 
 
 class StandInSql(Sql):
-    def __init__(self, outside: Outside, services: Services, real: Services, tables: dict[str, list[Values]]) -> None:
-        """`tables` gets the rows that are loaded into servers."""
+    def __init__(self, outside: Outside, services: Services, real: Services) -> None:
         super().__init__(services.settings, services.network)
-        self._outside, self._real, self._tables = outside, real, tables
+        self._outside, self._real = outside, real
+        self._loaded: dict[str, list[Values]] = {}
         self._played = {_file_for(read_address(url, lambda _: {}, {})) for url in outside.test.databases}
+        self._opened = set(self._played)
+
+    def tables(self) -> dict[str, list[Values]]:
+        """Those of the project's SQLite files that the test gave or the run opened, and what servers were given."""
+        assert self._settings.project
+        paths = filter(None, (file_inside(self._settings.project, name) for name in sorted(self._opened)))
+        return {name: rows for path in paths for name, rows in _tables_in(path).items()} | self._loaded
 
     def _database(self, address: Address, access: Access) -> Database:
         outside = self._outside
@@ -67,8 +74,9 @@ class StandInSql(Sql):
         if address.scheme != "sqlite" and (file := _file_for(address)) in self._played:
             address = Address("sqlite", "", None, file, address.table, {}, {})
         if address.scheme in ON_DISK and not outside.is_mocked():
+            self._opened.update([address.path] if address.scheme == "sqlite" else [])
             return _Local(outside, super()._database(address, access))
-        return _Server(outside, address, access, self._real, self._tables)
+        return _Server(outside, address, access, self._real, self._loaded)
 
 
 class _Local:

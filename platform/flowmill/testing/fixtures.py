@@ -38,12 +38,12 @@ def lay_files(test: Test, suite: Suite, project: Path, remote: Remote) -> None:
                     _put(project, name, content)
 
 
-def lay_databases(test: Test, suite: Suite, project: Path) -> Iterator[Path]:
+def lay_databases(test: Test, suite: Suite, project: Path) -> None:
     for url, given in test.databases.items():
         from flowmill.testing.databases import create_database
 
         with _placed(test.locate(test.written["databases"], url)):
-            yield create_database(url, _find(given, suite) if _is_path(given) else given, project)
+            create_database(url, _find(given, suite) if _is_path(given) else given, project)
 
 
 async def fill_store(test: Test, workflow: str, mill: Flowmill) -> None:

@@ -1,11 +1,9 @@
 """Puts a stand-in in the place of each service that reaches outside."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from flowmill.app.services import Services
-from flowmill.core.codec import Values
 from flowmill.testing.files import Remote, StandInFiles
 from flowmill.testing.outside import Outside
 from flowmill.triggers.notices import Notices
@@ -23,7 +21,6 @@ class StandIns(Services):
     def __init__(self, outside: Outside, remote: Remote, *parts: Any) -> None:
         super().__init__(*parts)
         self.written: dict[str, bytes | None] = {}
-        self.loaded: dict[str, list[Values]] = {}
         self._outside, self._remote, self._real = outside, remote, Services(*parts)
 
     @cached_property
@@ -46,7 +43,7 @@ class StandIns(Services):
     def sql(self) -> Any:
         from flowmill.testing.databases import StandInSql
 
-        return StandInSql(self._outside, self, self._real, self.loaded)
+        return StandInSql(self._outside, self, self._real)
 
     @cached_property
     def brokers(self) -> Any:
@@ -59,11 +56,6 @@ class StandIns(Services):
         from flowmill.testing.messages import StandInMessages
 
         return StandInMessages(self._outside)
-
-    def tables_with(self, databases: list[Path]) -> dict[str, list[Values]]:
-        from flowmill.testing.databases import tables_in
-
-        return {name: rows for path in databases for name, rows in tables_in(path).items()} | self.loaded
 
     async def close(self) -> None:
         with self._outside.clock.held():

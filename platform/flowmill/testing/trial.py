@@ -47,7 +47,6 @@ class Trial:
         self._clock = Clock(int(time.time()) if now is None else now)
         self._deadline = float("inf") if real else time.monotonic() + MOST_SECONDS
         self._logs: list[str] = []
-        self._databases: list[Path] = []
 
     def run(self) -> list[Problem]:
         """Raises `Invalid` for a fixture that cannot be set up."""
@@ -64,7 +63,7 @@ class Trial:
         outside = self._outside = Outside(test, self._clock, self.recording)
         self._clock.on_idle = self._check_time
         lay_files(test, self._suite, project, remote := Remote())
-        self._databases += lay_databases(test, self._suite, project)
+        lay_databases(test, self._suite, project)
         settings = replace(self._real or self._sandbox.settings, home=home, environ=self._environ())
         mill = Flowmill.of(settings)
         mill.make_services = partial(StandIns, outside, remote)
@@ -151,7 +150,7 @@ class Trial:
         if "rows" in asked:
             facts["rows"] = {name: rows_in(name, data) for name, data in written.items() if data is not None}
         if "tables" in asked:
-            facts["tables"] = stand_ins.tables_with(self._databases)
+            facts["tables"] = stand_ins.sql.tables()
         if "documents" in asked:
             found = await mill.documents.search(limit=None)
             facts["documents"] = [{key: each[key] for key in ("name", "value", "metadata")} for each in found]

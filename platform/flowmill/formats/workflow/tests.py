@@ -1,12 +1,12 @@
 """What stands under the root key `tests`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import field
 from datetime import UTC
 from typing import Any, ClassVar, Literal
 
 from flowmill.core.codec import Values
-from flowmill.core.problem import Problem
+from flowmill.core.problem import Position, Problem
 from flowmill.formats.times import parse_moment
 from flowmill.tasks.spec import Condition, Duration, Locate, Spec, refusal, spec
 
@@ -130,7 +130,7 @@ class Test(Spec):
     before: list[EarlierRun] = field(default_factory=list)
     mocks: dict[str, list[Mock | Any] | Mock | Any] = field(default_factory=dict)
     expect: list[Expectation | Condition] | Expectation | Condition = field(default_factory=list)
-    locate: Locate = field(init=False)
+    locate: Callable[[Any, Any], Position] = field(init=False)
 
     @property
     def expectations(self) -> list[Expectation | Condition]:
