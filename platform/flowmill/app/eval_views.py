@@ -26,7 +26,6 @@ class EvalView(TypedDict):
     description: str
     file: str
     variants: list[str]
-    budget: float | None
     last: EvalRunView | None
 
 
@@ -73,12 +72,12 @@ def latencies(variant: VariantResult) -> tuple[str, str]:
     return duration(variant["median_seconds"]), duration(variant["p95_seconds"])
 
 
-def marks_of(answer: Mark) -> str:
-    """Such as `right`, or `exact: wrong, overlap: 0.5`."""
+def marks_of(answer: Mark) -> list[str]:
+    """One for each score, such as `right` or `overlap: 0.5`; or just `failed`."""
     if answer["error"] is not None:
-        return "failed"
+        return ["failed"]
     words = {n: ("right" if v else "wrong") if isinstance(v, bool) else f"{v:.4g}" for n, v in answer["scores"].items()}
-    return ", ".join(word if len(words) == 1 else f"{name}: {word}" for name, word in words.items())
+    return [word if len(words) == 1 else f"{name}: {word}" for name, word in words.items()]
 
 
 def differing_title(result: Result) -> str:

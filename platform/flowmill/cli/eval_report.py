@@ -38,7 +38,7 @@ def report_eval(args: Namespace, run: EvalRunDetail, rows: list[DifferingRowView
     for row in rows:
         show(f"\nrow {row['index']}  {_brief(row['input'])}")
         show_table(
-            (), (("", a["variant"], marks_of(a), _brief(_said(a["output"], a["error"]))) for a in row["answers"])
+            (), (("", a["variant"], ", ".join(marks_of(a)), _brief(a["error"] or a["output"])) for a in row["answers"])
         )
     if remarks := _remarks(result):
         show("\n" + "\n".join(remarks))
@@ -74,10 +74,6 @@ def _remarks(result: Result) -> list[str]:
             found, least = figure(score["value"], score), figure(score["minimum"] or 0, score)
             remarks.append(f"{name} is under the minimum: {score['name']} is {found}, and must be {least}")
     return remarks
-
-
-def _said(output: Any, error: str | None) -> Any:
-    return error if output is None else output
 
 
 def _brief(value: Any) -> str:

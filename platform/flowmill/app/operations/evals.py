@@ -28,6 +28,9 @@ from flowmill.formats.workflow import spec_of
 from flowmill.stores.batches import Status
 from flowmill.stores.runs import RunFilter
 
+RECENT = 20
+"""How many of an eval's runs are searched for unfinished ones."""
+
 
 class EvalOperations(Subject):
     """An eval is a definition and each of its runs is a run, so both are seen by whoever may see any other."""
@@ -79,14 +82,18 @@ class EvalOperations(Subject):
         engine, origin = self._mill.engine, self._actor.origin
         plan = await self._mill.catalog.plan("eval", name)
         await self._mill.teams.admit(plan, origin)
-        latest = await self._mill.store.runs.find(self._runs.visible(RunFilter(name, "eval")), 1)
+        latest = await self._mill.store.runs.find(self._runs.visible(RunFilter(name, "eval")), RECENT)
+        same = None
         for run in (run for run in latest if not run.state.finished):
-            is_same = (run.version, (await engine.with_values(run)).inputs) == (plan.version, inputs)
-            if is_same and run.origin.user == origin.user:
-                if await engine.unfinished([run.id]):
-                    await (await engine.resume(run.id, only_unfinished=True)).saved()
-                return run.id
-            await engine.end_stranded(run)  # the new run takes over its answers
+            asked = run.version, run.origin.user, (await engine.with_values(run)).inputs
+            if same is None and asked == (plan.version, origin.user, inputs):
+                same = run.id
+            elif await engine.unfinished([run.id]):
+                await engine.end_stranded(run)  # its answers are taken over
+        if same:
+            if await engine.unfinished([same]):
+                await (await engine.resume(same, only_unfinished=True)).saved()
+            return same
         # Runs of one eval take turns, or each would pay for the same answers.
         active = await engine.start("eval", name, inputs, origin, lane=derived_id("eval", name))
         return (await active.saved()).id
@@ -106,7 +113,6 @@ class EvalOperations(Subject):
             description=found.description,
             file=definition.at.file,
             variants=[variant.label for variant in found.variants],
-            budget=found.budget,
             last=next(iter(await self.history(found.name, limit=1)), None),
         )
 

@@ -107,9 +107,10 @@ def _whisker(estimate: Estimate, axis: Axis, line: float | None, tone: str) -> N
 
 
 def _answer(answer: AnswerView) -> None:
-    judged = [value for value in answer["scores"].values() if isinstance(value, bool)]
-    tone = "failed" if answer["error"] else "" if not judged else "better" if all(judged) else "worse"
-    kit.state(marks_of(answer)).props["data-state"] = tone
+    with kit.line().classes("eval-marks"):
+        for words, value in zip(marks_of(answer), answer["scores"].values(), strict=False):
+            tone = "worse" if answer["error"] or value is False else "better" if value is True else ""
+            kit.state(words).props["data-state"] = tone
     if answer["output"] is not None:
         _value(answer["output"])
     if answer["error"]:
