@@ -35,7 +35,7 @@ async def best(mill, query, filters=None, **options):
 
 async def test_words_are_found_under_filters_and_after_writes(each_backend, mill, notes, run, monkeypatch):
     first, second = await run(SEARCH, query="what is e-4711?")
-    assert (first["value"], 0 < second["score"] <= first["score"] <= 1) == ("jams give error E-4711", True)
+    assert (first["value"], 0 <= second["score"] < first["score"] <= 1) == ("jams give error E-4711", True)
     assert await best(mill, "E-4711", {"metadata.n": 7}) == ["the printer jams 7"]
 
     await mill.documents.upsert("note", "now it is E-4711 too", {"n": 7})

@@ -42,7 +42,7 @@ class Ranking:
         floor = min(similarities) if len(nearest) >= limit else min([0, *similarities])
         span = max(similarities, default=0) - floor
         for number, similarity in zip(nearest, similarities, strict=True):
-            scores[number] += ((similarity - floor) / span if span else 1) / 2
+            scores[number] += (similarity - floor) / span / 2 if span else 0
         top = max((score for score, _ in worded.values()), default=0)
         for number, (score, _) in worded.items():
             scores[number] += score / top / 2
