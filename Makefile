@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo install test check lint format constraints
+.PHONY: help demo install test test-cluster check lint format constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -17,6 +17,10 @@ install: $(VENV)/.installed ## Install Flowmill, editable
 
 test: $(VENV)/.installed-dev ## Run the tests; ARGS="tests/cli -x" narrows them
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-cluster: $(VENV)/.installed-dev ## Run the engine's, formats' and batches' tests again, on MongoDB and Temporal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --cluster $(ARGS) \
+		tests/flows tests/engine tests/formats tests/batch/test_direct.py tests/batch/test_only_new.py tests/batch/test_budget.py
 
 check: ## Lint, then run every test, with MinIO started for them
 	.ci/run

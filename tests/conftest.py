@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
@@ -20,6 +21,7 @@ os.environ.update(
 
 def pytest_addoption(parser):
     parser.addoption("--cluster", action="store_true", help="run on MongoDB and Temporal, with workers")
+    parser.addoption("--one-in", type=int, default=1, metavar="N", help="run only every Nth test of each file")
 
 
 def pytest_configure(config):
@@ -32,9 +34,16 @@ def pytest_configure(config):
         config.add_cleanup(stack.close)
 
 
-def pytest_runtest_setup(item):
-    if item.config.option.cluster and (mark := item.get_closest_marker("one_machine")):
-        pytest.skip(f"about one machine: {mark.args[0]}")
+def pytest_collection_modifyitems(config, items):
+    seen, kept, dropped = Counter(), [], []
+    for item in items:
+        if config.option.cluster and item.get_closest_marker("one_machine"):
+            dropped.append(item)
+        else:
+            (dropped if seen[item.path] % config.option.one_in else kept).append(item)
+            seen[item.path] += 1
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
 
 
 @pytest.hookimpl(trylast=True)

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 import pytest_asyncio
 
+from flowmill.app.operations import Operations
 from flowmill.client import AsyncClient
 from flowmill.core.run import State
 from flowmill.stores.runs import RunFilter
@@ -27,7 +28,7 @@ from tests.support.server import ADMIN_KEY, served
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 PLAIN = workflow("plain", compute("one", {"x": "1"}), outputs=["x"])
-SLOW = workflow("slow", task("log", "say", config={"message": "'begun'"}), probe("call"), outputs=["call"])
+SLOW = workflow("slow", task("log", "say", config={"message": "begun"}), probe("call"), outputs=["call"])
 # Only this model costs anything: $0.01 for ten tokens of output.
 PRICES = "{openai/gpt-4o-mini: {input: 0, output: 0}, openai/gpt-4o: {input: 0, output: 1000}}"
 
@@ -101,7 +102,7 @@ async def test_a_streamed_chat_comes_in_pieces_through_both_doors(cluster):
     body, words = {"messages": [{"role": "user", "content": "Count."}]}, "one two three four five six"
 
     cluster.provider.script(Say(words, gap=0.2))
-    lines = (await cluster.one.http.post("/agent/stream/chatting", json=body)).text.splitlines()
+    lines = (await cluster.one.http.post("/workflow/stream/chatting", json=body)).text.splitlines()
     pieces = [line["content"] for line in map(json.loads, lines) if line["type"] == "content"]
     assert "".join(pieces) == words and len(pieces) > 1, lines
 
@@ -160,11 +161,11 @@ async def test_the_commands_hand_their_runs_to_workers(cluster, outside):
 
     (cluster.project / "rows.csv").write_text("text\nred\ngreen\n")
     ran, left, _ = await asyncio.gather(
-        flowmill("run", "plain", "--json"),
+        flowmill("run", "plain"),
         flowmill("run", "plain", "--no-wait"),
         flowmill("batch", "label", "--from", "rows.csv", "--to", "rows.jsonl", "--model", "openai/gpt-4o-mini"),
     )
-    assert json.loads(ran)["outputs"]["x"] == 1
+    assert json.loads(ran)["x"] == 1
     assert [json.loads(line)["output"] for line in (cluster.project / "rows.jsonl").open()] == ["RED", "GREEN"]
     async with AsyncClient(cluster.one.url, ADMIN_KEY) as client:
         assert (await client.runs.result(left.strip()))["state"] == "success"
@@ -203,7 +204,8 @@ async def test_while_mongodb_is_down_a_server_answers_503_and_acknowledges_nothi
         return (await server.http.get("/api/runs")).is_success
 
     await until(is_back)
-    assert (await start(server, "plain")).json()["state"] == "success"
+    run_id = (await start(server, "plain", wait=False)).json()["id"]
+    assert (await Operations(mill).runs.result(run_id))["state"] == "success"
     assert await mill.store.runs.count(RunFilter("plain")) == before + 1
     await cluster.stops[server.url]()
     proxy.stop()

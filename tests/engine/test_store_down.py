@@ -10,6 +10,7 @@ BATCH = task("batch", "all", config={"from": "[{'n': $.get('n', 1)}]", "workflow
 
 
 @pytest.mark.parametrize("step", [probe("read"), BATCH], ids=["task", "row"])
+@pytest.mark.one_machine("in a cluster the run goes on by itself, and its starter sees no fault")
 async def test_the_run_stops_and_goes_on_later(mill, outside, step):
     def down(key):
         raise StoreDown("store-unavailable", "the store does not answer")

@@ -16,7 +16,7 @@ MISSES = {
     "variables-invalid": "it asserts Kestra's wording for a missing name; ours is `inputs.invalid is missing`",
     "input-log-secret": "it wants a star for each character; we write three, which keeps the length secret too",
 }
-AT_ONCE, AT_ONCE_ON_CLUSTER = 12, 4
+AT_ONCE, AT_ONCE_ON_CLUSTER = 12, 3
 SECONDS_FOR_ONE, SECONDS_FOR_ALL = 120, 1200
 
 

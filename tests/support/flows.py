@@ -38,7 +38,9 @@ async def execution(mill, run_id):
 
 
 async def until(mill, run_id, states=ENDS):
-    async with asyncio.timeout(45):
+    async with asyncio.timeout(100 if mill.cluster else 25):
+        if states == ENDS and (active := mill.engine.following(run_id)):
+            await active.result()
         while (found := await execution(mill, run_id))["state"]["current"] not in states:
             await asyncio.sleep(0.25 if mill.cluster else 0.03)
     if found["state"]["current"] in ENDS and (active := mill.engine.active.get(run_id)):

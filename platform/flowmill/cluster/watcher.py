@@ -49,7 +49,7 @@ class Watcher:
     async def _keep_looking(self) -> None:
         looked_at_all = took = 0.0
         while self._watches:
-            await asyncio.sleep(max(self._pause, min(IDLE_SHARE * took, SLOWEST)))
+            await asyncio.sleep(max(self._pause, min(IDLE_SHARE * took, WHILE_PAUSED)))
             self._pause = min(self._pause * 1.2, SLOWEST)
             if at_all := time.monotonic() - looked_at_all > WHILE_PAUSED:
                 looked_at_all = time.monotonic()
