@@ -58,3 +58,8 @@ def test_a_file_with_no_known_root_key_says_which_was_meant():
     (problem,) = read_definitions("worklow:\n  name: w\n", "w.yml")[1]
 
     assert (problem.code, problem.fix) == ("no-definition", "write 'workflow'")
+
+
+def test_a_config_text_that_only_looks_like_an_expression_is_refused():
+    source = """workflow: {name: w, tasks: [{type: log, name: say, config: {message: "$['rows']"}}]}"""
+    assert "not-an-expression" in [problem.code for problem in read_definitions(source, "w.yml")[1]]

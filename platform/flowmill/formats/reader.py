@@ -111,7 +111,7 @@ class Reader:
         value, at = slot.value, self._at(slot)
         try:
             if use == "text":
-                return compile_value(_quoted(value), at)
+                return compile_value(_quoted(value, at), at)
             if not isinstance(value, str):
                 return compile_value(value, at)
             if use == "flag" and value.lower() in BOOLEANS:
@@ -180,12 +180,17 @@ class Reader:
         self.problems.append(Problem(code, cause, fix, at, "warning"))
 
 
-def _quoted(value: Any) -> Any:
+def _quoted(value: Any, at: Position) -> Any:
     if isinstance(value, dict):
-        return {key: _quoted(item) for key, item in value.items()}
+        return {key: _quoted(item, at) for key, item in value.items()}
     if isinstance(value, list):
-        return [_quoted(item) for item in value]
-    return repr(value) if isinstance(value, str) and "$." not in value else value
+        return [_quoted(item, at) for item in value]
+    if not isinstance(value, str) or "$." in value:
+        return value
+    if value.startswith(("$['", '$["')):
+        cause = f"{value[:60]} looks like an expression, but here only what contains `$.` is one"
+        raise FlowmillError("not-an-expression", cause, "write $.get('key') in place of $['key']", at)
+    return repr(value)
 
 
 def _is_spec(hint: Any) -> bool:
