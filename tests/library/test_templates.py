@@ -18,8 +18,8 @@ def provider():
 @pytest.fixture
 async def mill(tmp_path, provider):
     async with Flowmill(home=tmp_path / "home", environ=provider.environ) as mill:
-        for folder in builtin_templates().values():
-            await mill.install(folder)
+        for name in ("knowledge-base", "chat-completions"):
+            await mill.install(name)
         yield mill
 
 

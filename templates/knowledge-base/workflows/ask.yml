@@ -1,7 +1,7 @@
 workflow:
   name: ask
   title: Ask the knowledge base
-  description: Answers `question` from the passages nearest to it in meaning.
+  description: Answers `question` from the passages that match it best, in meaning and in words.
   inputs:
     question: str($['question'])
   outputs:
@@ -25,7 +25,7 @@ workflow:
       name: find-passages
       config:
         action: search
-        search-vector: true
+        search-hybrid: true
         threshold-docs: int($.get('limit', 3))
       connector: {model: default}
       filters: {name: "'knowledge-passage'"}
@@ -34,7 +34,7 @@ workflow:
       outputs:
         found: |
           [
-            {'source': d['metadata']['source'], 'score': round(d['similarity_score'], 3), 'text': d['value']['text']}
+            {'source': d['metadata']['source'], 'score': round(d['score'], 3), 'text': d['value']['text']}
             for d in $.get('documents')
           ]
 
