@@ -101,7 +101,7 @@ async def delete(args: Namespace) -> int:
 
 
 async def sync(args: Namespace) -> int:
-    async with connected(args) as ops:
+    async with connected(args, keeps=True) as ops:
         with Display() as display:
             synced = await ops.documents.sync(
                 args.source, args.name, chunk_size=args.chunk_size, on_progress=display.progress
