@@ -6,7 +6,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 import httpx
-import socketio
+import socketio  # type: ignore[import-untyped]
 
 
 class OpenPage:

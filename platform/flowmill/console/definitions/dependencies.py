@@ -43,7 +43,7 @@ async def dependencies(visit: Visit, shown: Shown) -> None:
         return ui.link(neighbours[path].name, urls[path]) if path in urls else ui.label(neighbours[path].name)
 
     with kit.card(flush=True):
-        graph = Graph(_outline(shown, neighbours), lambda path: path in urls and ui.navigate.to(urls[path]))
+        graph = Graph(_outline(shown, neighbours), lambda path: ui.navigate.to(urls[path]) if path in urls else None)
         graph.classes("neighbours").select("own")
     with kit.card(flush=True):
         rows = [(each.relation, partial(name, path), each.kind) for path, each in neighbours.items()]

@@ -1,9 +1,9 @@
 """The table of definitions, with its filters."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from nicegui import ui
 
@@ -15,7 +15,7 @@ from flowmill.console.controls import remember
 from flowmill.console.definitions.about import labels
 from flowmill.console.listing import counted_pager
 from flowmill.console.visit import Visit
-from flowmill.core.definition import KINDS, Kind
+from flowmill.core.definition import KINDS
 from flowmill.core.namespaces import lineage
 
 PAGE = 40
@@ -69,9 +69,7 @@ class Listing:
         for each in found[start : start + PAGE]:
             runs: list[RunView] = []
             if each["kind"] in RUNNABLE:
-                runs = (await ops.runs.list(name=each["name"], kind=cast(Kind, each["kind"]), children=True, limit=1))[
-                    "runs"
-                ]
+                runs = (await ops.runs.list(name=each["name"], kind=each["kind"], children=True, limit=1))["runs"]
             rows.append(_row(each, runs))
         if turn != self._turn:
             return
@@ -92,7 +90,7 @@ class Listing:
         return made
 
     async def _change(self, **changes: Any) -> None:
-        self._filters = Filters(**asdict(self._filters) | {"skip": 0} | changes)
+        self._filters = replace(self._filters, skip=0, **changes)
         remember(self._address())
         await self.draw()
 

@@ -23,7 +23,7 @@ class Graph(ui.element, component="graph.js"):
     def show(self, outline: NodeView) -> None:
         self._set("drawing", drawing(outline))
 
-    def mark(self, marks: Mapping[str, tuple[str, str]]) -> None:
+    def colour(self, marks: Mapping[str, tuple[str, str]]) -> None:
         """By path, a state and a caption. Other nodes lose theirs."""
         self._set("marks", {path: list(mark) for path, mark in marks.items()})
 

@@ -42,6 +42,9 @@ TABS: dict[str, tuple[str, Callable[["RunScreen"], Tab]]] = {
 
 
 class RunScreen:
+    visit: Visit
+    run: RunDetail
+
     def __init__(self, visit: Visit, run: RunDetail, tab: str, task: str) -> None:
         self.visit, self.run, self.task = visit, run, task
         self.steps: list[StepView] = []
@@ -57,7 +60,7 @@ class RunScreen:
         self._waits = Part()
         self._names = [name for name in TABS if name != "expressions" or visit.actor.has("runner")]
         self._in_address = self._known(tab)
-        with ui.tabs(value=self._in_address, on_change=self._turn) as self._tabs:
+        with ui.tabs(value=self._in_address, on_change=self._turn) as self._tabs:  # type: ignore[arg-type]
             for name in self._names:
                 ui.tab(name, TABS[name][0])
         self._body = kit.stack()

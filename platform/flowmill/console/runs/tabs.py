@@ -66,7 +66,7 @@ class Picture:
                 self._graph.set_visibility(False)
                 with self._card:
                     kit.problem(problem_view(error.problem))
-        self._graph.mark(_marks(screen.steps))
+        self._graph.colour(_marks(screen.steps))
         self._graph.select(_node_of(screen.task) or None)
         await self._panel.refresh()
 
