@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -17,7 +18,10 @@ def flowmill(project, provider, monkeypatch, capfd):
     monkeypatch.chdir(project)
     for key, value in {**provider.environ, "FLOWMILL_HOME": str(project / ".flowmill")}.items():
         monkeypatch.setenv(key, value)
-    return lambda *words: (main(["eval", *words]), *capfd.readouterr())
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    yield lambda *words: (main(["eval", *words]), *capfd.readouterr())
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 def test_it_reports_and_exits_by_the_minimum(flowmill, project):

@@ -38,7 +38,7 @@ async def show_run(visit: Visit, run_id: str, start: int) -> None:
             await (await visit.ops()).runs.cancel(run_id)
 
     def buttons(now: Standing) -> None:
-        kit.link_button("Logs", kit.run_url(now.run["id"], tab="logs"))
+        kit.link_button("Log", kit.run_url(now.run["id"], tab="log"))
         if now.run["finished"] or now.run["interrupted"]:
             run_button(visit, name, "Run again", tone="primary")
         elif visit.actor.has("runner"):
