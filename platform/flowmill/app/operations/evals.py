@@ -123,16 +123,19 @@ class EvalOperations(Subject):
         result = run.outputs.get("result") if view["finished"] else None
         return {**view, "limit": run.inputs.get("limit"), "result": result}
 
-    async def _row(self, variants: builtins.list[VariantResult], index: int, marks: Any) -> DifferingRowView:
+    async def _row(
+        self, variants: builtins.list[VariantResult], index: int, marks: builtins.list[Mark]
+    ) -> DifferingRowView:
         redactor, batches = self._mill.secrets.redactor, self._mill.store.batches
 
         def shown(sealed: bytes) -> Any:
             return redactor.masked(orjson.loads(redactor.unseal(sealed)))
 
         answers = []
-        mark: Mark
         for variant, mark in zip(variants, marks, strict=True):
             (row,) = await batches.rows(variant["job"], index, index + 1, 1)
             output = shown(row.result) if row.status == Status.DONE else None
-            answers.append(AnswerView(**mark, variant=variant["name"], output=output))
+            answers.append(
+                AnswerView(variant=variant["name"], output=output, scores=mark["scores"], error=mark["error"])
+            )
         return DifferingRowView(index=index, input=shown(row.input), answers=answers)

@@ -1,6 +1,6 @@
 """An eval's result: the intervals, what was spent, and the rows that differ."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -48,7 +48,7 @@ def spent(run_id: str, result: Result) -> None:
 
         cost = "" if variant["cost"] is None else dollars(variant["cost"])
         counts = [failed if variant["failed"] else 0, cost, variant["input_tokens"], variant["output_tokens"]]
-        return [variant["name"], ", ".join(variant["models"]), *counts, *latencies(variant)]  # type: ignore[list-item]
+        return [variant["name"], ", ".join(variant["models"]), *counts, *latencies(variant)]
 
     columns = ["Variant", "Model", ">Failed rows", ">Cost", ">Tokens in", ">Tokens out", ">Median", ">95th percentile"]
     with kit.card("Cost and latency", flush=True):
@@ -59,7 +59,7 @@ def differing_rows(run_id: str, result: Result, page: DifferingPage, start: int)
     with kit.card(differing_title(result), flush=True):
         if not page["rows"]:
             return
-        rows = (
+        rows: Iterable[list[kit.Cell]] = (
             [row["index"], partial(_value, row["input"]), *(partial(_answer, answer) for answer in row["answers"])]
             for row in page["rows"]
         )
