@@ -96,6 +96,9 @@ async def test_documents_are_paged_filtered_and_found_by_meaning(site, page):
     await page.keyboard.press("Enter")
     await expect(rows.first).to_contain_text("the mill grinds rye")
     assert float(await rows.first.locator("td").first.inner_text()) > 0.5
+    await live(page, "documents?collection=faq&q=rye&by=hybrid")
+    await expect(rows.first).to_contain_text("the mill grinds rye")
+    await expect(page.get_by_text("By meaning and words")).to_be_visible()
 
     await press(page, "Re-index")
     await page.get_by_label("Embedding model").fill("openai/text-embedding-3-large")
