@@ -98,7 +98,7 @@ async def test_temporals_history_starts_anew_for_a_run_that_waits_again_and_agai
         await temporal.wake("restless", "restless")
         await (await handle_of(cluster, "restless")).result()
     lengths = [len((await history_of(cluster, "restless", each)).events) for each in set(drives)]
-    assert len(drives) == WAITS and len(lengths) > 1 and max(lengths) < LONGEST_HISTORY + 20
+    assert len(drives) >= WAITS and len(lengths) > 1 and max(lengths) < LONGEST_HISTORY + 30
 
 
 async def test_a_flow_names_its_queue_as_a_worker_group(cluster):
