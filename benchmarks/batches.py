@@ -50,7 +50,7 @@ class Batches:
                 timed = process.result()
                 if not (folder / RESULTS).exists():
                     raise process.failure("wrote no results")
-                failed = _failed_rows(name, folder / RESULTS, rows)
+                failed = failed_rows(name, folder / RESULTS, rows)
                 if timed["status"] and not failed:
                     raise process.failure(f"exited with {timed['status']}")
             stats = mock.stats()
@@ -66,7 +66,7 @@ class Batches:
         return [sys.executable, "-m", "flowmill", "batch", *TARGETS[name], "--from", ROWS, "--to", RESULTS, *at_once]
 
 
-def _failed_rows(name: str, results: Path, rows: int) -> int:
+def failed_rows(name: str, results: Path, rows: int) -> int:
     """Each row must be there once, with its own answer or none. Only Flowmill is held to the input's order."""
     indexes, failed = [], 0
     with results.open() as lines:
