@@ -1,8 +1,8 @@
 setup:
   title: Chat completions
-  description: Replies to a conversation, drawing on the stored snippets nearest to it in meaning.
+  description: Replies to a conversation, drawing on the stored snippets that match it best.
   value: templates/chat-completions
-  version: 1.0.0
+  version: 1.1.0
   example: flowmill run chat-completions messages="What is the capital of Italy?"
 
 # Its prompt, chat-completions-prompt, is in the built-in library.

@@ -3,7 +3,7 @@ setup:
   description: Answers from help pages with citations, looks up orders, and refunds one once a person has approved.
   value: templates/support-bot
   version: 1.0.0
-  example: flowmill run support customer=bakery@example.com question="Where is order 1002?"
+  example: flowmill run support customer=bakery@example.com question="How long does wholemeal flour keep?"
 
 datasets:
   - {type: workflow, path: workflows/support.yml}

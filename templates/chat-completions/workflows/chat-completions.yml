@@ -12,7 +12,7 @@ workflow:
       name: find-snippets
       config:
         action: search
-        search-vector: true
+        search-hybrid: true
         threshold-docs: 3
         threshold-similarity: 0.2
       connector: {model: default}

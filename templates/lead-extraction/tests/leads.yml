@@ -21,3 +21,12 @@ tests:
         - {when: quote for rye, returns: *buyer}
     expect:
       - "[(row['message'], row['email']) for row in $.run['rows']['leads.csv']] == [('m2', 'buyer@example.com')]"
+
+  - name: with no lead, none is left over from an earlier run
+    workflow: collect-leads
+    files:
+      leads.csv: {rows: [{message: old}]}
+    mocks:
+      lead-extraction: {<<: *buyer, is_lead: false}
+    expect:
+      - $.run['rows']['leads.csv'] == []

@@ -1,11 +1,12 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<rss version="2.0">
+<rss version="2.0" xmlns:atom="http://www.w3.org/2005/Atom">
   <channel>
     <title>Valley news</title>
     <link>https://news.example.com/</link>
     <description>Imaginary news of an imaginary valley</description>
     <item>
       <title>Alder Brook Mill wins a prize for its rye</title>
+      <atom:link rel="related" href="https://news.example.com/prizes"/>
       <link>https://news.example.com/rye-prize</link>
       <description>The judges called it the finest flour that they had tasted in years.</description>
     </item>

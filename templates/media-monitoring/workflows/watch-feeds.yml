@@ -6,6 +6,8 @@ workflow:
     feeds: []             # such as https://news.example.com/rss.xml. With none, it reads the sample
     terms: [Alder Brook]  # an item must hold one of these
     limit: 50             # model calls in one run. Items beyond it wait for the next
+  schema:
+    inputs: {properties: {feeds: {type: array}, terms: {type: array}}}
   jobs:
     - {name: hourly, cron: "0 * * * *", enabled: false}
   keep: {seen: []}
@@ -29,29 +31,30 @@ workflow:
       outputs:
         rows: $['rows']
 
-    # An item is known by its link, so one that stands in two feeds counts once.
+    # Names lose their namespaces, so `link` is a list where an item also has an `atom:link`.
     - type: expression
-      name: tidy
+      name: take-first-texts
       outputs:
         items: |
-          {
-            row['link']: {
-              'link': row['link'],
-              'title': row.get('title') or '',
-              'text': bs4(row.get('description') or '').get_text(' ', strip=True),
+          [
+            {
+              key: next((text for text in (given if isinstance(given, list) else [given]) if isinstance(text, str)), '')
+              for key in ('link', 'title', 'description') for given in [row.get(key)]
             }
-            for row in $.get('rows') if row and isinstance(row.get('link'), str)
-          }.values()
+            for row in $.get('rows') if row
+          ]
 
+    # An item is known by its link, so one that stands in two feeds counts once.
     - type: expression
       name: pick-new
       outputs:
         new: |
-          [
-            item for item in $.get('items')
-            if item['link'] not in $.get('seen')
-            and any(term.lower() in f"{item['title']} {item['text']}".lower() for term in $.get('terms'))
-          ]
+          {
+            item['link']: {'link': item['link'], 'title': item['title'], 'text': text}
+            for item in $.get('items') if item['link'] and item['link'] not in $.get('seen')
+            for text in [bs4(item['description']).get_text(' ', strip=True)]
+            if any(term.lower() in f"{item['title']} {text}".lower() for term in $.get('terms'))
+          }.values()
 
     # An item that the model fails on is not marked as seen, so the next run tries it again.
     - type: prompt

@@ -33,6 +33,12 @@ tests:
       - {task: support-reply, with: has no order 1002}
       - {task: support-reply, with: spelt flour, times: 0}
 
+  - name: without a customer no order is reached
+    workflow: find-order
+    inputs: {number: 1002}
+    expect:
+      - {error: has no order 1002}
+
   - name: a refund is paid once it is approved
     workflow: support
     embeddings: words
