@@ -102,6 +102,7 @@ async def test_starting_over_pays_only_for_what_is_new_or_asked_differently(batc
     ("say", "code"),
     [({"status": 429, "code": "insufficient_quota"}, "no-credit"), ({"status": 401}, "bad-credential")],
 )
+@pytest.mark.one_machine("its bound on calls is for one sender, and each shard stops by itself")
 async def test_p10_an_empty_account_stops_the_job_once_and_resumably(batches, say, code):
     batches.put("a.jsonl", texts(1000))
     batches.provider.reply = refusing(*texts(1000)[100:], **say)
@@ -117,6 +118,7 @@ async def test_p10_an_empty_account_stops_the_job_once_and_resumably(batches, sa
     assert len(batches.asked()) == 900
 
 
+@pytest.mark.one_machine("its bound on calls is for one sender, and each shard stops by itself")
 async def test_a_job_whose_rows_all_fail_stops_early(batches):
     batches.put("a.jsonl", texts(1000))
     batches.provider.reply = Say("cut", finish="length")
