@@ -28,6 +28,7 @@ SEARCH = """
         ("type: file, config: {action: read, from: 's3://a/b.csv'}", "s3://a/b.csv: fixtures/b.csv"),
         ("type: file, config: {action: list, from: 'sftp://example.invalid/in/'}", "sftp://example.invalid/in/"),
         ("type: send, config: {to: 'mailto:a@example.com', body: hi}", "out: {}"),
+        ("type: script, config: {language: shell, source: 'true'}", "scripts: run"),
         ("type: send, config: {to: 'redis://example.invalid/q', body: hi}", "out: {}"),
         ("type: document, config: {action: save, embed-vector: true}, documents: {a: \"'b'\"}", "embeddings: words"),
     ],
@@ -134,7 +135,7 @@ def test_a_script_runs_and_its_timeout_does_not_strike_early(project):
         " outputs: {said: $}}",
         outputs=SAID,
     )
-    assert not project.failures("expect: {outputs: {said: 4}}")
+    assert not project.failures("scripts: run\nexpect: {outputs: {said: 4}}")
 
 
 def test_a_run_that_never_ends_is_stopped(project, monkeypatch):

@@ -8,6 +8,8 @@ from urllib.parse import quote
 import pytest
 
 from flowmill import Flowmill
+from flowmill.access.redaction import Redactor
+from flowmill.testing.recording import Recording
 
 SECRET, KEY, ISSUED = "s3cr3t/v@lue+1", "sk-0123456789abcdef", "issued-by-the-server"
 
@@ -94,3 +96,24 @@ def test_a_failed_call_does_not_replace_a_good_recording(project, server):
     assert project.failures(TEST, record=True)
     assert not project.failures(TEST)
     assert "no longer made" in project.failures(f"mocks: {{ask: hello}}\n{TEST}")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "scope=repo&access_token=hush-hush-1%2F2&token_type=bearer",
+        "Moved to url=https://example.com/back?refresh_token=hush-hush-12",
+        "<Credentials><SessionToken>hush-hush-12</SessionToken></Credentials>",
+        '{"secret_key": "hush-hush-12"}',
+    ],
+)
+async def test_a_credential_that_a_reply_hands_out_is_not_saved(tmp_path, body):
+    async def real():
+        return {"body": body, "note": "kept-as-it-came"}
+
+    recording = Recording(tmp_path / "saved.yml", is_being_made=True)
+    recording.redactor = Redactor(None)
+    await recording.make("sign-in", {}, real)
+    recording.save("a test", 0)
+    saved = recording.path.read_text()
+    assert "hush" not in saved and "kept-as-it-came" in saved

@@ -1,4 +1,4 @@
-"""Stands in for HTTP and connectors. Scripts are the workflow's own code, and run."""
+"""Stands in for HTTP and connectors, and lets a script run only where the test asks for that."""
 
 import json
 import mimetypes
@@ -29,6 +29,16 @@ class StandInConnectors(Connectors):
     def __init__(self, outside: Outside, services: Services, real: Services, remote: Remote) -> None:
         super().__init__(services.settings, services.network)
         self._outside, self._real, self._remote = outside, real, remote
+
+    @property
+    def scripts(self) -> Any:
+        """Nothing could keep a program off the network on every system."""
+        if self._outside.test.scripts != "run":
+            place = here()
+            cause = f"task {'/'.join(place.trail[1:])!r} runs a script, which could reach the network"
+            fix = f"add `scripts: run` to the test, or give its result:\n    mocks:\n      {place.name}: {{}}"
+            self._outside.refuse("unmocked-call", cause, fix, place.at)
+        return super().scripts
 
     def mcp(self, place: Any) -> Any:
         from flowmill.testing.mcp import StandInServer

@@ -10,6 +10,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from textwrap import indent
 from typing import Any, ClassVar
+from urllib.parse import unquote
 
 from flowmill.access.redaction import MASK, Redactor
 from flowmill.core.codec import Values
@@ -26,7 +27,9 @@ from flowmill.testing.differences import differences
 FOLDER = "recordings"
 ROOT_KEY = "recording"
 SHORTEST_CREDENTIAL = 8
-CREDENTIAL = re.compile(r"(token|secret|password|passwd|(api|access|private).?key(.?id)?|authorization)$", re.I)
+CREDENTIAL = re.compile(r"(token|secret|password|passwd|(api|access|private|secret).?key(.?id)?|authorization)$", re.I)
+_PAIR = re.compile(r"""(?<![\w/-])([\w-]{3,60})[=>](?=([^\s&;<>"']{1,4096}))""")
+"""A key and its value in a form, a URL or XML."""
 
 
 class Mismatch(Exception):
@@ -115,15 +118,17 @@ class Recording:
         """Mask what stands under a key such as `access_token`, wherever else it turns up."""
         if isinstance(value, dict):
             for key, item in value.items():
-                if isinstance(item, str) and len(item) >= SHORTEST_CREDENTIAL and CREDENTIAL.search(str(key)):
-                    self.redactor.guard(item)
+                self._guard_pair(str(key), item)
                 self.guard(item)
         elif isinstance(value, list):
             for item in value:
                 self.guard(item)
-        elif isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-            with suppress(ValueError, RecursionError):
-                self.guard(json.loads(value))
+        elif isinstance(value, str):
+            for key, item in _PAIR.findall(value):
+                self._guard_pair(key, unquote(item))
+            if value.lstrip().startswith(("{", "[")):
+                with suppress(ValueError, RecursionError):
+                    self.guard(json.loads(value))
 
     def save(self, test: str, now: float) -> None:
         """A test that made no real call is left with no recording."""
@@ -142,6 +147,10 @@ class Recording:
         draft.write_text(f"# Made by `flowmill test --record` on {day}.\n{text}", "utf-8", "backslashreplace")
         draft.replace(self.path)
         self.saved = len(calls)
+
+    def _guard_pair(self, key: str, item: Any) -> None:
+        if isinstance(item, str) and len(item) >= SHORTEST_CREDENTIAL and CREDENTIAL.search(key):
+            self.redactor.guard(item)
 
     def _masked(self, value: Any) -> Any:
         # Once before bytes become Base64, and once for what only then is text.

@@ -126,6 +126,7 @@ class Test(Spec):
     databases: dict[str, str] = field(default_factory=dict)
     documents: list[StartingDocument] = field(default_factory=list)
     embeddings: Literal["words"] | None = None
+    scripts: Literal["run"] | None = None
     mcp: dict[str, list[OfferedTool | str]] = field(default_factory=dict)
     before: list[EarlierRun] = field(default_factory=list)
     mocks: dict[str, list[Mock | Any] | Mock | Any] = field(default_factory=dict)
