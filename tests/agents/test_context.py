@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 from flowmill.app.operations import Operations
+from flowmill.core.run import Origin
+from flowmill.files.local import uploads_folder
 from tests.support.agents import ORDER, asked, calling, helper
 from tests.support.definitions import install
 from tests.support.provider_samples import PNG
@@ -50,6 +52,22 @@ async def test_a_thread_is_its_callers_alone(mill, provider):
     assert await hears("ada", "again") == ["private"]
 
 
+async def test_a_webhooks_senders_never_hear_its_owners_thread(mill, provider):
+    await install(mill, THREADED)
+
+    async def hears(question, job=None):
+        inherited = job and {"trigger": {"schedule": job, "event": {}}}
+        inputs = {"chat": "same", "question": question}
+        await (await mill.engine.start("workflow", "help", inputs, Origin("ada"), None, inherited)).result()
+        return said(provider)[:-1:2]
+
+    await mill.users.save("ada", "editor")
+    assert await hears("private") == []
+    assert await hears("hello", "help/hook") == []
+    assert await hears("hi", "help/other") == []
+    assert await hears("again", "help/hook") == ["hello"]
+
+
 async def test_citations_point_only_at_documents_that_were_given(mill, provider):
     provider.script("Tea is hot [2], wet [2, 1] and blue [7]. See `cups[3]`.")
     documents = [{"_id": "d1", "name": "wet", "value": "Tea is wet."}, "Tea is hot.", "Cups."]
@@ -74,3 +92,22 @@ async def test_an_attachment_that_cannot_be_used_costs_nothing(mill, provider, s
     if size:
         (mill.settings.project / "scan.pdf").write_bytes(b"%PDF-" + bytes(size))
     assert ((await asked(mill, helper(attachments="scan.pdf"))).error.code, provider.chats) == (code, [])
+
+
+async def test_a_caller_attaches_only_uploads_and_what_the_definition_allows(mill, provider):
+    project, upload = mill.settings.project, uploads_folder(mill.settings.home) / ("a" * 32) / "own [1].png"
+    for path in (project / "scans/a.png", project / "scans-private/b.png", project / "logo.png", upload):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(PNG)
+    (project / "scans/link.png").symlink_to(project / "scans-private/b.png")
+    url = "http://files.invalid/in"
+    await install(mill, helper(attachments=["logo.png", "$.get('scan')"], attach_from=["scans", url]))
+    local = ("scans-private/b.png", "**/*.png", "scans/../scans-private/b.png", "scans/link.png", "scans*/b.png")
+    remote = (f"{url}side/a.png", f"{url}/%2e%2e/a.png", f"{url}/.\t./a.png", "s3://bucket/a.png")
+    for scan in (*local, *remote, f"{upload.parents[1]}/*/*.png"):
+        assert (await asked(mill, scan=scan)).error.code == "attachment-not-allowed", scan
+    assert not provider.chats
+    (project / "scans/link.png").unlink()
+    for scan in ("scans/a.png", "scans/*.png", str(project / "scans/a.png"), str(upload)):
+        assert (await asked(mill, scan=scan)).state == "success", scan
+        assert len(provider.chats[-1].body["messages"][0]["content"]) == 3

@@ -102,6 +102,53 @@ async def test_a_call_waits_in_the_inbox_for_its_approval(mill, provider, approv
     assert results(provider) == [shipped if approved else "Error: a person refused this call: not today"]
 
 
+async def test_a_replay_does_not_repeat_a_call_on_its_old_approval(mill, provider):
+    provider.script(calling("order", number=7), "ok", "ok")
+    await install(mill, ORDER, helper(MINE | {"approve": True}))
+    ops = Operations(mill)
+
+    async def answered(active, approved):
+        while not (questions := (await ops.runs.questions())["questions"]) and not active.run.state.finished:
+            await asyncio.sleep(0.01)
+        assert questions
+        await ops.runs.answer(active.run.id, {"approved": approved})
+        return await active.result()
+
+    run = await answered(await mill.start("help", {"question": "?"}), True)
+    await answered(await mill.engine.replay(run.id, "talk/call-1.1-order"), False)
+    assert (results(provider), len(provider.chats)) == (["Error: a person refused this call"], 3)
+
+
+@pytest.mark.parametrize("source", ["$.(who)", "context.get('who')", "$.fill('{who}')", "f'$.(who)'"])
+async def test_a_fixed_input_cannot_be_given_through_what_it_is_computed_from(mill, provider, source):
+    schema = {"inputs": {"properties": {"who": {}, "title": {}}}}
+    order = workflow("order", compute("find", {"a": "1"}), inputs={"customer_id": f"({source}).title()"}, schema=schema)
+    provider.script(calling("order", who="bob"), "ok")
+    await asked(mill, order, helper(MINE))
+    assert list(provider.chats[0].tools["order"]["properties"]) == ["title"]
+    assert "'who' cannot be given" in results(provider)[0]
+
+
+async def test_a_misspelt_fixed_input_does_not_leave_the_real_one_to_the_model(mill, provider):
+    run = await asked(mill, ORDER, helper({"workflow": "order", "inputs": {"customer": "'ada'"}}))
+    assert (run.error.code, provider.chats) == ("bad-tool", []) and "customer_id" in run.error.fix
+    undeclared = workflow("order", compute("find", {"a": "$.get(\"customer\") or 'x'"}))
+    assert (await asked(mill, undeclared)).state == "success"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_call_that_gemini_cannot_parse_goes_back_to_it_within_the_limit(mill, provider, stream):
+    malformed, gemini = (
+        Say("", finish="MALFORMED_FUNCTION_CALL"),
+        {"model": "gemini/gemini-3.5-flash", "stream": stream},
+    )
+    provider.script(malformed, calling("order", number=7), "It has shipped.")
+    run = await asked(mill, ORDER, helper(MINE, task={"connector": gemini}, max_rounds=2))
+    assert run.outputs["answer"] == "It has shipped." and "the call was malformed" in results(provider)[0]
+    provider.script(*[malformed] * 3)
+    assert ((await asked(mill)).error.code, len(provider.chats)) == ("too-many-rounds", 6)
+
+
 async def test_a_stream_holds_the_answer_and_no_remark_before_a_call(mill, provider):
     from flowmill.app.chat import streamed_turn
 

@@ -211,7 +211,7 @@ class Google:
     def _last(say, parts, more):
         calls = [{"functionCall": {"name": name, "args": arguments}} for name, arguments in say.calls]
         parts = parts + [call | {"thoughtSignature": SIGNATURE} for call in calls[:1]] + calls[1:]
-        reason = {"stop": "STOP", "length": "MAX_TOKENS", "refused": "SAFETY"}.get(say.finish)
+        reason = {"stop": "STOP", "length": "MAX_TOKENS", "refused": "SAFETY"}.get(say.finish, say.finish)
         return {
             "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason, **more}],
             "usageMetadata": {"promptTokenCount": say.tokens[0], "candidatesTokenCount": say.tokens[1]},

@@ -56,6 +56,10 @@ class Call(TypedDict):
     """As the model wrote them, which should be a JSON object."""
 
 
+MALFORMED = "malformed_call"
+"""The name of a call that its provider could not read, and did not pass on."""
+
+
 def new_call(id: str | None, name: str, arguments: Any) -> Call:
     text = arguments if isinstance(arguments, str) else to_json(arguments or {}).decode()
     return Call(id=id or f"call_{new_id()}", name=name, arguments=text.strip() or "{}")

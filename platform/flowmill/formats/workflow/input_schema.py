@@ -12,6 +12,8 @@ from flowmill.tasks.schemas import properties_of
 
 READ = re.compile(r"""\$\s*(?:\.get\(|\[)\s*['"]([^'"]+)['"]\s*(?:,\s*([^\s)]+))?""")
 """A key that an expression reads from `$`, and the start of its default."""
+QUOTED = re.compile(r"""(?<=['"({])\s*([\w-]+)\s*(?=['")}\\])""")
+"""Whatever else may be a key, as in `$.(key)`, `context['key']` and `$.fill('{key}')`."""
 SPELLINGS = {"str": "string", "float": "number", "int": "integer", "bool": "boolean", "list": "array", "dict": "object"}
 TYPES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
 
@@ -40,6 +42,11 @@ def input_schema(runnable: Workflow | Agent) -> Values:
 def reads_in(source: str) -> list[re.Match[str]]:
     starts = (dollar.start() for dollar in re.finditer(r"\$", source))  # a default may be another read
     return list(filter(None, (READ.match(source, start) for start in starts)))
+
+
+def may_read(source: str) -> list[str]:
+    """Every key that an expression can be seen to read, and perhaps a few that it does not."""
+    return list(dict.fromkeys([*(read[1] for read in reads_in(source)), *QUOTED.findall(source)]))
 
 
 def _declared(given: Parameter) -> Values:

@@ -158,10 +158,16 @@ class Workflow(Runnable, Policy):
 
     def sources_of(self, key: str) -> list[str]:
         """The caller's names that the input `key` is computed from."""
-        from flowmill.formats.workflow.input_schema import reads_in
+        from flowmill.formats.workflow.input_schema import may_read
 
         given = self.inputs.get(key)
-        return [read[1] for read in reads_in(given.source)] if isinstance(given, Expression) else []
+        return may_read(given.source) if isinstance(given, Expression) else []
+
+    def names(self) -> list[str]:
+        """The keys that it may read anywhere, declared or not."""
+        from flowmill.formats.workflow.input_schema import may_read
+
+        return may_read(str(self.written))
 
     def steps(self) -> Sequence[Task]:
         return list(with_nested([*self.tasks, *self.errors, *self.finally_]))

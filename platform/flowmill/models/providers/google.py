@@ -15,13 +15,14 @@ from flowmill.core.problem import FlowmillError
 from flowmill.models.failures import refusal, unreachable, unreadable
 from flowmill.models.google_messages import calls_in, question
 from flowmill.models.provider import Adapter, Answer, Finish, Kind, OnText, Provider, Target, Tokens, Vectors, pack
-from flowmill.models.values import Chat
+from flowmill.models.values import MALFORMED, Chat, new_call
 
 if TYPE_CHECKING:
     from flowmill.access.network import Network
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _FINISHES: dict[str, Finish] = {"STOP": "stop", "MAX_TOKENS": "length"}
+_BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
 
 
 class Gemini(Adapter):
@@ -73,6 +74,8 @@ class Gemini(Adapter):
         contents, config = question(chat, self.target.name)
         if not on_text:
             answer = read_response(response := await self.generate(contents, config))
+            if answer.finish == "refused":
+                return _unless_bad_call(answer, chat)
             return Answer(answer.text, answer.finish or "stop", answer.tokens, *calls_in(response.parts or []))
 
         pieces, parts = [], list[Any]()
@@ -85,7 +88,7 @@ class Gemini(Adapter):
                     parts += chunk.parts or ()
                     finish, tokens = part.finish or finish, max(part.tokens, tokens)
                     if part.finish == "refused":
-                        return part
+                        return _unless_bad_call(part, chat)
                     if part.text:
                         pieces.append(part.text)
                         on_text(part.text)
@@ -229,6 +232,13 @@ def read_response(response: Any) -> Answer:
         return Answer(reason.name, "refused", tokens)
     text = "".join(part.text or "" for part in parts_of(response))
     return Answer(text, _FINISHES[reason.name] if reason else None, tokens)
+
+
+def _unless_bad_call(refused: Answer, chat: Chat) -> Answer:
+    """Gemini ends its reply at a call that it cannot parse. The model may try again, as after any bad call."""
+    if chat.tools and refused.text in _BAD_CALLS:
+        return Answer("", "stop", refused.tokens, [new_call(None, MALFORMED, {})])
+    return refused
 
 
 def _gallery(secret: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from flowmill.core.codec import Values
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.engine.attempt import Attempt
-from flowmill.models.values import Call
+from flowmill.models.values import MALFORMED, Call
 from flowmill.tasks.agents.arguments import check, parsed
 from flowmill.tasks.agents.parts import Parts
 from flowmill.tasks.agents.specs import ToolUse
@@ -65,8 +65,8 @@ class Toolbox:
     async def _result(self, call: Call, number: str, after: str) -> Values | Problem:
         try:
             if (name := call["name"]) not in self._tools:
-                cause = f"there is no tool {name[:100]!r}; the tools are {', '.join(self._tools)}"
-                raise FlowmillError("unknown-tool", cause)
+                cause = "the call was malformed" if name == MALFORMED else f"there is no tool {name[:100]!r}"
+                raise FlowmillError("unknown-tool", f"{cause}; the tools are {', '.join(self._tools)}")
             tool, source, approve = self._tools[name]
             inputs = check(parsed(call["arguments"]), tool["parameters"], tool["hidden"], tool["spread"])
         except FlowmillError as error:
@@ -75,8 +75,9 @@ class Toolbox:
         inputs |= tool["fixed"]
         recorded = {"tool": name, "arguments": inputs, "after": after}
         if approve is not False:
-            step = f"approve-{number}-{name}"
-            verdict = await self._parts.run(step, recorded, lambda part: self._ask(name, inputs, approve, part))
+            # It holds for this run alone, or whoever may replay the run could repeat the call.
+            step, asked = f"approve-{number}-{name}", recorded | {"in-run": self._parts.whole.run.id}
+            verdict = await self._parts.run(step, asked, lambda part: self._ask(name, inputs, approve, part))
             if verdict.get("approved") is not True:
                 reason = f": {verdict['reason']}" if verdict.get("reason") else ""
                 return Problem("tool-refused", f"a person refused this call{reason}", "")

@@ -74,7 +74,7 @@ class Agent:
         thread, cite, places = (
             each and each(scope.state, scope) for each in (config.thread, config.cite, config.attachments)
         )
-        key = await threads.thread_key(thread, attempt, scope.services)
+        key = await threads.thread_key(thread, attempt, scope)
         return Setup(
             offers=[await offer_of(source, attempt) for source in self._sources],
             thread=key,
@@ -111,9 +111,9 @@ class Agent:
     async def _ask(self, chat: Chat, setup: Setup, request: Values, part: Attempt) -> Values:
         async def ask() -> Values:
             if setup["attachments"] and not chat.media:
-                chat.media = await attachments.load(setup["attachments"], part, self._scope)
+                chat.media = await attachments.load(setup["attachments"], self._config, part, self._scope)
             stream = _Stream(self._on_text, REMARK if chat.is_open else 0) if self._on_text else None
-            reply = await self._scope.services.models.chat(self._choice, chat, part, stream and stream.add)
+            reply = await self._scope.services.models.chat(self._choice, chat, part, stream.add if stream else None)
             said = {"model": reply.model, "text": reply.text}
             if stream:
                 stream.end(is_answer=not reply.calls)

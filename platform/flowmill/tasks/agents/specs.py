@@ -89,6 +89,7 @@ class PromptConfig(Spec):
     history: int = 20
     cite: Text | None = None
     attachments: Text | None = None
+    attach_from: list[str] | str = field(default_factory=list)
 
     @property
     def is_plain(self) -> bool:

@@ -7,7 +7,7 @@ from flowmill.core.ids import derived_id, digest
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import Origin
 from flowmill.engine.attempt import Attempt
-from flowmill.tasks.base import Services
+from flowmill.tasks.base import Services, TaskScope
 
 THREADS = "threads"
 """A shelf of lists of turns. A turn is its id, what was asked, and the answer."""
@@ -15,14 +15,14 @@ MOST_CHARACTERS = 200_000
 """Of one thread."""
 
 
-async def thread_key(thread: object, attempt: Attempt, services: Services) -> str:
+async def thread_key(thread: object, attempt: Attempt, scope: TaskScope) -> str:
     """Empty for no thread. A workflow has threads of its own, since its inputs may hold what its caller never sees."""
     if thread is None or thread == "":
         return ""
     if isinstance(thread, bool) or not isinstance(thread, str | int):
         raise FlowmillError("bad-value", f"`thread` gave {thread!r:.60}", "give an id, as text or a whole number")
     plan = attempt.walk.plan
-    return digest(encode([await _holder(attempt.run.origin, services), plan.kind, plan.name, str(thread)]))
+    return digest(encode([await _holder(attempt.run.origin, scope), plan.kind, plan.name, str(thread)]))
 
 
 async def earlier_messages(key: str, history: int, attempt: Attempt, services: Services) -> list[Values]:
@@ -61,10 +61,15 @@ def _turn_id(attempt: Attempt) -> str:
     return derived_id(attempt.run.id, attempt.walk.name, attempt.path)
 
 
-async def _holder(origin: Origin, services: Services) -> list[str]:
-    """A user's full tokens share their threads. A limited token is handed to someone else, and has its own."""
+async def _holder(origin: Origin, scope: TaskScope) -> list[str]:
+    """A user's full tokens share their threads. A limited token is handed to someone else, and has its own.
+
+    So has a job: it runs as its owner, but its events come from others.
+    """
+    if job := scope.run.get("schedule"):
+        return ["job", origin.user, job]
     if origin.token not in ("", ENVIRONMENT):
-        tokens = await Users(services.store, services.settings).tokens()
+        tokens = await Users(scope.services.store, scope.services.settings).tokens()
         if not any(each.id == origin.token and each.workflows is None and not each.bucket for each in tokens):
             return ["token", origin.token]
     return ["user", "" if origin.token == ENVIRONMENT else origin.user]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from flowmill.core.codec import Values
 from flowmill.core.jsontext import jsonable
-from flowmill.core.problem import FlowmillError, NotFound
+from flowmill.core.problem import FlowmillError, NotFound, nearest
 from flowmill.engine.attempt import Attempt
-from flowmill.tasks.agents.arguments import respelt, without
+from flowmill.tasks.agents.arguments import folded, respelt, without
 from flowmill.tasks.agents.specs import ToolUse
 from flowmill.tasks.base import Task, TaskScope
 from flowmill.tasks.connector import ConnectorTask
@@ -77,6 +77,11 @@ class WorkflowSource(Source):
         await walk.ports.warden.admit_call(plan, walk.plan, walk.run)  # before its inputs are shown to anyone
         workflow, fixed = plan.root.task, self._fixed()
         schema = workflow.input_schema()
+        known = {*map(folded, schema["properties"]), *map(folded, workflow.inputs)}
+        # A misspelt one would leave the input that was meant to the model.
+        if stray := [key for key in fixed if folded(key) not in known and key not in workflow.names()]:
+            fix = nearest(stray[0], schema["properties"], "declare it among that workflow's `inputs`")
+            raise FlowmillError("bad-tool", f"the workflow {name!r} takes no input {stray[0]!r}", fix, self.use.at)
         fixed |= respelt(fixed, schema["properties"])
         read = [source for key in respelt(fixed, workflow.inputs) for source in workflow.sources_of(key)]
         return [self._tool(name, workflow.description or workflow.title, schema, fixed, *read)]
