@@ -53,5 +53,5 @@ def _write(draft: Draft) -> Path:
     stem = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "workflow"
     paths = (Path(f"{stem}{f'-{number}' if number > 1 else ''}.yml.draft") for number in numbers(1))
     path = next(path for path in paths if not (path.exists() or Path(path.stem).exists()))
-    path.write_text(draft.source, errors="replace")
+    path.write_text(draft.source, "utf-8", errors="replace")
     return path

@@ -42,8 +42,7 @@ def mcp_server(ops: Any, only: Collection[str] = ()) -> Server[Any]:
         ]
         return types.ListToolsResult(tools=[*tools, RESULT] if tools else [])
 
-    async def started(tool: str, arguments: dict[str, Any]) -> RunDetail:
-        run: RunDetail
+    async def started(tool: str, arguments: dict[str, Any]) -> str:
         if tool == RESULT.name:
             run = await ops.runs.get(str(arguments.get("run")))
             if only and run["name"] not in only:
@@ -53,11 +52,11 @@ def mcp_server(ops: Any, only: Collection[str] = ()) -> Server[Any]:
         else:
             fix = nearest(tool, [view["tool"] for view in await offered()])
             raise NotFound("unknown-tool", f"there is no tool {tool[:100]!r}", fix)
-        return run
+        return str(run["id"])
 
     async def call_tool(_: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            return await _outcome(ops, (await started(params.name, params.arguments or {}))["id"])
+            return await _outcome(ops, await started(params.name, params.arguments or {}))
         except FlowmillError as error:
             return _result(str(error), is_error=True)
 
