@@ -14,22 +14,17 @@ WORK = ("prompt", "workflow", "embed")
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """The keys of `BatchConfig`, evaluated."""
+
     source: str | list[Any]
-    """Written as `from`: a list of rows, or the URL of a file, a prefix or a glob."""
     to: str = ""
-    """A file, or a folder if it ends in `/`. By default a file in the run's folder."""
     prompt: str | Values | None = None
-    """A prompt's name, or its `instruction` and `schema`."""
     workflow: str | None = None
     embed: bool = False
-    """The output is the vector of the row's text."""
     columns: dict[str, str] | None = None
-    """For each input, the column that holds it: the task's `inputs`, in a form that can be computed."""
     model: str = ""
     max_tokens: int | None = None
-    """With `model`, in place of the connector's, which cannot be computed."""
     only_new: bool | str = False
-    """Text names the record of finished rows, which is otherwise the task's own."""
     mode: Literal["direct", "provider", "auto"] = "direct"
     budget: float | None = None
     concurrency: int | None = None
@@ -38,7 +33,6 @@ class Options:
     format: str | None = None
     delimiter: str | None = None
     header: bool | None = None
-    """With `format` and `delimiter`, how to read the input where its name and content do not tell."""
 
 
 def _is_count(value: Any, most: float = math.inf) -> bool:

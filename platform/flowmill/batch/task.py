@@ -13,27 +13,42 @@ from flowmill.tasks.spec import Expressions, Reference, Spec, Text, spec
 
 @spec
 class BatchConfig(Spec):
-    """`batch/options.py` describes each key."""
-
     aliases: ClassVar = {"from": "source"}
 
     source: Text
+    """A list of rows, or the path or URL of a file, a folder or a glob."""
     to: Text | None = None
+    """The result file, or a folder if it ends in `/`. By default a file in the run's folder."""
     prompt: Text | None = None
+    """A prompt's name, or its `instruction` and `schema`. Give one of `prompt`, `workflow` and `embed`."""
     workflow: Text | None = None
+    """A workflow's name. Its outputs are the row's output."""
     columns: Text | None = None
+    """For each input, the column that holds it: the task's `inputs`, in a form that can be computed."""
     embed: Text | None = None
+    """With true, the output is the vector of the row's text."""
     model: Text | None = None
+    """In place of the connector's, which cannot be computed."""
     max_tokens: Text | None = None
+    """In place of the connector's, which cannot be computed."""
     only_new: Text | None = None
+    """Take only rows that no earlier run has done. Text names their record, which is otherwise the task's own."""
     mode: Text | None = None
+    """`direct` (the default), `provider` for a batch API at half price, or `auto` for that where there is one."""
     budget: Text | None = None
+    """USD for the run. Rows beyond it are not sent, and the task fails."""
     concurrency: Text | None = None
+    """Rows at once. By default the setting `batch-concurrency`."""
     limit: Text | None = None
+    """Take only the first so many rows."""
     estimate: Text | None = None
+    """With true, give tokens and cost, and call nothing."""
     format: Text | None = None
+    """Of the input, where its name and content do not tell."""
     delimiter: Text | None = None
+    """Between the cells of a CSV."""
     header: Text | None = None
+    """Whether a CSV's first line names its columns."""
 
     def problems(self) -> Iterable[Problem]:
         from flowmill.batch.options import literal_problems

@@ -39,9 +39,13 @@ class Variant(Spec):
     closed: ClassVar = True
 
     name: str = ""
+    """By default, that of its prompt or workflow and its model."""
     prompt: str | Instruction | None = None
+    """A prompt's name, or its `instruction` and `schema`."""
     workflow: str | None = None
+    """In place of `prompt`. Its outputs are the row's output."""
     connector: ConnectorUse = field(default_factory=ConnectorUse)
+    """The prompt's model."""
     columns: Columns = ""
     """In place of the eval's."""
     minimum: Minimum = None
@@ -79,15 +83,21 @@ class Eval(Named):
     score: dict[str, Condition] | Condition
     """Over `index`, `input` and `output`. It gives true, false or a number, and more is better."""
     minimum: Minimum = None
-    """For the first score, or by the name of the score."""
+    """What every variant must reach: for the first score, or by the name of the score."""
     budget: float | None = None
     """USD for one run of all the variants."""
     concurrency: int | None = None
+    """Rows at once."""
     format: str | None = None
+    """Of `from`, where its name and content do not tell."""
     delimiter: str | None = None
+    """Between the cells of a CSV."""
     header: bool | None = None
+    """Whether a CSV's first line names its columns."""
     namespace: str = ""
+    """As on a workflow."""
     context_variables: Values = field(default_factory=dict)
+    """As on a workflow."""
 
     @property
     def scores(self) -> dict[str, Expression]:

@@ -96,16 +96,26 @@ class ConnectorUse(Spec):
     aliases: ClassVar = {"command_attributes": "command_attribute"}
 
     name: str = ""
+    """A connector that is defined, or a model provider such as `openai`."""
     command: str = ""
+    """For an API, a method and a path, such as `get-teams/{id}`. For a script, the name of a function."""
     command_attribute: Expressions = field(default_factory=dict)
+    """Values for the `{names}` in the path. A script gets them as `path_attribute`."""
     model: str = ""
+    """Such as `gpt-5-mini`, `gemini/gemini-3.5-flash`, `default`, or a name from the setting `models`."""
     provider: str = ""
+    """The model's provider, where `name` does not tell."""
     location: str = ""
+    """The region, on Vertex AI."""
     profile: str = ""
+    """Has no effect."""
     stream: bool = False
+    """Pass the reply's text on as it arrives, to whoever follows the run."""
     temperature: float | None = 0
     max_tokens: int | None = None
+    """The longest reply, reasoning included. One that is cut off fails the task."""
     cache: bool | None = None
+    """Answer a repeated prompt from the store. By default, as the setting `cache-replies` says."""
 
     def model_choice(self, scope: TaskScope) -> "ModelChoice":
         from flowmill.models import ModelChoice
@@ -119,14 +129,23 @@ class Foreach(Spec):
     """Run the task once for each item of a list, or row of a file."""
 
     value: Expression
+    """The list, or a file of rows. Each of the task's `outputs` then comes out as a list."""
     name: str = "item"
+    """The state key that holds the item."""
     expr: Expression | None = None
+    """Applied to each item first, with `$` as the item."""
     concurrent: bool | int = False
+    """Items at once, or true for the setting `foreach-concurrency`."""
     limit: Expression | None = None
+    """Take only the first so many items."""
     stop_on_error: bool = False
+    """With `continue_on_error`, leave the loop at a failure, and keep the items before it."""
     format: str | None = None
+    """Of the file, where its name does not tell."""
     delimiter: str | None = None
+    """Between the cells of a CSV."""
     header: bool | None = None
+    """Whether a CSV's first line names its columns."""
 
     def problems(self) -> Iterable[Problem]:
         if self.concurrent is not False and self.concurrent < 1:
@@ -139,10 +158,15 @@ class Policy(Spec):
 
     retry: RetrySpec | None = None
     timeout: Duration | None = None
+    """For each try, waits included."""
     errors: list["Task"] = field(default_factory=list)
+    """Tasks that run after the last try has failed. The failure stands."""
     finally_: list["Task"] = field(default_factory=list)
+    """Tasks that run last, after a success or a failure."""
     enabled: bool = True
+    """With false, a task is skipped, and a workflow refuses runs."""
     labels: dict[str, str] = field(default_factory=dict)
+    """Put on the run, to find it by."""
 
     def policy_problems(self, at: Locate) -> Iterable[Problem]:
         if self.timeout == 0:
@@ -158,19 +182,29 @@ class Task(Policy):
     aliases: ClassVar[Mapping[str, str]] = {"when": "condition", "gate": "condition"}
 
     name: str
+    """By default, a `prompt`, `mapping` or `workflow` task uses the definition of this name."""
     type: str = ""
+    """One of the types below."""
     title: str = ""
     description: str = ""
     condition: Condition | None = None
+    """The task is skipped if this is false."""
     continue_on_error: bool = False
+    """After a failure the run goes on without the task's outputs, and ends as `warning`."""
     foreach: Foreach | None = None
     connector: ConnectorUse | None = None
     inputs: Expressions = field(default_factory=dict)
+    """Evaluated over the state, then given to the task and merged into the state."""
     outputs: Expressions = field(default_factory=dict)
+    """Evaluated with `$` as the task's result, then merged into the state."""
     next: Expression | None = None
+    """The name of the task to go to, or `end`. It reads the state after `outputs`."""
     until: Condition | None = None
+    """Repeat the task until this is true of the state."""
     interval: Duration = 1.0
+    """Between the rounds of `until`."""
     needs: list[str] | str = ""
+    """Among tasks that run side by side, those that must have ended first."""
 
     def needed(self) -> list[str]:
         return self.needs if isinstance(self.needs, list) else [self.needs] if self.needs else []

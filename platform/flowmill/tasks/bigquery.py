@@ -22,10 +22,15 @@ class BigQueryConfig(Spec):
 
     action: Literal["load", "export", "copy", "wait"]
     url: Text
+    """Such as `bigquery://project/dataset`."""
     source: Text | None = None
+    """Files to load, a table to export, or tables to copy."""
     to: Text | None = None
+    """A table, or for `export` one or more `gs://` URLs."""
     jobs: Text | None = None
+    """For `wait`, the jobs' ids."""
     options: Text | None = None
+    """Such as `format`, `compression`, `mode`, `where` and `expires-days`."""
 
     def problems(self) -> Iterable[Problem]:
         waits = self.action == "wait"

@@ -18,10 +18,15 @@ class Connector(Named):
     inert: ClassVar = (*Named.inert, "commands", "delegates_to")
 
     filetype: str = ""
+    """`restapi` or `pyscript`."""
     filename: str = ""
+    """The OpenAPI document or the Python file, from this file's folder."""
     apiSpec: Any = None
+    """The OpenAPI document itself, in place of `filename`."""
     packages: list[str] = field(default_factory=list)
+    """What a script needs from PyPI, such as `feedparser>=6`."""
     context_variables: Values = field(default_factory=dict)
+    """Its settings and credentials. A value `$NAME` is the secret of that name."""
 
     def settings(self) -> Values:
         """Its `context-variables`, which may be written under its own name as in a workflow."""

@@ -30,10 +30,15 @@ class DocumentTask(Task):
 
     config: DocumentConfig
     filters: Expressions = field(default_factory=dict)
+    """Paths such as `name` or `value.status`, each with a value or a condition. All must hold."""
     documents: Expressions = field(default_factory=dict)
+    """Values to write, by document name. For a bulk action, the list under `items`."""
     metadata: Expressions = field(default_factory=dict)
+    """Goes with each document that is written."""
     document_name: Expression | None = None
+    """The name that a bulk action or a sync writes under."""
     sorters: list[Any] | Expression | None = None
+    """The same as `config.search-sorters`."""
 
     async def run(self, attempt: Attempt, scope: TaskScope) -> Values:
         action, service = self.config.action, scope.services.documents

@@ -35,18 +35,31 @@ class LayoutSpec(Spec):
     closed: ClassVar = True
 
     format: Literal["csv", "tsv", "json", "jsonl", "xml", "avro", "parquet", "ion", "xlsx", "text"] | None = None
+    """By default, as the file's name tells."""
     compression: Literal["gzip", "zip", "none"] | None = None
+    """By default, as the file's name tells."""
     delimiter: str | None = None
+    """Between the cells of a CSV. By default it is found in reading, and `,` in writing."""
     header: bool | None = None
+    """Whether a CSV's first line names its columns."""
     charset: str | None = None
+    """Of CSV, XML and text, such as `cp1252`. By default UTF-8."""
     quote: str = '"'
+    """The character around a CSV's cells."""
     quote_all: bool = False
+    """In writing a CSV, quote every cell."""
     line_end: Literal["\n", "\r\n"] | None = None
+    """In writing a CSV. By default `\\r\\n`."""
     skip: int = 0
+    """Lines at the top of a CSV that are not read."""
     guard: bool | None = None
+    """With false, a CSV gets no apostrophe before cells that a spreadsheet would take for formulas."""
     root: str | None = None
+    """In XML, the element around the rows."""
     element: str | None = None
+    """In XML, the element of one row."""
     schema: Any = None
+    """For writing Avro. By default it is made from the rows."""
 
     def layout(self) -> "Layout":
         from flowmill.files.rows import Layout
@@ -64,13 +77,21 @@ class FileConfig(LayoutSpec):
 
     action: Literal["read", "write", "list", "copy", "split", "delete"]
     source: Text
+    """A path or URL of a file, a folder or a glob. For `write`: the rows, text or bytes."""
     to: Text | None = None
+    """A file, a folder if it ends in `/`, or a table."""
     mode: Literal["replace", "append", "create"] | None = None
+    """What to do if `to` exists. `create` fails then."""
     where: str | None = None
+    """With `replace` on a table: the SQL condition of the rows to replace."""
     reading: LayoutSpec | None = None
+    """For `copy` and `split`: the layout of the source alone."""
     rows: Text | None = None
+    """For `split`: rows in each part."""
     bytes: Text | None = None
+    """For `split`: the size of each part, such as `10MB`."""
     parts: Text | None = None
+    """For `split`: how many equal parts."""
 
     def problems(self) -> Iterable[Problem]:
         yield from super().problems()

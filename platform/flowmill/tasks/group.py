@@ -17,6 +17,7 @@ class GroupConfig(Spec):
     concurrency: bool | int = 1
     """Tasks at once, or true for all."""
     shared_folder: bool = False
+    """Its scripts work in one folder."""
 
     def problems(self) -> Iterable[Problem]:
         if self.concurrency is not False and self.concurrency < 1:

@@ -26,15 +26,24 @@ class HttpConfig(Spec):
     closed: ClassVar = True
 
     url: Text
+    """Credentials come from the `context-variables` entry of its scheme and host."""
     method: Text | None = None
+    """By default GET, or POST if there is a `body`."""
     headers: Text | None = None
     body: Text | None = None
+    """Text is sent as it is. A map or a list is sent as JSON, unless the content type names a form."""
     format: Literal["json", "xml", "text", "bytes", "csv", "tsv", "jsonl", "parquet", "avro", "xlsx"] | None = None
+    """How to read the reply, where it does not tell."""
     delimiter: str | None = None
+    """Between the cells of a CSV."""
     header: bool | None = None
+    """Whether a CSV's first line names its columns."""
     to: Text | None = None
+    """A file that takes the reply as it is, or a table that takes its rows."""
     mode: Literal["append", "replace", "create"] | None = None
+    """For a table in `to`."""
     where: str | None = None
+    """With `replace` on a table: the SQL condition of the rows to replace."""
 
     def problems(self) -> Iterable[Problem]:
         to = self.written.get("to")

@@ -16,6 +16,7 @@ class Mapping(Named):
     inert: ClassVar = (*Named.inert, "inputs")
 
     outputs: Expressions = field(default_factory=dict)
+    """With `$` as the state. They are the result of a task that uses the mapping."""
 
 
 @spec
@@ -23,6 +24,7 @@ class MappingConfig(Spec):
     inert: ClassVar = ("action",)
 
     mapping: str = ""
+    """The mapping's name, if it is not the task's."""
 
 
 @task("mapping")

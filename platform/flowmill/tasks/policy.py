@@ -34,14 +34,23 @@ class RetrySpec(Spec):
     closed: ClassVar[bool] = True
 
     attempts: int | None = None
+    """Tries in all, the first included. By default 3; no limit with `max-time`; 1 with `reschedule` and no `delay`."""
     delay: Duration = 1.0
+    """Before the second try."""
     backoff: float = 1.0
+    """Each delay is this many times the last."""
     jitter: Duration = 0.0
+    """Up to this long is added to each delay, at random."""
     max_delay: Duration | None = None
+    """The longest that `backoff` makes a delay."""
     max_time: Duration | None = None
+    """No try starts later than this after the first."""
     warn: bool = False
+    """A success after a failure ends the run as `warning`."""
     reschedule: Duration | None = None
+    """Once the tries are spent, a new run on the same inputs starts this much later."""
     max_runs: int = 3
+    """Runs in all, with `reschedule`."""
 
     def policy(self) -> Retry:
         attempts = self.attempts

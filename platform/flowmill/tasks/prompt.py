@@ -25,6 +25,7 @@ FENCE = re.compile(r"\A```\w*\n(.*)```\Z", re.DOTALL)
 @spec
 class Message(Spec):
     role: str = "user"
+    """`system`, `user` or `assistant`."""
     content: str
 
 
@@ -36,8 +37,11 @@ class Prompt(Named):
     inert: ClassVar = (*Named.inert, "placeholders", "inputs", "connector")
 
     instruction: str = ""
+    """The system message. `{name}` is filled in from the task's inputs, which also follow as the user's message."""
     messages: list[Message] = field(default_factory=list)
+    """They come after the instruction, and are filled in likewise."""
     schema: Values | None = None
+    """The JSON Schema of the answer. Without it, the answer is text."""
 
     def conversation(self, inputs: Values) -> list[Values]:
         """The instructions as system message, with `{input}` and `{{input}}` filled in; then the inputs."""
@@ -73,9 +77,10 @@ class PromptTask(Task):
     """
 
     prompt: PromptUse | None = None
+    """The prompt to send, if it is not the one of the task's name."""
     connector: ConnectorUse = field(default_factory=ConnectorUse)
     tools: list[ToolUse | Any] | Any = field(default_factory=list)
-    """Templates also carry lists that only describe tools. Those are ignored."""
+    """What the model may call. An entry with none of `workflow`, `connector` and `mcp` is ignored."""
     config: PromptConfig = field(default_factory=PromptConfig)
 
     @cached_property

@@ -25,11 +25,17 @@ class ScriptConfig(Spec):
     closed: ClassVar = True
 
     language: str
+    """`shell`, `python`, `node`, `ruby`, `r`, `julia`, `powershell`, `lua` or `go`."""
     source: str
+    """The program, taken literally. Values reach it only through `inputs`."""
     setup: str | list[str] = ""
+    """Shell commands to run first, such as `pip install polars`."""
     image: str | None = None
+    """Run in a container of this image."""
     files: Text | None = None
+    """To copy in: paths or URLs by the name that each gets, or a list of them."""
     output_files: Text | None = None
+    """To copy out: for each name or glob, a path or URL. One that ends in `/` takes every match."""
 
     def problems(self) -> Iterable[Problem]:
         if self.language.lower() not in LANGUAGES:

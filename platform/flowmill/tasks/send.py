@@ -22,17 +22,25 @@ class SendConfig(Spec):
     aliases: ClassVar = {"from": "sender"}
 
     to: Text
+    """Mail addresses, `slack://CHANNEL`, or the URL of a webhook or a broker."""
     subject: Text | None = None
     body: Text | None = None
+    """Plain text. A webhook or a broker also takes a map or a list."""
     html: Text | None = None
+    """For mail, beside `body` or in its place."""
     cc: Text | None = None
     bcc: Text | None = None
     reply_to: Text | None = None
     sender: Text | None = None
+    """The sender of a mail, only with a mail server of the definition's own."""
     attachments: Text | None = None
+    """For mail. Each is a file's URL or glob, `{from, name}` or `{name, text}`."""
     headers: Text | None = None
+    """For a webhook."""
     format: Literal["slack"] | None = None
+    """For a server that imitates Slack's webhooks."""
     escape: bool = True
+    """With false, values in `html` and in Slack's text are taken as markup."""
 
     def problems_at(self, at: Locate) -> Iterable[Problem]:
         to = self.written["to"]

@@ -20,15 +20,25 @@ class SqlConfig(Spec):
     closed: ClassVar = True
 
     url: Text
+    """The database, such as `sqlite:shop.db` or `postgresql://host/name`."""
     query: str
+    """One or more statements, never an expression. `:x` is the input `x` as a value, and `{x}` as a name."""
     options: Text | None = None
+    """For the connection, such as `sslmode`."""
     to: Text | None = None
+    """A file or a table that takes the rows."""
     mode: Literal["append", "replace", "create"] | None = None
+    """For `to`. By default a file is replaced, and a table appended to."""
     where: str | None = None
+    """With `replace` on a table: the SQL condition of the rows to replace."""
     format: str | None = None
+    """Of the file in `to`, where its name does not tell."""
     delimiter: str | None = None
+    """Between the cells of a CSV."""
     header: bool | None = None
+    """Whether a CSV's first line names its columns."""
     guard: bool | None = None
+    """With false, a CSV gets no apostrophe before cells that a spreadsheet would take for formulas."""
 
     def problems(self) -> Iterable[Problem]:
         for key in ("mode", "where", "format", "delimiter", "header", "guard"):

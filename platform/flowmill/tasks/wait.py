@@ -31,10 +31,15 @@ class WaitConfig(Spec):
     aliases: ClassVar = {"for": "duration"}
 
     duration: Text | None = None
+    """A duration to wait. With `resume`, the run goes on unanswered after that long."""
     runs: Text | None = None
+    """The ids of runs whose end to wait for."""
     resume: Values | bool = False
+    """Wait for a person's answer that fits this JSON Schema. `{}` takes any."""
     approvers: Text | None = None
+    """The users who alone may answer."""
     message: Text | None = None
+    """Shown to whoever is asked."""
 
     def problems_at(self, at: Locate) -> Iterable[Problem]:
         asks = self.resume is not False

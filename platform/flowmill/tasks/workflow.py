@@ -20,8 +20,11 @@ class WorkflowUse(Spec):
 @spec
 class WorkflowConfig(Spec):
     revision: Text | None = None
+    """Run this revision of it."""
     wait: bool = True
+    """With false, the run goes its own way, and the result is its `run-id`."""
     inherit: list[Literal["state", "labels"]] | Literal["state", "labels"] | None = None
+    """What the child gets of this run, besides the task's `inputs`."""
 
     def inherits(self, what: str) -> bool:
         return what in self.inherit if isinstance(self.inherit, list) else what == self.inherit
@@ -41,6 +44,7 @@ class WorkflowTask(Task):
     """
 
     workflow: WorkflowUse | None = None
+    """The workflow to run, if it is not the one of the task's name."""
     config: WorkflowConfig = field(default_factory=WorkflowConfig)
 
     def target(self) -> Reference:

@@ -31,8 +31,11 @@ class After(Spec):
     workflows: list[str]
     """Names of workflows, agents or flows."""
     states: list[Ending] = field(default_factory=lambda: ["success", "warning"])
+    """How they must have ended. By default `success` or `warning`."""
     labels: dict[str, str] = field(default_factory=dict)
+    """The run must have these labels."""
     outputs: Values = field(default_factory=dict)
+    """The run's outputs must have these values."""
     window: Duration | None = None
     """With it, each of `workflows` must have ended within this long. Without it, any one will do."""
 
@@ -47,31 +50,42 @@ class Job(Spec):
     name: str
     enabled: bool = True
     interval: float | None = None
-    """In seconds."""
+    """Seconds between runs, or between the looks of a `poll`."""
     cron: str | None = None
+    """A cron line, such as `0 9 * * 1-5`."""
     dialect: Dialect | None = None
+    """For a cron line that could be read in two ways."""
     timezone: str = ""
+    """Such as `America/New_York`. By default the definition's, else UTC."""
     start: str = ""
+    """Nothing fires before it. A date or a time, such as `2030-01-31T09:00`."""
     end: str = ""
+    """Nothing fires after it. A date includes all of that day."""
     type: Literal["workflow", "agent", "skill"] | None = None
+    """The kind of `target`."""
     target: str = ""
-    """By default, the definition that has the job."""
+    """What to run. By default, the definition that has the job."""
     context: Values = field(default_factory=dict)
+    """Fixed inputs for each run."""
     overlap: bool | None = None
-    """By default, false with `cron`, `interval` and `poll`."""
+    """Start a run while the last is unfinished. By default, false with `cron`, `interval` and `poll`."""
     missed: Literal["none", "last", "all"] = "last"
+    """Which of the slots that passed with no server running still get a run."""
     webhook: str | None = None
-    """The key, or `$NAME` for a secret."""
+    """Fires for a request to `/hooks/NAME/KEY`. This is the key, or `$NAME` for a secret."""
     after: After | list[str] | str | None = None
     states: list[Ending] | None = None
+    """For an `after` that gives only names: how those runs must have ended."""
     window: Duration | None = None
-    """With `states`, for an `after` that gives only names."""
+    """As `after.window`, for an `after` that gives only names."""
     poll: Task | None = None
+    """A task that looks for something new, every `interval`. It needs no `name`."""
     listen: str | None = None
-    """A broker's URL."""
+    """A broker's URL. Its messages start the runs."""
     condition: Condition | None = None
+    """With `$` as the event. If it is false there is no run."""
     inputs: Expressions = field(default_factory=dict)
-    """In these and in `condition`, `$` is the event."""
+    """The run's inputs, with `$` as the event."""
 
     @property
     def source(self) -> Source:

@@ -51,20 +51,20 @@ def _of(hint: Any, defined: dict[str, Values]) -> Values:
         return {"enum": list(arguments)}
     if origin is list:
         item = _of(arguments[0], defined)
-        return {"type": "array", "items": {"allOf": [item], "required": ["name"]} if _is_task(arguments[0]) else item}
+        return {"type": "array", "items": {"allOf": [item], "required": ["name"]} if is_task(arguments[0]) else item}
     if origin is dict:
         return {"type": "object", "additionalProperties": _of(arguments[1], defined)}
     if hint in SCALARS:
         return SCALARS[hint]
-    is_task = hint in (Task, "Task")
-    name = "task" if is_task else f"{hint.__module__.rpartition('.')[2]}.{hint.__name__}"
+    is_any_task = hint in (Task, "Task")
+    name = "task" if is_any_task else f"{hint.__module__.rpartition('.')[2]}.{hint.__name__}"
     if name not in defined:
         defined[name] = {}  # it may hold itself
-        defined[name] = _any_task(defined) if is_task else _spec(hint, defined)
+        defined[name] = _any_task(defined) if is_any_task else _spec(hint, defined)
     return {"$ref": f"#/definitions/{name}"}
 
 
-def _is_task(hint: Any) -> bool:
+def is_task(hint: Any) -> bool:
     """Only in a list does a task need a `name`. Alone under a key, such as `poll`, it is named after that."""
     return hint == "Task" or (isinstance(hint, type) and issubclass(hint, Task))
 
@@ -84,7 +84,7 @@ def _spec(cls: Any, defined: dict[str, Values]) -> Values:
     spellings: dict[str, list[str]] = {}
     for key, field in keys_of(cls).items():
         schema = _of(field.type, defined)
-        if is_required(field) and not (key == "name" and _is_task(cls)):
+        if is_required(field) and not (key == "name" and is_task(cls)):
             spellings.setdefault(field.name, []).extend(dict.fromkeys([spelling(key), key.replace("_", "-"), key]))
         elif schema:
             schema = {"anyOf": [schema, SCALARS[NoneType]]}

@@ -19,11 +19,15 @@ class Notify(Spec):
     events: list[Event] | Event | None = None
     """By default `failure`, and `late` too if there is an `after`."""
     after: Duration | None = None
+    """A run is late if it has not ended this long after it was created."""
     scope: Literal["scheduled", "manual", "all"] = "all"
+    """Which runs: those that a job started, those that a person or a token did, or all."""
     to: list[str] | str = field(default_factory=list)
-    """By default, the owner."""
+    """Mail addresses or URLs as for `send`, or a secret's `$NAME`. By default, the owner."""
     text: str = ""
+    """Words to put at the top of the notice."""
     format: Literal["slack"] | None = None
+    """For a server that imitates Slack's webhooks."""
 
     def has(self, event: Event) -> bool:
         if self.events is None:

@@ -14,6 +14,7 @@ from flowmill.core.definition import Kind
 from flowmill.expressions.python import Expression
 from flowmill.formats.reader import is_required, keys_of, spelling
 from flowmill.formats.workflow.files import spec_class
+from flowmill.formats.workflow.json_schema import is_task
 from flowmill.tasks.base import Task, task_types
 from flowmill.tasks.spec import Spec
 
@@ -94,14 +95,13 @@ def _takes(hint: Any) -> str:
     if origin is Annotated:
         return MARKED.get(arguments[1], "value")
     if origin in (Union, UnionType):
-        return "; or ".join(dict.fromkeys(_takes(each) for each in arguments if each is not NoneType))
+        return "; or ".join(dict.fromkeys(_takes(each) for each in arguments if each not in (NoneType, Any)))
     if origin is Literal:
         return ", ".join(f"`{repr(each)[1:-1]}`" for each in arguments)
     if origin in (list, dict):
         kind = "list" if origin is list else "map"
         return kind if arguments[-1] is Any else f"{kind}, each {_takes(arguments[-1])}"
-    is_task = hint == "Task" or (isinstance(hint, type) and issubclass(hint, Task))
-    return "expression" if hint is Expression else "task" if is_task else WORDS.get(hint, "map")
+    return "expression" if hint is Expression else "task" if is_task(hint) else WORDS.get(hint, "map")
 
 
 def _default(field: Field[Any]) -> str:

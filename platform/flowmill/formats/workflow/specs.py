@@ -28,6 +28,7 @@ class Parameter(Spec):
     inert: ClassVar = ("title", "enum", "items", "example", "format", "minimum", "maximum", "pattern")
 
     type: str = ""
+    """`string`, `number`, `integer`, `boolean`, `array`, `object` or `any`."""
     description: str = ""
     required: bool = False
     default: Any = None
@@ -53,9 +54,11 @@ class Runnable(Named):
     context_variables: Values | list[Any] = field(default_factory=dict)
     """Settings by connector name. A value `$NAME` is the secret of that name. The list form has no effect."""
     namespace: str = ""
+    """Whose secrets, documents and context it has. It is also a label of its runs."""
     queue: str = ""
     """In a cluster, the group of workers that runs it."""
     process_class: Literal["short", "long"] = "long"
+    """A `short` run never queues behind long work, and has a time limit."""
     jobs: list[Job] = field(default_factory=list)
     notify: list[Notify] = field(default_factory=list)
     timezone: str = ""
@@ -113,7 +116,9 @@ class Schemas(Spec):
     closed: ClassVar[bool] = True
 
     inputs: Values = field(default_factory=dict)
+    """Inputs that do not fit are refused before a run exists. `format: secret` masks one."""
     outputs: Values = field(default_factory=dict)
+    """Outputs that do not fit fail the run."""
 
     def problems_at(self, at: Locate) -> Iterable[Problem]:
         yield from schema_problems(self.inputs, at(self.written, "inputs"))
@@ -127,8 +132,11 @@ class Concurrency(Spec):
     closed: ClassVar[bool] = True
 
     limit: int = 1
+    """Runs at once."""
     excess: Literal["queue", "cancel", "fail"] = "queue"
+    """What becomes of a run beyond the limit."""
     key: Expression | None = None
+    """Over the caller's inputs. Each value has a limit of its own."""
 
     def problems(self) -> Iterable[Problem]:
         if self.limit < 1:
@@ -140,12 +148,17 @@ class Workflow(Runnable, Policy):
     """Tasks that run in order over one flat state."""
 
     inputs: Inputs = field(default_factory=dict)
+    """Each is declared, or is computed with `$` as what the caller gave. They go into the state."""
     outputs: Expressions = field(default_factory=dict)
+    """What the caller gets, with `$` as the last state."""
     tasks: list[Task] = field(default_factory=list)
     context: Values = field(default_factory=dict)
+    """The first state, under what the caller gives."""
     schema: Schemas = field(default_factory=Schemas)
     keep: Values = field(default_factory=dict)
+    """State keys whose values are kept for the next run, each with its first value."""
     defaults: dict[str, Values] = field(default_factory=dict)
+    """Task keys by task type. A task's own key wins."""
     concurrency: Concurrency | None = None
 
     def body(self) -> Sequence[Task]:
@@ -223,9 +236,13 @@ class Agent(Runnable):
     """Workflows that run in order over one state, which is the agent's answer."""
 
     status: Any = None
+    """Its jobs fire only if this, or else `context.status`, is `active`."""
     context: Values = field(default_factory=dict)
+    """The first state, under what the caller gives."""
     context_agent: Inputs = field(default_factory=dict)
+    """Each is declared, or is computed with `$` as what the caller gave."""
     workflows: list[AgentStep] = field(default_factory=list)
+    """Its steps. Each runs the workflow of its name on the whole state."""
 
     def body(self) -> Sequence[Task]:
         return self.workflows

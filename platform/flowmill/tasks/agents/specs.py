@@ -26,9 +26,13 @@ class McpUse(Spec):
     closed: ClassVar[bool] = True
 
     url: Text | None = None
+    """Of a server that speaks Streamable HTTP."""
     command: list[str] = field(default_factory=list)
+    """A program and its arguments, in place of `url`."""
     env: dict[str, str] = field(default_factory=dict)
+    """Variables for `command`. A value `$NAME` is the secret of that name."""
     tools: list[str] | None = None
+    """Offer only these of the server's tools."""
 
     def problems(self) -> Iterable[Problem]:
         if bool(self.url) == bool(self.command):
@@ -47,13 +51,20 @@ class ToolUse(Spec):
     inert: ClassVar = ("type",)
 
     workflow: str | ByName | None = None
+    """The model gives its inputs, and gets its outputs."""
     connector: ConnectorUse | None = None
+    """A connector's `name` and `command`."""
     mcp: McpUse | Text | None = None
     name: str = ""
+    """What the model calls it. For `mcp`, a prefix for the server's names."""
     description: str = ""
+    """For the model, in place of the tool's own."""
     schema: Values | None = None
+    """The JSON Schema of the arguments, in place of the tool's own."""
     inputs: Expressions = field(default_factory=dict)
+    """Arguments that you set. The model cannot see or change them."""
     approve: bool | Text = False
+    """Each call waits for a person: true, or the approvers' names."""
 
     @classmethod
     def fits(cls, mapping: Values) -> bool:
@@ -84,12 +95,19 @@ class ToolUse(Spec):
 @spec
 class PromptConfig(Spec):
     max_rounds: int = 5
+    """Rounds of tool calls, after which the model must answer."""
     budget: float | None = None
+    """USD for the task's model calls and those of its tools."""
     thread: Text | None = None
+    """The id of a conversation whose earlier turns the model is given. Each caller has their own."""
     history: int = 20
+    """Turns of the thread that are loaded and kept."""
     cite: Text | None = None
+    """Documents to answer from. The result then has `citations`, and a text answer under `result`."""
     attachments: Text | None = None
+    """Pictures and PDFs: a path or URL, or a list of them."""
     attach_from: list[str] | str = field(default_factory=list)
+    """Folders and URLs that computed `attachments` may come from, besides uploads and the run's own files."""
 
     @property
     def is_plain(self) -> bool:
