@@ -26,7 +26,7 @@ workflow:
         search-query: $.get('question')
       outputs:
         passages: |
-          [{key: found['value'][key] for key in ('source', 'heading', 'text')} for found in $.get('documents')]
+          [{key: found['value'][key] for key in ('text', 'source')} for found in $.get('documents')]
 
     - type: prompt
       name: support-reply
