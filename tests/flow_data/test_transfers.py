@@ -1,6 +1,5 @@
 """The types that move files to and from buckets and servers."""
 
-
 import pytest
 from aiohttp.test_utils import RawTestServer
 

@@ -1,4 +1,4 @@
-"""Stores that earlier versions wrote. Each holds a finished and a paused run of `approve-order`, which a user started."""
+"""Stores that earlier versions wrote. Each holds a finished and a paused run, both started by a user."""
 
 import shutil
 from pathlib import Path

@@ -89,4 +89,5 @@ class ShardRows(Direct):
 
     async def _take_rows(self) -> None:
         async with self._places:
+            await self._checkpoint.saved()  # the shard may have gone to another worker while this waited
             await super()._take_rows()

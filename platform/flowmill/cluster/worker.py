@@ -66,6 +66,9 @@ class Worker:
         beating = asyncio.create_task(_beat())
         try:
             return await self._drive(run_id, activity.info().current_attempt_scheduled_time.timestamp())
+        except asyncio.CancelledError:
+            log.warning("Temporal gave this worker up for dead, and run %s goes to another", run_id)
+            return 0
         except Conflict:
             return TICK  # it changed hands, or changed as it was read
         except Unavailable as error:

@@ -137,7 +137,9 @@ class BatchStore(Protocol):
     async def records(self) -> list[str]:
         """The names under which there are claims."""
 
-    def claiming(self, record: str, job: str, files: Sequence[tuple[str, str]]) -> Write[tuple[list[Claim], dict[str, int]]]:
+    def claiming(
+        self, record: str, job: str, files: Sequence[tuple[str, str]]
+    ) -> Write[tuple[list[Claim], dict[str, int]]]:
         """Takes just those files, by URL and version, that have new rows and that no other unfinished run holds.
 
         Gives its claims, and by run how many files others hold.
