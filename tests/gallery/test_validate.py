@@ -1,7 +1,8 @@
 from flowmill.app.settings import load_settings
 from flowmill.app.templates import Templates
 from flowmill.core.definition import KINDS
-from flowmill.gallery.library import LIBRARY, builtin, builtin_templates
+from flowmill.core.library import LIBRARY
+from flowmill.gallery.library import builtin, builtin_templates
 from tests.support.folders import connector, manifest, places, workflow, write
 
 

@@ -3,9 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowmill import Flowmill
+from flowmill.core.library import LIBRARY
 from flowmill.formats.workflow import spec_of
 from flowmill.formats.yaml import load_yaml
-from flowmill.gallery.library import LIBRARY, builtin, builtin_templates
+from flowmill.gallery.library import builtin, builtin_templates
 from tests.support.provider import Provider
 
 

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from flowmill.access.secrets import Secrets
 from flowmill.core.definition import Definition, Kind
 from flowmill.core.jsontext import to_json
+from flowmill.core.library import template_folder
 from flowmill.core.plan import Plan
 from flowmill.core.problem import FlowmillError, NotFound, Problem, nearest, refuse_errors
+from flowmill.core.run import SAMPLES
 from flowmill.core.settings import Settings
 from flowmill.formats.workflow import secret_names, spec_of
 from flowmill.formats.workflow.compiler import compile_plan
@@ -38,6 +40,7 @@ class Catalog:
         """What is wrong with the project file that a definition should mirror."""
         self.notify: dict[tuple[Kind, str, int], list[Notify]] = {}
         """Of each revision that has been compiled."""
+        self._store = store
         self._definitions = store.definitions
         self._services = services
         self._secrets = secrets
@@ -84,7 +87,24 @@ class Catalog:
         definition = await self.require((kind,) if kind else RUNNABLE, name, version)
         compiled = await self._compile_found(definition, version)
         is_fixed = bool(definition.project_file) or not definition.revision
-        return compiled._replace(plan=replace(compiled.plan, namespace=definition.namespace, is_fixed=is_fixed))
+        plan = replace(compiled.plan, namespace=definition.namespace, is_fixed=is_fixed)
+        if samples := not is_fixed and await self._builtin_source(definition):
+            plan = replace(plan, labels={**plan.labels, SAMPLES: samples})
+        return compiled._replace(plan=plan)
+
+    async def _builtin_source(self, definition: Definition) -> str:
+        """The built-in template that it was installed from, if any, even if it has been edited since."""
+        template = definition.template
+        if not template and definition.revision > 1:
+            revisions = await self._definitions.revisions(definition.kind, definition.name)
+            template = next((each.template for each in reversed(revisions) if each.template), "")
+        if not template:
+            return ""
+        from flowmill.gallery.records import RECORDS, Record
+
+        stored = await self._store.shelf(RECORDS).get(template)
+        location = Record.decoded(stored).location if stored else ""
+        return location if template_folder(location) else ""
 
     async def _compile_found(self, definition: Definition, version: int) -> Compiled:
         name = definition.name

@@ -22,7 +22,7 @@ from flowmill.gallery.data import DataChanges
 from flowmill.gallery.library import builtin
 from flowmill.gallery.names import Name
 from flowmill.gallery.offers import Offer, offer_of, readme_in
-from flowmill.gallery.records import Record, content_digest, free_name
+from flowmill.gallery.records import RECORDS, Record, content_digest, free_name
 from flowmill.gallery.root import Root, manifest_in, real
 from flowmill.gallery.sources import Opened
 from flowmill.models import is_model_connector
@@ -34,9 +34,8 @@ from flowmill.triggers.notices import saving_with_notices
 if TYPE_CHECKING:
     from flowmill.documents import Documents
 
-RECORDS = "templates"
 DATA_FILES = "template data"
-"""Shelves, by a template's name: its record, and the files that its documents were read from."""
+"""A shelf, by a template's name, of the files that its documents were read from."""
 
 
 Claim = Callable[[Sequence[Definition]], Awaitable[list[Write[Any]]]]

@@ -5,11 +5,12 @@ from pathlib import Path
 from shlex import quote
 from typing import NamedTuple
 
+from flowmill.core.library import LIBRARY
 from flowmill.core.problem import Conflict, NotFound, nearest
 from flowmill.formats.workflow.files import references
 from flowmill.formats.yaml import load_yaml, read_text
 from flowmill.gallery.bundle import Reader
-from flowmill.gallery.library import LIBRARY, builtin, builtin_templates
+from flowmill.gallery.library import builtin, builtin_templates
 from flowmill.gallery.root import MANIFESTS
 
 DEFAULT_TEMPLATE = "knowledge-base"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowmill.access.rights import OPERATOR, Actor
 from flowmill.access.roster import Reach
-from flowmill.app.installs import DATA_FILES, RECORDS, Choices, Install, Installed, writes_for
+from flowmill.app.installs import DATA_FILES, Choices, Install, Installed, writes_for
 from flowmill.app.webhook_keys import to_take
 from flowmill.core.codec import decode
 from flowmill.core.definition import Definition
@@ -19,7 +19,7 @@ from flowmill.gallery.data import DataChanges
 from flowmill.gallery.library import builtin_templates
 from flowmill.gallery.names import Name
 from flowmill.gallery.offers import Offer, offer_of, offers_in
-from flowmill.gallery.records import Record, content_digest, revision_with
+from flowmill.gallery.records import RECORDS, Record, content_digest, revision_with
 from flowmill.gallery.sources import Opened, Source, opened
 from flowmill.stores.store import Store
 

@@ -43,6 +43,11 @@ class Caller:
         """The run's own folder, created on first use. Files that a run produces go here."""
         raise FlowmillError("no-run-folder", "only a run can produce files", "call this from a workflow task")
 
+    @property
+    def samples(self) -> str:
+        """The name of the built-in template whose files it may read, if any."""
+        return ""
+
     def spend(self, usage: Usage) -> None:
         """Count a paid call as soon as it is answered, whether or not the answer is usable."""
         self.usage.append(usage)

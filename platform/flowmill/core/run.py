@@ -114,6 +114,10 @@ class Sight(NamedTuple):
         return (run.audience in self.keys or run.origin.user == self.user) and run.guard in self.keys
 
 
+SAMPLES = "system.samples"
+"""The label that names the built-in template whose files a run may read."""
+
+
 def run_folder(home: Path, run_id: str) -> Path:
     """Where a run and its children keep the files that they make."""
     return home / "runs" / run_id

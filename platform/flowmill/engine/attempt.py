@@ -11,7 +11,7 @@ from flowmill.core.caller import Level, Progress
 from flowmill.core.codec import Values, encode
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id, digest, new_id
-from flowmill.core.run import Record, Run, State, run_folder
+from flowmill.core.run import SAMPLES, Record, Run, State, run_folder
 from flowmill.engine.history import (
     CHILD,
     QUESTION,
@@ -259,6 +259,10 @@ class Attempt(Recorder):
         folder = run_folder(self.walk.ports.home, self.walk.family.root)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+    @property
+    def samples(self) -> str:
+        return self.walk.plan.labels.get(SAMPLES) or self.run.labels.get(SAMPLES, "")
 
     def progress(self, progress: Progress) -> None:
         self.walk.emit("progress", self.path, progress)

@@ -13,7 +13,7 @@ from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id, new_id
 from flowmill.core.plan import Plan, Standing
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, Unavailable
-from flowmill.core.run import LOCAL, ROOT, UNFINISHED, Origin, Record, Run, State
+from flowmill.core.run import LOCAL, ROOT, SAMPLES, UNFINISHED, Origin, Record, Run, State
 from flowmill.core.settings import Settings
 from flowmill.core.usage import by_model
 from flowmill.engine import records
@@ -317,6 +317,8 @@ class Engine:
             inputs = plan.admit(call.inputs) if plan.admit else call.inputs
             run = self._new_run(plan, inputs, above.origin, standing, call.id, call.labels)
             run.parent, run.depth, run.restarts = above.id, above.depth + 1, above.restarts
+            if not plan.revision and call.attempt.samples:  # a built-in workflow reads what its caller names
+                run.labels[SAMPLES] = call.attempt.samples
             run.lane = run.lane if (lane := plan.lane(inputs)) and lane.for_children else None
             return self._begin(run, plan, inputs, {INHERITED: call.inherited} if call.inherited else None, call)
         if run.restarts >= above.restarts:

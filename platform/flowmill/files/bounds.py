@@ -4,6 +4,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 
+from flowmill.core.library import template_folder
 from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
 from flowmill.files.local import NAMESPACE_FILES, in_project, rehomed, uploads_folder
@@ -34,15 +35,28 @@ class Bounds:
         except FlowmillError:  # not called from a run
             return None
 
+    @cached_property
+    def samples(self) -> Path | None:
+        """The folder of the built-in template that the running definition came from."""
+        name = self._access.caller.samples
+        return real(folder) if name and (folder := template_folder(name)) else None
+
     def places(self, path: str) -> list[Path]:
         """Where `path` may be, in the order to try."""
         if os.path.isabs(path):
             return [real(rehomed(path, self.home))]
         return [real(base / path) for base in (self._settings.project, self.run_folder) if base]
 
+    def places_to_read(self, path: str) -> list[Path]:
+        """`places`, and last among the samples."""
+        places = self.places(path)
+        return [*places, real(self.samples / path)] if places and self.samples else places
+
     def may_read(self, path: Path) -> bool:
+        if self._is_own(path) or self.is_granted(path) or (self.samples and self._is_open(path, self.samples)):
+            return True
         # An upload is guarded by its folder's secret name, so the folder of all uploads cannot be listed.
-        return self._is_own(path) or self.is_granted(path) or uploads_folder(self.home) in path.parents
+        return uploads_folder(self.home) in path.parents
 
     def may_write(self, path: Path) -> bool:
         if self._in_run_folder(path):
@@ -55,13 +69,7 @@ class Bounds:
         return self._is_own(path) or self.is_granted(path)
 
     def is_granted(self, path: Path) -> bool:
-        """A granted folder does not open the dot-files in it, nor Flowmill's state."""
-        return any(
-            path.is_relative_to(grant)
-            and not any(part.startswith(".") for part in path.relative_to(grant).parts)
-            and (grant.is_relative_to(self.home) or not path.is_relative_to(self.home))
-            for grant in self._grants
-        )
+        return any(self._is_open(path, grant) for grant in self._grants)
 
     def is_granted_glob(self, glob: str) -> bool:
         return glob in self._access.granted
@@ -69,6 +77,14 @@ class Bounds:
     @cached_property
     def _grants(self) -> list[Path]:
         return [real(grant) for grant in self._access.granted]
+
+    def _is_open(self, path: Path, folder: Path) -> bool:
+        """A folder does not open the dot-files in it, nor Flowmill's state."""
+        return (
+            path.is_relative_to(folder)
+            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+            and (folder.is_relative_to(self.home) or not path.is_relative_to(self.home))
+        )
 
     def _is_own(self, path: Path) -> bool:
         return in_project(path, self._settings) or self._in_run_folder(path)

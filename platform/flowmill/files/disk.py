@@ -80,7 +80,7 @@ class Disk:
 
 
 def _list(name: str, bounds: Bounds) -> list[Source]:
-    places, named = bounds.places(name), bounds.is_granted_glob(name)
+    places, named = bounds.places_to_read(name), bounds.is_granted_glob(name)
     for place in filter(bounds.may_read, places):
         if place.is_file():
             return [_source(str(place))]
@@ -88,7 +88,7 @@ def _list(name: str, bounds: Bounds) -> list[Source]:
             return _under(place, Pattern(""), bounds, granted=bounds.is_granted(place))
     if is_glob(name):
         pattern = Pattern.of_glob(name)
-        places = bounds.places(pattern.folder)
+        places = bounds.places_to_read(pattern.folder)
         for place in places:
             if (named or bounds.may_read(place)) and place.is_dir():
                 return _under(place, pattern, bounds, granted=named or bounds.is_granted(place))

@@ -90,7 +90,7 @@ class Files:
         if (remote := _URL.fullmatch(source.url)) and (named := _URL.fullmatch(folder)):
             path, folders = remote[3], [named[3]]
         else:
-            places = Bounds(self._settings, access).places(folder.removeprefix("file://"))
+            places = Bounds(self._settings, access).places_to_read(folder.removeprefix("file://"))
             path, folders = source.url, [str(place) for place in places]
         starts = (each and f"{each.rstrip('/')}/" for each in folders)
         return next((path[len(start) :] for start in starts if path.startswith(start)), path.rpartition("/")[2])

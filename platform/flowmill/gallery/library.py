@@ -6,13 +6,10 @@ from functools import cache
 from pathlib import Path
 
 from flowmill.core.definition import Definition, Kind
+from flowmill.core.library import LIBRARY
 from flowmill.core.problem import refuse_errors
 
-_PACKAGE = Path(__file__).parents[1]
 _NAME = re.compile(r"\w[\w.-]*")
-
-LIBRARY = _PACKAGE / "library" if os.path.isdir(_PACKAGE / "library") else _PACKAGE.parents[1]
-"""Inside the package when installed from a wheel; otherwise the top of the repository."""
 
 
 def builtin(kind: Kind, name: str) -> Definition | None:

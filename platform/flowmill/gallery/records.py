@@ -11,6 +11,9 @@ from flowmill.gallery.notes import digest
 from flowmill.stores.definitions import DefinitionStore
 from flowmill.stores.filter_keys import key
 
+RECORDS = "templates"
+"""The shelf of each template's record, by its name."""
+
 
 def content_digest(definition: Definition) -> bytes:
     return digest(definition.body, definition.attachment)

@@ -28,9 +28,10 @@ from flowmill.app.views import (
 )
 from flowmill.app.webhook_keys import as_shown, to_take
 from flowmill.core.definition import KINDS, Definition, Kind
+from flowmill.core.library import LIBRARY
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem, refuse_errors
 from flowmill.gallery.checks import is_host_code
-from flowmill.gallery.library import LIBRARY, builtin
+from flowmill.gallery.library import builtin
 from flowmill.stores.definitions import Saved
 from flowmill.stores.write import Steps
 from flowmill.triggers.notices import saving_with_notices
