@@ -11,6 +11,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from flowmill.app.operations import Operations
+from flowmill.client import AsyncClient
 from flowmill.server.mcp import tools
 from tests.support.definitions import compute, install, task, workflow, write
 from tests.support.server import ADMIN_KEY, bearer, served
@@ -81,6 +82,28 @@ async def test_a_run_that_waits_for_a_person_is_fetched_later(server, monkeypatc
         assert "waits for a person" in waiting.content[0].text and not waiting.is_error
         await Operations(server.mill).runs.answer(run := waiting.meta["flowmill/run"], {"ok": True})
         assert (await client.call_tool("flowmill_run_result", {"run": run})).structured_content["ok"] is True
+
+
+async def test_a_rescheduled_run_is_followed_to_the_one_that_takes_its_place(server, monkeypatch):
+    def mended(name, delay):
+        once = "$.run['number'] == 1"
+        fail = task(
+            "fail", "fail", condition=once, retry={"attempts": 1, "reschedule": delay}, config={"message": "no"}
+        )
+        return workflow(name, fail, compute("then", {"n": "7"}), outputs=["n"])
+
+    await install(server.mill, mended("soon", "10ms"), mended("late", "1h"))
+    async with connected(server, await server.token("runner", workflows=["soon", "late"])) as client:
+        result = await client.call_tool("soon", {})
+        assert not result.is_error and result.structured_content["n"] == 7, result.content
+        first = (await server.mill.runs.get(result.meta["flowmill/run"])).labels["system.retryOf"]
+        assert (await client.call_tool("flowmill_run_result", {"run": first})).structured_content["n"] == 7
+        async with AsyncClient(server.url, ADMIN_KEY) as remote, Client(tools.mcp_server(remote)) as relayed:
+            assert (await relayed.call_tool("flowmill_run_result", {"run": first})).structured_content["n"] == 7
+        monkeypatch.setattr(tools, "LOOK_EVERY", 0.1)
+        monkeypatch.setattr(tools, "LONGEST_WAIT", 0.5)
+        waiting = await client.call_tool("late", {})
+        assert "is still going" in waiting.content[0].text and not waiting.is_error
 
 
 async def test_the_command_serves_a_project_or_a_server(server, tmp_path):

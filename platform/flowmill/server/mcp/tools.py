@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from datetime import datetime
 from importlib.metadata import version
 from typing import Any
 
@@ -12,6 +13,7 @@ from flowmill.app.views import RunDetail
 from flowmill.app.wording import problem_text
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError, NotFound, nearest
+from flowmill.engine.engine import RETRY_OF
 
 LOOK_EVERY = 1.0
 LONGEST_WAIT = 50.0
@@ -68,7 +70,9 @@ async def _outcome(ops: Any, run_id: str) -> types.CallToolResult:
     try:
         for _ in range(round(LONGEST_WAIT / LOOK_EVERY)):
             if (await asyncio.wait([ending], timeout=LOOK_EVERY))[0]:
-                return _ended(ending.result())
+                if not (successor := await _successor(ops, ending.result())):
+                    return _ended(ending.result())
+                run_id, ending = successor, asyncio.ensure_future(ops.runs.result(successor))
             is_paused = (await ops.runs.get(run_id))["state"] == "paused"
             if is_paused and any(wait["reason"] == "answer" for wait in await ops.runs.waits(run_id)):
                 why = "waits for a person's answer"
@@ -76,6 +80,16 @@ async def _outcome(ops: Any, run_id: str) -> types.CallToolResult:
     finally:
         ending.cancel()
     return _result(f"The run {why}. Do not start it again: later, call {RESULT.name} with the run {run_id}.", run_id)
+
+
+async def _successor(ops: Any, run: RunDetail) -> str | None:
+    """The run that takes a rescheduled one's place."""
+    if run["state"] != "retried":
+        return None
+    since = datetime.fromisoformat(run["created"])
+    page = await ops.runs.list(name=run["name"], labels={RETRY_OF: run["id"]}, since=since)
+    # The oldest, since a replay of it has its labels.
+    return str(page["runs"][-1]["id"]) if page["runs"] else None
 
 
 def _ended(run: RunDetail) -> types.CallToolResult:
