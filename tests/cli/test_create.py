@@ -17,7 +17,7 @@ def create(tmp_path):
     with Provider() as provider:
 
         def create(*replies):
-            provider.script(*(Say(f"Here it is:\n```yaml\n{reply}```\n") for reply in replies))
+            provider.script(*(r if isinstance(r, Say) else f"Here it is:\n```yaml\n{r}```\n" for r in replies))
             command = [sys.executable, "-m", "flowmill", "create", "label reviews", "--rounds", "2"]
             done = subprocess.run(
                 command, cwd=tmp_path, env=os.environ | provider.environ, capture_output=True, text=True
@@ -39,6 +39,12 @@ def test_mistakes_go_back_to_the_model_and_the_valid_draft_is_all_that_is_left(c
 def test_a_draft_that_stays_wrong_fails_with_its_mistakes(create):
     done, _ = create("not: [yaml\n", BAD)
     assert done.returncode == 1 and f"{done.stdout.strip()}:11:13: 'promt' is not a task type" in done.stderr
+
+
+def test_a_call_that_fails_loses_no_earlier_draft(create, tmp_path):
+    done, _ = create(BAD, Say("out of order", status=400))
+    assert done.returncode != 0 and (tmp_path / done.stdout.strip()).read_text() == BAD
+    assert done.stderr.index("'promt' is not a task type") < done.stderr.index("out of order")
 
 
 def test_the_reference_page_is_what_the_code_makes():

@@ -26,8 +26,21 @@ def define(parser: ArgumentParser) -> None:
 
 async def create(args: Namespace) -> int:
     caller = Caller()
-    async with opened() as mill:
-        draft = await draft_workflow(mill, args.wish, args.model, args.rounds, caller, _tell)
+    drafts: list[Draft] = []
+
+    def keep(draft: Draft) -> None:
+        drafts.append(draft)
+        note(f"A draft has {counted(len(draft.problems), 'mistake')}." if draft.problems else "The draft is valid.")
+
+    try:
+        async with opened() as mill:
+            await draft_workflow(mill, args.wish, args.model, args.rounds, caller, keep)
+    finally:  # a draft is paid for, whatever becomes of the next call
+        status = _hand_over(drafts[-1], caller) if drafts else FAILED
+    return status
+
+
+def _hand_over(draft: Draft, caller: Caller) -> int:
     show(str(path := _write(draft)))
     spent = total(caller.usage)
     note(f"That took {counted(spent.calls, 'call')}" + (f" and {dollars(spent.cost)}." if spent.cost else "."))
@@ -41,10 +54,6 @@ async def create(args: Namespace) -> int:
         note("It has `jobs`, which a server fires as soon as the file is part of the project.")
     note(f"Nothing was run. Read it, and then take it into the project:\n  mv {quote(str(path))} {quote(path.stem)}")
     return OK
-
-
-def _tell(draft: Draft) -> None:
-    note(f"A draft has {counted(len(draft.problems), 'mistake')}." if draft.problems else "The draft is valid.")
 
 
 def _write(draft: Draft) -> Path:
