@@ -34,3 +34,15 @@ async def test_a_row_that_would_ask_a_person_fails_and_does_not_hang(mill, provi
     await install(mill, ORDER, waiting, BATCH)
     run = await asyncio.wait_for(mill.run("all", {}), 15)
     assert run.state == "failed" and "cannot ask a person" in run.error.cause
+
+
+@pytest.mark.parametrize("asks", ["help", "inner"], ids=["approval", "wait"])
+async def test_so_does_a_row_whose_child_would_ask(mill, provider, asks):
+    provider.reply = calling("order", number=7)
+    waiting = workflow("inner", {"type": "wait", "name": "w", "config": {"resume": {}}})
+    middle = workflow("outer", {"type": "workflow", "name": asks, "inputs": {"question": "'a'"}})
+    row = workflow("row", {"type": "workflow", "name": "outer"})
+    batch = workflow("all", {"type": "batch", "name": "rows", "config": ROWS | {"workflow": "row"}})
+    await install(mill, ORDER, helper({"workflow": "order", "approve": True}), waiting, middle, row, batch)
+    run = await asyncio.wait_for(mill.run("all", {}), 15)
+    assert run.state == "failed" and "cannot ask a person" in run.error.cause

@@ -92,7 +92,7 @@ class Inline:
         self._attempt = attempt
         self._plan = plan
         self._details = {INHERITED: inherited}
-        self._family = replace(attempt.walk.family, listeners=[])
+        self._family = replace(attempt.walk.family, listeners=[], in_row=True)
 
     async def walk(
         self, name: str, inputs: Values, keeper: Keeper, stored: bytes | None

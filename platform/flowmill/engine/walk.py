@@ -71,6 +71,8 @@ class Family:
     listeners: list[Listener]
     streamed: Collection[tuple[str, str]] = ()
     """Tasks, by their run's name and their path, whose text is wanted as it comes."""
+    in_row: bool = False
+    """Whether it is a batch's row, or a run that one waits for."""
 
 
 @dataclass(slots=True, eq=False)

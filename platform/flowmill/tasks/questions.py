@@ -14,8 +14,10 @@ ASKING = "asking"
 
 async def ask(attempt: Attempt, store: Store, question: Values, seconds: float | None) -> Any:
     """As `Attempt.ask`."""
-    if attempt.walk.outer and seconds is None:  # no inbox reads a row's journal, so it would wait for ever
-        raise FlowmillError("question-in-row", "a batch's row cannot ask a person", "use `foreach` in place of `batch`")
+    # No inbox reads a row's journal, which is also the way to its children, so it would wait for ever.
+    if attempt.walk.family.in_row and seconds is None:
+        cause = "a batch's row, or a workflow that it calls, cannot ask a person"
+        raise FlowmillError("question-in-row", cause, "use `foreach` in place of `batch`")
     shelf, key = store.shelf(ASKING), f"{attempt.run.id}/{attempt.path}"
     if await shelf.get(key) is None:
         await attempt.settle()  # an inbox drops the hint of a run that is not stored
