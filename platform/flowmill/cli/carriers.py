@@ -13,7 +13,7 @@ from flowmill.cli.output import note, show
 from flowmill.cli.process import BAD_CALL, OK
 from flowmill.cli.progress import Display
 from flowmill.cli.session import Surface
-from flowmill.cli.waiting import tell_waits
+from flowmill.cli.waiting import tell_no_worker, tell_waits
 from flowmill.core.definition import Kind
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import State
@@ -100,11 +100,14 @@ def carrier_for(args: Namespace, ops: Surface) -> Walker | Watcher:
 
 
 async def finish(args: Namespace, carrier: Walker | Watcher, run: RunView) -> RunDetail:
-    telling = asyncio.create_task(tell_waits(args, carrier.ops, run["id"], carrier.display.note))
+    telling = [asyncio.create_task(tell_waits(args, carrier.ops, run["id"], carrier.display.note))]
+    if isinstance(carrier, Walker) and (cluster := carrier.ops.mill.cluster):
+        telling.append(asyncio.create_task(tell_no_worker(cluster, run["id"], carrier.display.note)))
     try:
         return await carrier.finish(run)
     finally:
-        telling.cancel()
+        for each in telling:
+            each.cancel()
 
 
 async def see_through(

@@ -15,9 +15,11 @@ from flowmill.core.run import State
 
 if TYPE_CHECKING:
     from flowmill.app.waits import WaitView
+    from flowmill.cluster.engine import ClusterEngine
 
 FIRST_LOOK, SLOWEST_LOOK = 0.5, 5.0
 MOST_TOLD = 10
+WORKER_PATIENCE = 3.0
 
 
 def wait_text(args: Namespace, run_id: str, wait: "WaitView") -> str:
@@ -47,3 +49,12 @@ async def tell_waits(args: Namespace, ops: Surface, run_id: str, say: Callable[[
                 if text not in told and (wait["reason"] == "answer" or len(told) < MOST_TOLD):
                     told.add(text)
                     say(text)
+
+
+async def tell_no_worker(cluster: "ClusterEngine", run_id: str, say: Callable[[str], None]) -> None:
+    """Looks once, after a few seconds."""
+    await asyncio.sleep(WORKER_PATIENCE)
+    with suppress(FlowmillError):  # whoever waits for the run reports it
+        if (ticket := await cluster.handover.ticket(run_id)) and not await cluster.temporal.pollers(ticket.queue):
+            queue = ticket.queue.partition(":")[0]
+            say(f"Run {run_id} is waiting for a worker. Start one with `flowmill worker --queue {queue}`.")
