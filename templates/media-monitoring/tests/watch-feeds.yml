@@ -33,6 +33,31 @@ tests:
       - {state: warning}
       - {keep: {seen: ["https://news.example.com/rye-prize"]}}
 
+  - name: Atom is read too, with one entry or several
+    workflow: watch-feeds
+    inputs: {feeds: ["https://example.com/one", "https://example.com/two"], terms: [Alder Brook]}
+    files:
+      https://example.com/one:
+        text: |
+          <feed xmlns="http://www.w3.org/2005/Atom">
+            <entry><title type="text">Alder Brook opens</title><link href="https://example.com/1"/></entry>
+          </feed>
+      https://example.com/two:
+        text: |
+          <feed xmlns="http://www.w3.org/2005/Atom">
+            <entry>
+              <title>A new wheel</title>
+              <link rel="replies" href="https://example.com/2/replies"/><link rel="alternate" href="https://example.com/2"/>
+              <content type="html">It turns at &lt;b&gt;Alder Brook&lt;/b&gt;</content>
+            </entry>
+            <entry><title>Rain</title><link href="https://example.com/3"/><summary>More is due.</summary></entry>
+          </feed>
+    mocks:
+      judge-mention: {summary: News., tone: neutral}
+    expect:
+      - {task: judge-mention, times: 1, with: It turns at Alder Brook}
+      - {keep: {seen: ["https://example.com/1", "https://example.com/2"]}}
+
   - name: a feed that is down stops no other, and an item in two feeds counts once
     workflow: watch-feeds
     inputs:

@@ -22,7 +22,7 @@ workflow:
       continue_on_error: true
       config: {url: "$.get('feed')", format: xml}
       outputs:
-        rows: $['body']['rss']['channel'].get('item', [])
+        rows: $['body']['feed'].get('entry', []) if 'feed' in $['body'] else $['body']['rss']['channel'].get('item', [])
 
     - type: file
       name: read-sample
@@ -31,15 +31,24 @@ workflow:
       outputs:
         rows: $['rows']
 
-    # Names lose their namespaces, so `link` is a list where an item also has an `atom:link`.
+    # RSS has plain texts. Atom has a link in `href`, and a text with attributes in `#text`.
+    # Names lose their namespaces, so an item may have both kinds of link, and the plain one comes first.
     - type: expression
       name: take-first-texts
       outputs:
         items: |
           [
             {
-              key: next((text for text in (given if isinstance(given, list) else [given]) if isinstance(text, str)), '')
-              for key in ('link', 'title', 'description') for given in [row.get(key)]
+              key: next(iter([each for each in found if isinstance(each, str)] + [
+                each.get('@href') or each.get('#text', '')
+                for each in found if isinstance(each, dict) and each.get('@rel', 'alternate') == 'alternate'
+              ]), '')
+              for key, given in {
+                'link': row.get('link'),
+                'title': row.get('title'),
+                'description': row.get('description') or row.get('summary') or row.get('content'),
+              }.items()
+              for found in [given if isinstance(given, list) else [given]]
             }
             for row in $.get('rows') if row
           ]
