@@ -19,5 +19,5 @@ def shared(path):
     """A path in the reference material that lies beside the checkout."""
     found = ROOT.parent / "shared" / path
     if not found.exists():
-        missing(f"../shared/{path} is not beside this checkout")
+        missing(f"the reference material is not at {found}")
     return found
