@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 from flowmill.app.mill import Flowmill
-from flowmill.core.problem import FlowmillError
+from flowmill.core.extras import extra
 from flowmill.core.run import Record, Run, State
 from flowmill.core.usage import total
 from flowmill.engine.history import CHILD
@@ -31,16 +31,13 @@ class Span(NamedTuple):
 
 class Exporter:
     def __init__(self, environ: Mapping[str, str]) -> None:
-        try:
+        with extra("otel"):
             from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
             from opentelemetry.sdk.resources import Resource
             from opentelemetry.sdk.trace import TracerProvider
             from opentelemetry.sdk.trace.export import SimpleSpanProcessor
             from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
             from opentelemetry.util.re import parse_env_headers
-        except ImportError:
-            cause = f"{ENDPOINT} is set, and the packages that send traces are not installed"
-            raise FlowmillError("missing-extra", cause, "run `pip install 'flowmill[otel]'`, or unset it") from None
         headers = dict(parse_env_headers(environ.get("OTEL_EXPORTER_OTLP_HEADERS", ""), liberal=True))
         self._remote = OTLPSpanExporter(f"{environ[ENDPOINT].rstrip('/')}/v1/traces", headers=headers)
         # The SDK's own batching drops what does not fit its queue, and one long loop would not.

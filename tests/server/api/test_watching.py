@@ -68,6 +68,6 @@ async def test_a_trace_has_a_span_for_each_run_and_task_and_no_values(tmp_path):
 
 async def test_traces_without_the_extra_name_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
-    with Api() as collector, pytest.raises(FlowmillError, match=r"pip install 'flowmill\[otel\]'"):
+    with Api() as collector, pytest.raises(FlowmillError, match=r"pip install '\.\[otel\]'"):
         async with served(tmp_path, {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}):
             pass
