@@ -28,7 +28,7 @@ def endpoints(subject):
 
 def written(method):
     """Parameters and result, with types as the source spells them."""
-    function = parse(dedent(inspect.getsource(method))).body[0]
+    function = parse(dedent(inspect.getsource(method)).replace("builtins.", "")).body[0]
     result = re.sub(r"^(?:Calls|Stream|AsyncIterator)\[(.*)\]$", r"\1", unparse(function.returns))
     return unparse(function.args), result
 

@@ -8,25 +8,22 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Literal, NotRequired, TypedDict, cast
 
-from flowmill.access.roster import Reach
 from flowmill.app.audit import audited
 from flowmill.app.feed import feed
 from flowmill.app.inbox import QuestionPage, questions_for
-from flowmill.app.operations import Subject
-from flowmill.app.reports import describe_run, list_runs, revisions
+from flowmill.app.operations.keep import KeepOperations
+from flowmill.app.reports import describe_run, list_runs
 from flowmill.app.views import Json, LogView, RunDetail, RunView, TaskView, epoch, log_view, task_view
 from flowmill.app.waits import WaitView, give_answer, waits_of
 from flowmill.core.caller import Level
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
-from flowmill.core.jsontext import jsonable
 from flowmill.core.plan import Lane
-from flowmill.core.problem import Conflict, FlowmillError, NotFound, Overloaded, Unavailable, nearest
+from flowmill.core.problem import Conflict, FlowmillError, Overloaded, Unavailable
 from flowmill.core.run import Event, Record, Run, State
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import unknown_run
 from flowmill.formats.workflow.compiler import NAMESPACE
-from flowmill.formats.workflow.memory import Kept, reset_count
 from flowmill.stores.runs import LogFilter, RunFilter
 
 POLL = 0.2
@@ -68,7 +65,7 @@ class EventView(TypedDict):
     run: NotRequired[RunDetail]
 
 
-class RunOperations(Subject):
+class RunOperations(KeepOperations):
     """The outputs in a run's result are whole and unmasked for the token that started it, and masked for others."""
 
     async def start(
@@ -249,33 +246,6 @@ class RunOperations(Subject):
         await give_answer(self._mill, self._actor, run, task, answer)
         return await self.get(run.id)
 
-    async def kept(self, name: str) -> Json:
-        """The values under a workflow's `keep`, as its next run will find them."""
-        self._actor.require("viewer")
-        kept, first = await self._keep_of(name, Reach.VIEW)
-        return cast(Json, jsonable(self._mill.secrets.redactor.masked((await kept.read(first))[1])))
-
-    @audited("keep.reset", "name", "keys")
-    async def reset_kept(self, name: str, *, keys: builtins.list[str] | None = None) -> Json:
-        """Put these keys, or all, back to their first values. Gives `kept`."""
-        self._actor.require("editor")
-        kept, first = await self._keep_of(name, Reach.EDIT)
-        for key in set(keys or ()) - first.keys():
-            raise NotFound("unknown-key", f"{name!r} does not keep {key[:60]!r}", nearest(key, first))
-        await kept.reset(keys)
-        return await self.kept(name)
-
-    @audited("keep.reset-counter", "name", "kind")
-    async def reset_counter(self, name: str, *, kind: Kind | None = None) -> None:
-        """The next run of this workflow or agent has the `number` 1, and no `previous-start`."""
-        self._actor.require("editor")
-        await self._mill.refresh()
-        found = (await revisions(self._mill, self._actor, name, kind))[-1]
-        self._actor.require_edit(self._actor.key_of(found))
-        if found.kind not in ("workflow", "agent", "skill"):
-            raise NotFound("nothing-kept", f"the {found.kind} {name!r} has no counter", "name a workflow or an agent")
-        await reset_count(self._mill.store, found.kind, name)
-
     @audited("run.resume", "run_id")
     async def resume(self, run_id: str, *, latest: bool = False, fresh: bool = False, wait: bool = True) -> RunDetail:
         run = await self._steerable(run_id)
@@ -315,15 +285,6 @@ class RunOperations(Subject):
         if self._actor.workflows is None:
             return replace(where, sight=self._actor.sight)
         return replace(where, token=self._actor.origin.token, children=False, parent=None)
-
-    async def _keep_of(self, name: str, needed: Reach) -> tuple[Kept, Json]:
-        await self._mill.refresh()
-        workflow = (await revisions(self._mill, self._actor, name, "workflow"))[-1]
-        if needed is Reach.EDIT:
-            self._actor.require_edit(self._actor.key_of(workflow))
-        if not (first := workflow.body.get("keep")):
-            raise NotFound("nothing-kept", f"{name!r} keeps nothing", "list state keys under its `keep`")
-        return Kept(self._mill.store, self._mill.secrets.redactor, name), first
 
     def _task_view(self, record: Record) -> TaskView:
         """A limited token is given to outsiders. It sees how far its run has got, but no prompts or documents."""

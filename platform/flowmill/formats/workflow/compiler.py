@@ -12,8 +12,9 @@ from flowmill.core.ids import derived_id
 from flowmill.core.namespaces import lineage
 from flowmill.core.plan import VARIABLES, Lane, Plan, Scope, Sequence
 from flowmill.core.run import Run
+from flowmill.formats.workflow.agent_scope import AgentScope
 from flowmill.formats.workflow.nodes import Builder
-from flowmill.formats.workflow.scope import AgentScope, Setting, WorkflowScope
+from flowmill.formats.workflow.scope import Setting, WorkflowScope
 from flowmill.formats.workflow.specs import Runnable, Workflow
 from flowmill.tasks.base import Services
 from flowmill.tasks.spec import Named
