@@ -42,14 +42,10 @@ class Keeper:
         chores.append((partial(_tidy_cache, mill), 60.0))
         await _safely(self._follow_files)
         await _safely(self._adopt)
-        tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
         try:
-            async with self._leading():
+            async with _repeating(*chores), self._leading():
                 yield
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
             await mill.engine.drain()
             await mill.engine.close()
 
@@ -131,15 +127,11 @@ async def working_for_cluster(mill: Flowmill, queues: Sequence[str] = ()) -> Asy
     await mill.documents.check_index()
     await mill.secrets.guard_all()
     mill.notices.start()
-    tasks = [asyncio.create_task(_repeat(chore, 2.0)) for chore in (mill.secrets.guard_all, mill.outbox.refresh)]
-    tasks.append(asyncio.create_task(_repeat(partial(_tidy_cache, mill), 60.0)))
-    try:
-        async with Worker(mill.cluster, mill.store.runs, mill.settings).working(queues):
-            yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    async with (
+        _repeating((mill.secrets.guard_all, 2.0), (mill.outbox.refresh, 2.0), (partial(_tidy_cache, mill), 60.0)),
+        Worker(mill.cluster, mill.store.runs, mill.settings).working(queues),
+    ):
+        yield
 
 
 async def _check_bucket(mill: Flowmill) -> None:
@@ -150,6 +142,18 @@ async def _check_bucket(mill: Flowmill) -> None:
 async def _tidy_cache(mill: Flowmill) -> None:
     if mirror := mill.services.mirror:
         await mirror.tidy([active.walk.family.root for active in mill.engine.active.values()])
+
+
+@asynccontextmanager
+async def _repeating(*chores: tuple[Callable[[], Awaitable[None]], float]) -> AsyncIterator[None]:
+    """Each chore comes with the seconds between its turns."""
+    tasks = [asyncio.create_task(_repeat(*chore)) for chore in chores]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:

@@ -22,7 +22,6 @@ ValueType = Literal[
     "EMAIL", "SECRET", "ARRAY", "ENUM", "SELECT", "MULTISELECT",
 ]  # fmt: skip
 DOTTED_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,149}")
-TEXT_TYPES = ("STRING", "SECRET", "ENUM", "SELECT")
 
 
 class Triggered(dict[str, Any]):
