@@ -4,7 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: help demo install test test-cluster check lint format constraints
+CHAOS := tests/cluster/test_chaos.py
+
+.PHONY: help demo install test test-chaos test-cluster check lint format constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -16,7 +18,10 @@ demo: install ## Install, then answer questions with local models
 install: $(VENV)/.installed ## Install Flowmill, editable
 
 test: $(VENV)/.installed-dev ## Run the tests; ARGS="tests/cli -x" narrows them
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore $(CHAOS) $(ARGS)
+
+test-chaos: $(VENV)/.installed-dev ## Kill, freeze and restart the parts of a busy cluster; it needs the machine to itself
+	$(BIN)/pytest $(CHAOS) $(ARGS)
 
 test-cluster: $(VENV)/.installed-dev ## Run the engine's, formats' and batches' tests again, on MongoDB and Temporal
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --cluster $(ARGS) \

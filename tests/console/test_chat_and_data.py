@@ -162,7 +162,7 @@ async def test_a_key_keeps_its_type_and_expiry_through_an_edit(site, page):
 
 
 async def test_a_masked_value_is_not_offered_for_saving(site, page):
-    await site.api.put("/secrets/PIN", json={"value": "hidden-1234"})
+    await site.api.put("/secrets/HIDDEN", json={"value": "hidden-1234"})
     await site.api.put("/kv/vault/login", json={"value": "pin=hidden-1234"})
     await live(page, "kv?namespace=vault")
     await press(page, "login")

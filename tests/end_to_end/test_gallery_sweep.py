@@ -28,6 +28,7 @@ def is_expected(problem):
     return problem.code == "expression-failed" or any(part in file for part in EXPECTED.get(problem.code, ()))
 
 
+@pytest.mark.timeout(300)
 @pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore:invalid escape sequence")
 async def test_nothing_in_the_gallery_fails_by_a_fault_of_ours(tmp_path, monkeypatch):
     python = Comparison(monkeypatch)

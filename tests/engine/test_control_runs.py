@@ -138,7 +138,7 @@ async def test_an_answer_is_checked_reaches_a_child_and_is_not_asked_for_twice(m
     with pytest.raises(FlowmillError, match="bad-answer"):
         await runs.answer(active.run.id, {"ok": "yes"})
     await runs.answer(active.run.id, {"ok": True})
-    with pytest.raises(FlowmillError, match="no-question"):
+    with pytest.raises(FlowmillError, match=r"no-question|already-answered"):  # by how far the child has got
         await runs.answer(active.run.id, {"ok": False})
     assert (await active.result()).state == "failed"
     await install(mill, workflow("child", wait("approve", question, outputs={"ok": "$['ok']"}), outputs=["ok"]))

@@ -120,6 +120,7 @@ def forget(mill, monkeypatch):
     return forget
 
 
+@pytest.mark.one_machine("it looks at what the process that ran it still remembers")
 async def test_an_ended_runs_secret_is_forgotten_and_still_never_shown(mill, forget):
     await mill.secrets.set("KEY", "from-the-vault")
     run_id = (await run_flow(mill, SECRET + SHOW, {"x": "hunter22"}))["id"]

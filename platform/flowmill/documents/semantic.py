@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from flowmill.core.codec import Values
+from flowmill.core.problem import Conflict
 from flowmill.documents.index import Hit, VectorIndexes
 from flowmill.documents.texts import CHUNK, Embedder, text_now
 from flowmill.stores.documents import Document, Embedding, Space
@@ -26,6 +27,14 @@ class SemanticSearch:
         self, query: str, filters: Values, limit: int, least: float, embedder_for: Callable[[list[Space]], Embedder]
     ) -> dict[int, Document]:
         """By number, best first."""
+        try:
+            return await self._search(query, filters, limit, least, embedder_for)
+        except Conflict:  # a reindex may have switched the collection's model just now
+            return await self._search(query, filters, limit, least, embedder_for)
+
+    async def _search(
+        self, query: str, filters: Values, limit: int, least: float, embedder_for: Callable[[list[Space]], Embedder]
+    ) -> dict[int, Document]:
         names = required(parse(filters), "name")
         spaces = await self.spaces(filters)
         if not limit or not (spaces or await self._embeddings.stale(names, 0, 1)):

@@ -70,16 +70,19 @@ def zipping(stream: IO[bytes]) -> Iterator[Callable[[str], IO[bytes]]]:
         yield add
 
 
-def members(archive: "ZipFile", name: str, size: int, *, with_clutter: bool = False) -> dict[str, "ZipInfo"]:
-    """The files in a zip of `size` bytes, by safe names. Python reads no more of each than the zip declares."""
+def members(archive: "ZipFile", name: str, size: int, *, as_named: bool = False) -> dict[str, "ZipInfo"]:
+    """The files in a zip of `size` bytes, by safe names. Python reads no more of each than the zip declares.
+
+    `as_named` is for a caller that makes no path of the names. It gets every file, by the name that it has.
+    """
     entries = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]
     if len(entries) > MOST_MEMBERS:
         raise FlowmillError("file-too-large", f"{name} holds more than {MOST_MEMBERS:,} files", "make several archives")
     _check_growth(name, size, sum(entry.file_size for entry in entries))
-    found = {inside(entry.filename): entry for entry in entries}
+    found = {entry.filename if as_named else inside(entry.filename): entry for entry in entries}
     if len(found) < len(entries):
         raise FlowmillError("bad-name", f"{name} holds two files of one name", "make the archive again")
-    kept = [path for path in found if path and (with_clutter or not any(map(is_clutter, path.split("/"))))]
+    kept = [path for path in found if path and (as_named or not any(map(is_clutter, path.split("/"))))]
     return {path: found[path] for path in kept}
 
 

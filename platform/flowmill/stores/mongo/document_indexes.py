@@ -18,7 +18,7 @@ from flowmill.stores.mongo.keys import Doc, text
 from flowmill.stores.mongo.transaction import LOCKS, Transaction
 from flowmill.stores.mongo.writer import SLOTS
 
-STEP = 1000  # documents that one step of a build adds
+STEP = 250  # documents that one step of a build adds
 # These two keep a row within MongoDB's limit on size, whatever its indexes.
 MOST_KEYS = 256
 LONGEST_SORT_KEY = 1024

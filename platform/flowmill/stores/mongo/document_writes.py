@@ -25,7 +25,7 @@ from flowmill.stores.write import Write
 MARKS = ("same-metadata", "same-content")
 """Fields of a row, each a hash that is equal where a put would replace the row in that way."""
 STRIPES = 64  # names share so many locks, so that a filter which names none can take them all
-BUILD_STEPS = 20  # a transaction may last a minute, so a larger index takes several writes to build
+BUILD_STEPS = 20  # a transaction may not last long, so a larger index takes several writes to build
 
 
 class Stamped(NamedTuple):

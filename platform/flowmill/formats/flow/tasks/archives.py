@@ -113,7 +113,7 @@ class Unpacking:
         from flowmill.files.packing import members
 
         with self._explained(), ZipFile(stream) as archive:
-            found = members(archive, self._path.name, self._path.stat().st_size, with_clutter=True)
+            found = members(archive, self._path.name, self._path.stat().st_size, as_named=True)
             self._allow(sum(member.file_size for member in found.values()), len(found))
             yield from ((name, archive.open(member)) for name, member in found.items())
 
