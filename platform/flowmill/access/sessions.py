@@ -31,8 +31,8 @@ class Sessions:
 
     async def open_by_link(self, code: str) -> str:
         stored = await self._links.get(hash_of(code))
-        if not (stored and await self._store.commit(self._links.deleting(hash_of(code)))):
-            stored = None
+        is_first = await self._store.commit(self._links.deleting(hash_of(code))) if stored else False
+        stored = stored if is_first else None
         return await self._add(self._sessions, _token_in(stored, "the link was used, or is too old"), SESSION_SECONDS)
 
     async def actor(self, secret: str) -> Actor:

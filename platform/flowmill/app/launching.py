@@ -55,7 +55,7 @@ def _schema(mill: Flowmill, definition: Definition, used: list[Definition]) -> J
     assert isinstance(runnable, Workflow | Agent)
     if isinstance(runnable, Agent) and not runnable.context_agent:
         # It declares nothing, and hands all that it is given to its first step.
-        first = [step.target()[:2] for step in runnable.body()[:1]]
+        first = [each[:2] for step in runnable.body()[:1] for each in step.references()]
         others = [each for each in used if each is not definition]
         for step in (each for each in others if (each.kind, each.name) in first):
             return _schema(mill, step, others) | {"required": []}

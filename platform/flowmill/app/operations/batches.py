@@ -201,7 +201,9 @@ class BatchOperations(Subject):
         run = await get(run_id)
         while run and self._actor.may_see(run):
             top, run = run, await get(run.parent) if run.parent else None
-        return top and run_view(plain_error(top), interrupted=bool(await self._mill.runs.unfinished([top.id])))
+        if top is None:
+            return None
+        return run_view(plain_error(top), interrupted=bool(await self._mill.runs.unfinished([top.id])))
 
     async def _job(self, run_id: str, job: str | None) -> str | None:
         jobs = [each["id"] for each in await self._jobs((await self._runs.locate(run_id)).id)]

@@ -23,6 +23,6 @@ async def serve(args: Namespace) -> int:
         for name in set(args.workflow).difference(known):
             raise NotFound("unknown-workflow", f"there is no workflow or agent {name!r} to run", nearest(name, known))
         server = mcp_server(ops, args.workflow)
-        async with stdio_server() as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
     return OK

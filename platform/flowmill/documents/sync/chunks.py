@@ -23,7 +23,7 @@ class Chunk(NamedTuple):
 def chunked(content: Content, size: int) -> tuple[str, list[Chunk]]:
     """The file's title, if it has one, and its chunks. A chunk never spans two sections or two pages."""
     title = _line(content.title)
-    trail, chunks = [Heading(0, title)], []
+    trail, chunks = [Heading(0, title)], list[Chunk]()
     is_bare = False  # the last heading has had no text
 
     def add(text: str, page: int | None = None) -> None:

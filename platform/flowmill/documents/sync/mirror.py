@@ -187,7 +187,7 @@ class Mirror:
                 embedder.check(space)
             texts = [text_of(put.value, selector) for put in puts]
             made = zip(puts, await self._paid.vectors(embedder, texts, next(iter(spaces), None)), texts, strict=True)
-            puts = [put._replace(embedding=Embedding(embedder.model, *rest, SELECTOR)) for put, *rest in made]
+            puts = [put._replace(embedding=Embedding(embedder.model, new, text, SELECTOR)) for put, new, text in made]
             writes += self._paid.releasing(embedder.model, texts)
         kept = [put.metadata["chunk"] for put in puts if put.metadata]
         others = self._ours | {"metadata.source": {"$in": list(notes)}, "metadata.chunk": {"$nin": kept}}

@@ -31,7 +31,8 @@ class MongoEmbeddings:
         return {by_mark[row["_id"]]: row["vector"] for row in found}
 
     async def texts(self, numbers: Sequence[int]) -> dict[int, str]:
-        return {n: decode(row["text"]) for n, row in (await self._database.get_all(TEXTS, numbers, ["text"])).items()}
+        rows = await self._database.get_all(TEXTS, numbers, ["text"])
+        return {int(number): decode(row["text"]) for number, row in rows.items()}
 
     async def head(self, space: Space) -> int:
         last = await self._database.find(VECTORS, {"space": space.id}, sort="-sequence", limit=1, fields=["sequence"])

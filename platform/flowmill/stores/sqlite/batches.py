@@ -92,7 +92,7 @@ class SqliteBatches:
 
     def saving_after(self, job: str, write: Write[T], row: Callable[[T], StoredRow]) -> Write[T]:
         def apply(db: Connection) -> T:
-            result = write.apply(db)
+            result: T = write.apply(db)
             _put_rows(db, _number(db, job), [row(result)])
             return result
 

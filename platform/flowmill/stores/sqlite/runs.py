@@ -106,14 +106,14 @@ class SqliteRuns:
     def recording(self, run: Run, write: Write[T], entry: Callable[[T], Entry]) -> Write[T]:
         def apply(db: Connection) -> T:
             number, key = _next_key(db, run)
-            result = write.apply(db)
+            result: T = write.apply(db)
             _append(db, number, key, [entry(result)], ())
             return result
 
         return Write(apply, slow=write.slow)
 
     def fenced(self, run: Run, write: Write[T]) -> Write[T]:
-        def apply(db: Connection) -> T:
+        def apply(db: Connection) -> Any:
             _next_key(db, run)
             return write.apply(db)
 
@@ -138,7 +138,7 @@ class SqliteRuns:
             totals.add(db, shares_of(run, -1))
             return True
 
-        claimed = await self._database.commit(Write(apply))
+        claimed: bool = await self._database.commit(Write(apply))
         run.fence += claimed
         return claimed
 
