@@ -1,5 +1,6 @@
 """What differs between a cluster's machines is either harmless or named."""
 
+import asyncio
 import socket
 
 from flowmill import Flowmill
@@ -27,6 +28,8 @@ async def test_servers_with_different_files_do_not_answer_each_others_changes(tm
 async def test_doctor_has_a_line_for_each_service_and_shows_no_password(tmp_path):
     with cluster_environ() as environ, bucket_environ() as bucket:
         async with worker(tmp_path, environ) as mill:
+            while not await mill.cluster.temporal.pollers("default"):
+                await asyncio.sleep(0.1)
             sound = await examine_services(load_settings(tmp_path, None, environ | bucket))
             other = await examine_services(load_settings(tmp_path, None, environ | {"FLOWMILL_VAULT_KEY": "k" * 40}))
             hasty = await examine_services(load_settings(tmp_path, None, environ | {"FLOWMILL_WORKER_TIMEOUT": "5"}))

@@ -55,8 +55,8 @@ async def delete_some(transaction: Transaction, collection: str, where: Doc) -> 
 
 async def set_aside(transaction: Transaction, job: str, heir: str) -> bool:
     # Another job's failures stay with it, to be looked at.
-    going: dict[str, object] = {} if job == heir else {"$or": [NOT_FAILED, HAS_JOURNAL]}
-    where = {"_id": under(job), **going}
+    going = {} if job == heir else NOT_FAILED
+    where = {"_id": under(job), "$or": [going, HAS_JOURNAL]}
     rows, more = await _step(transaction, ROWS, where)
     is_paid = {"$and": [rows, {"$or": [{"status": Status.DONE.value}, HAS_JOURNAL]}]}
     paid = await transaction.find(ROWS, is_paid, sort="_id", fields=["digest", "status", "result", "journal"])
