@@ -94,6 +94,8 @@ async def write_a_workflow_with_a_mistake_and_fix_it(page):
     await expect(page.locator(".cm-line.has-error")).to_contain_text("type: expr")
     await page.keyboard.press("Control+s")
     await expect(page.get_by_text("Not saved.")).to_be_visible()
+    await page.keyboard.press("Escape")
+    await expect(page.get_by_role("option")).to_have_count(0)
     await page.keyboard.press("Control+Space")
     await page.get_by_role("option", name="expression").click()
     await press(page, "send, expression")
