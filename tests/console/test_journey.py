@@ -110,6 +110,7 @@ async def set_its_secret(page):
     await page.get_by_label("Value").fill("a-value-never-shown")
     await page.keyboard.press("Enter")
     await expect(button(page, "Delete PAYMENTS_KEY")).to_be_visible()
+    await expect(page.get_by_label("Value")).to_have_count(0)  # the form has faded out
     assert "a-value-never-shown" not in await page.content()
 
 
