@@ -1,5 +1,6 @@
 """Starting runs and batches, answering questions, and the pages that sum them up."""
 
+import asyncio
 import re
 
 import pytest
@@ -47,6 +48,18 @@ async def test_a_run_starts_from_a_form_that_says_what_is_wrong(site, page):
     await page.goto(f"runs/new?like={run}")
     await expect(field(page, "count")).to_have_value("12")
     await expect(field(page, "pin")).to_have_value("")
+
+
+async def test_what_is_typed_before_the_page_connects_is_kept(site, page):
+    held = asyncio.Queue()
+    await page.route_web_socket(re.compile("_nicegui_ws"), lambda socket: held.put_nowait(socket))
+    await page.goto("runs/new?kind=workflow&name=order")
+    await field(page, "count").fill("0")
+    (await held.get()).connect_to_server()
+    await live(page)
+    await button(page, "Start").click()
+    await expect(page.get_by_text("minimum of 1")).to_be_visible()
+    await expect(field(page, "count")).to_have_value("0")
 
 
 async def test_an_input_that_its_field_cannot_hold_is_given_again_unchanged(site, page):

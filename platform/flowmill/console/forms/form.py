@@ -1,7 +1,7 @@
 """A form for the object that a JSON Schema describes, with a second view of it as JSON."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from nicegui import ui
@@ -48,7 +48,8 @@ class Form:
                 self.buttons = kit.line().classes("grow")
                 self._switch = kit.button("Edit as JSON", self._switch_view, icon="data_object").classes("quiet")
         self._json.visible, self._switch.visible = False, raw
-        self._write({key: each for key, each in defaults_of(schema).items() if each is not None} | (values or {}))
+        with _unsent(self.fields):
+            self._write({key: each for key, each in defaults_of(schema).items() if each is not None} | (values or {}))
 
     def action(
         self, label: str, send: Send, *, icon: str = "", tone: kit.Tone = "primary", fixed: Json | None = None
@@ -153,6 +154,16 @@ class Form:
                 with self._problems:
                     kit.problem(problem_view(problem))
                 _reveal(self._problems)
+
+
+@contextmanager
+def _unsent(fields: list[Field]) -> Iterator[None]:
+    """New controls arrive with their values. Sent again once the page connects, these would wipe what was typed."""
+    for field in fields:
+        field.control._send_update_on_value_change = False
+    yield
+    for field in fields:
+        field.control._send_update_on_value_change = True
 
 
 def _reveal(element: ui.element) -> None:
