@@ -133,6 +133,16 @@ async def test_only_a_finished_run_is_labelled_from_outside(store):
     assert await store.commit(labelling)
     (found,) = await store.runs.find(RunFilter(labels={"new": "3"}), 9)
     assert found.labels == {"kept": "2", "new": "3"}
+    assert await store.runs.count(RunFilter(labels={"old": "1"})) == 0
+    assert await store.runs.count(RunFilter(labels={"kept": "2", "old": "1"})) == 0
+
+
+async def test_an_expired_run_leaves_its_labels_to_no_other(store):
+    await finish(store, await create(store, "a", labels={"k": "1"}))
+    await store.commit(store.runs.expiring(5.0, 0))
+    await create(store, "b")
+
+    assert await store.runs.find(RunFilter(labels={"k": "1"}), 9) == []
 
 
 async def test_totals_count_each_finished_run_once(open_store):

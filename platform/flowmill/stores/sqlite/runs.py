@@ -1,7 +1,6 @@
 """Runs and their journals."""
 
 import json
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
@@ -15,6 +14,7 @@ from flowmill.stores.runs import Entry, LogFilter, LostRun, RunExists, RunFilter
 from flowmill.stores.sqlite import batches, totals
 from flowmill.stores.sqlite import logs as log_tables
 from flowmill.stores.sqlite.database import Database
+from flowmill.stores.sqlite.labels import runs_with
 from flowmill.stores.sqlite.sight import in_sight
 from flowmill.stores.totals import Dimension, Sums, shares_of
 from flowmill.stores.write import Write
@@ -43,6 +43,7 @@ SCHEMA = [
 TEAMS = [
     "ALTER TABLE runs ADD account TEXT",  # null for the user who started it
     *(f"ALTER TABLE runs ADD {column} TEXT NOT NULL DEFAULT ''" for column in ("project", "audience", "guard")),
+    "CREATE INDEX runs_by_user ON runs (user) WHERE user != ''",
 ]
 FIXED, CHANGING = ", ".join(run_fields.FIXED), ", ".join(run_fields.CHANGING)
 SELECT = f"SELECT {FIXED}, {CHANGING} FROM runs"
@@ -52,8 +53,6 @@ JOURNAL = f"records.key BETWEEN runs.number * {SPAN} AND runs.number * {SPAN} + 
 NEXT_KEY = f"SELECT number, (SELECT max(key) + 1 FROM records WHERE {JOURNAL}) FROM runs WHERE id = ? AND fence = ?"
 UNFINISHED = "state != 'success' AND state IN ('queued', 'running', 'paused')"
 
-HAS_LABELS = """labels NOT NULL AND NOT EXISTS (
-    SELECT key, value FROM json_each(?) EXCEPT SELECT key, value FROM json_each(labels))"""
 OLDEST = f"SELECT id, number, finished FROM runs WHERE parent IS NULL AND NOT ({UNFINISHED}) ORDER BY number LIMIT 500"
 DOOMED = """CREATE TEMP TABLE doomed AS WITH RECURSIVE family (number, id) AS (
     SELECT number, id FROM runs WHERE id IN (SELECT value FROM json_each(?))
@@ -166,16 +165,16 @@ class SqliteRuns:
 
     async def find(self, where: RunFilter, limit: int, offset: int = 0) -> list[Run]:
         def read(db: Connection) -> list[Run]:
-            terms, values = _conditions(db, where)
-            query = f"{SELECT} WHERE {terms} ORDER BY number DESC LIMIT ? OFFSET ?"
+            selected, values = _selected(db, where)
+            query = f"SELECT {FIXED}, {CHANGING} {selected} ORDER BY number DESC LIMIT ? OFFSET ?"
             return [run_of(row) for row in db.execute(query, (*values, limit, offset))]
 
         return await self._database.read(read)
 
     async def count(self, where: RunFilter) -> int:
         def read(db: Connection) -> int:
-            terms, values = _conditions(db, where)
-            return int(db.execute(f"SELECT count(*) FROM runs WHERE {terms}", values).fetchone()[0])
+            selected, values = _selected(db, where)
+            return int(db.execute(f"SELECT count(*) {selected}", values).fetchone()[0])
 
         return await self._database.read(read)
 
@@ -256,19 +255,19 @@ def add_all_to_totals(db: Connection) -> None:
         totals.add(db, shares_of(run_of(row)))
 
 
-def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
+def _selected(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
     state = where.state and where.state.value
+    # One user may have started nearly every run, so any other index is the better one.
+    is_by_user = where.user and not (where.name or where.parent or where.state not in (None, State.SUCCESS))
     given = {
         "name = ?": where.name,
         "kind = ?": where.kind,
         "parent = ?": where.parent,
-        "user = ?": where.user,
+        "user != '' AND user = ?" if is_by_user else "user = ?": where.user,
         "token = ? AND depth = 0": where.token,
         "state = ?" if where.state is State.SUCCESS else "state != 'success' AND state = ?": state,
         "number < (SELECT number FROM runs WHERE id = ?)": where.before,
         "instr(name, ?) = 1": where.prefix,
-        "instr(labels, ?)": _plain_part(where.labels or {}),
-        HAS_LABELS: json.dumps(dict(where.labels)) if where.labels else None,
         "created >= ?": where.since,
         "created < ?": where.until,
         "number >= ?": where.since and _first_created_from(db, where.since - CREATION_SLACK),
@@ -277,12 +276,8 @@ def _conditions(db: Connection, where: RunFilter) -> tuple[str, list[Any]]:
     terms = {term: value for term, value in given.items() if value is not None}
     roots = "1" if where.children or where.parent else "parent IS NULL"
     seen, values = in_sight(where.sight)
-    return " AND ".join([roots, seen, *terms]), [*values, *terms.values()]
-
-
-def _plain_part(labels: Mapping[str, str]) -> str | None:
-    """Text that the JSON of these labels must hold. Looking for it first spares parsing every run's."""
-    return max(re.findall(r"[A-Za-z0-9_.-]+", " ".join(map(str, labels.values()))), key=len, default=None)
+    source, labels = runs_with(where.labels or {})
+    return f"FROM {source} WHERE {' AND '.join([roots, seen, *terms])}", [*labels, *values, *terms.values()]
 
 
 def _first_created_from(db: Connection, time: float) -> int:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from flowmill.core.problem import Unavailable
 from flowmill.stores.home import create_home
 from flowmill.stores.owners import Owners
-from flowmill.stores.sqlite import audit, batches, definitions, documents, runs, shelf, totals
+from flowmill.stores.sqlite import audit, batches, definitions, documents, labels, runs, shelf, totals
 from flowmill.stores.sqlite.database import Database, is_passing
 from flowmill.stores.store import too_new
 from flowmill.stores.transfer import Transfer
@@ -22,7 +22,7 @@ T = TypeVar("T")
 # One list of steps per format, each applied to the one before. The file's `user_version` counts them.
 FORMATS: list[list[str | Callable[[sqlite3.Connection], None]]] = [
     [*definitions.SCHEMA, *runs.SCHEMA, *shelf.SCHEMA, *documents.SCHEMA, *batches.SCHEMA],
-    [*runs.TEAMS, *audit.SCHEMA, *totals.SCHEMA, runs.add_all_to_totals],
+    [*runs.TEAMS, *labels.SCHEMA, *audit.SCHEMA, *totals.SCHEMA, runs.add_all_to_totals],
 ]
 
 
