@@ -72,7 +72,7 @@ class ShardCheckpoint(Checkpoint):
         self._run_id = run_id
 
     def _saving_with(self, state: bytes, rows: list[StoredRow], used: list[Spare]) -> Write[Any]:
-        tally = self._store.shelf(self.job).putting(self._run_id, state)
+        tally = self._store.shelf(self.job).putting(self._run_id, state, ranked=False)
         return self._store.together(self._batches.saving(self.job, None, rows, used), tally)
 
 

@@ -42,7 +42,7 @@ class Shards:
     async def send(self, items: list[Item], inputs: Values) -> Run:
         rows = self._sealer.seal(encode([[getattr(item, name) for name in Item.__slots__] for item in items]))
         self._checkpoint.state.shards[run_id := new_id()] = b""
-        await self._checkpoint.commit(self._shelf.putting(rows_key(run_id), rows))
+        await self._checkpoint.commit(self._shelf.putting(rows_key(run_id), rows, ranked=False))
         return await self._finish(run_id, {"path": self._attempt.path, "job": self._checkpoint.job, **inputs})
 
     async def collect(self) -> None:

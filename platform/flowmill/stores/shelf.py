@@ -15,8 +15,8 @@ class Shelf(Protocol):
     async def first(self, limit: int) -> list[str]:
         """The lowest keys, in order."""
 
-    def putting(self, key: str, value: bytes) -> Write[None]:
-        """Replaces what the key held."""
+    def putting(self, key: str, value: bytes, *, ranked: bool = True) -> Write[None]:
+        """Replaces what the key held. A shelf that is never trimmed need not rank it, which may save a round trip."""
 
     def updating(self, key: str, change: Callable[[bytes | None], bytes | None]) -> Write[bytes | None]:
         """Reads and writes as one, against every process. None is no value. `change` must be pure, and may raise."""

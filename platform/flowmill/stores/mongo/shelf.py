@@ -31,11 +31,11 @@ class MongoShelf:
         found = await self._database.find(SHELVES, {"_id": keys.under(self._name)}, sort="_id", limit=limit)
         return [keys.parts_of(doc["_id"])[1] for doc in found]
 
-    def putting(self, key: str, value: bytes) -> Write[None]:
+    def putting(self, key: str, value: bytes, *, ranked: bool = True) -> Write[None]:
         doc = {"_id": keys.key(self._name, key), "shelf": keys.text(self._name), "value": value}
 
         async def apply(transaction: Transaction) -> None:
-            transaction.put(SHELVES, doc | {"number": await transaction.number()})
+            transaction.put(SHELVES, doc | {"number": await transaction.number() if ranked else 0})
 
         return MongoWrite(apply)
 

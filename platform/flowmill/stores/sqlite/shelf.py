@@ -25,7 +25,7 @@ class SqliteShelf:
         query = "SELECT key FROM shelves WHERE shelf = ? ORDER BY key LIMIT ?"
         return [key for (key,) in self._database.peek().execute(query, (self._name, limit)).fetchall()]
 
-    def putting(self, key: str, value: bytes) -> Write[None]:
+    def putting(self, key: str, value: bytes, *, ranked: bool = True) -> Write[None]:
         def apply(db: Connection) -> None:
             db.execute("INSERT OR REPLACE INTO shelves VALUES (?, ?, ?)", (self._name, key, value))
 
