@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import fcntl
 import io
 import os
 import shutil
@@ -30,7 +31,7 @@ class Disk:
         self._bounds = Bounds(settings, access)
 
     async def list(self, name: str) -> list[Source]:
-        with _explained("read", name):
+        with explained("read", name):
             return await asyncio.to_thread(_list, name, self._bounds)
 
     async def read(self, path: str, source: Source) -> bytes:
@@ -47,7 +48,7 @@ class Disk:
         return any(self._bounds.may_read(place) and os.path.isfile(place) for place in self._bounds.places(name))
 
     async def check_writable(self, name: str) -> str:
-        with _explained("written", name):
+        with explained("written", name):
             target = self._target(name)
             draft = next(folder for folder in target.parents if folder.exists()) / draft_name()
             draft.touch(exist_ok=False)
@@ -57,14 +58,14 @@ class Disk:
     async def write(self, name: str, fill: Fill, *, create: bool) -> None:
         abandoned = threading.Event()
         try:
-            with _explained("written", name):
+            with explained("written", name):
                 target = self._target(name)
                 await on_own_thread(lambda: _replace(target, fill, create, abandoned))
         finally:
             abandoned.set()
 
     async def delete(self, name: str) -> None:
-        with _explained("deleted", name):
+        with explained("deleted", name):
             await asyncio.to_thread(self._target(name).unlink, missing_ok=True)
 
     def _target(self, name: str) -> Path:
@@ -83,7 +84,7 @@ def _list(name: str, bounds: Bounds) -> list[Source]:
     places, named = bounds.places_to_read(name), bounds.is_granted_glob(name)
     for place in filter(bounds.may_read, places):
         if place.is_file():
-            return [_source(str(place))]
+            return [source_of(str(place))]
         if place.is_dir():
             return _under(place, Pattern(""), bounds, granted=bounds.is_granted(place))
     if is_glob(name):
@@ -121,7 +122,7 @@ def _under(root: Path, pattern: Pattern, bounds: Bounds, *, granted: bool) -> li
     sources = []
     for path in sorted(found, key=found.__getitem__):
         with suppress(FileNotFoundError):  # a draft that was renamed meanwhile
-            sources.append(_source(path))
+            sources.append(source_of(path))
     return sources
 
 
@@ -130,7 +131,7 @@ def _out_of_bounds(subject: str) -> FlowmillError:
     return FlowmillError("file-not-readable", f"{subject} in the project or in this run's folder", fix)
 
 
-def _source(path: str) -> Source:
+def source_of(path: str) -> Source:
     status = os.stat(path)
     return Source(path, _version(status), status.st_size, datetime.fromtimestamp(status.st_mtime, UTC))
 
@@ -144,11 +145,13 @@ class _Unchanged(io.FileIO):
 
     def __init__(self, path: str, source: Source) -> None:
         self._source = source
-        with _explained("read", path):
+        with explained("read", path):
             try:
                 super().__init__(path)
             except FileNotFoundError:
                 raise changed(source) from None
+        with suppress(OSError):  # tells an append to make a new file, and leave this one as it is
+            fcntl.flock(self, fcntl.LOCK_SH | fcntl.LOCK_NB)
         try:
             self._check()
         except Unavailable:
@@ -156,13 +159,13 @@ class _Unchanged(io.FileIO):
             raise
 
     def readinto(self, buffer: Any, /) -> int:
-        with _explained("read", self._source.url):
+        with explained("read", self._source.url):
             count = super().readinto(buffer)
             self._check()
         return count
 
     def readall(self) -> bytes:
-        with _explained("read", self._source.url):
+        with explained("read", self._source.url):
             data = super().readall()
             self._check()
         return data
@@ -210,7 +213,7 @@ def _create(draft: Path, target: Path) -> None:
 
 
 @contextmanager
-def _explained(verb: str, name: str) -> Iterator[None]:
+def explained(verb: str, name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

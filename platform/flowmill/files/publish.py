@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -16,6 +17,8 @@ from weakref import WeakValueDictionary
 
 from flowmill.core.ids import digest
 from flowmill.core.problem import FlowmillError, Unavailable, nearest
+from flowmill.files.disk import explained, source_of
+from flowmill.files.growing import Growing, grow, mend, to_grow
 from flowmill.files.packing import BLOCK, packed
 from flowmill.files.rows import Layout
 from flowmill.files.rows.formats import unpack
@@ -26,6 +29,7 @@ from flowmill.files.source import Access, Source, already_there
 from flowmill.files.splitting import sync
 
 MODES = ("replace", "append", "create")
+LOCKS = ".locks"
 ENDS_ANEW = {"json": b"]", "xml": b"</"}
 """An append to these formats keeps the bytes only up to the last such mark."""
 
@@ -35,12 +39,14 @@ _turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 class Note(NamedTuple):
-    """What a task was about to put in place. Whether it did is told by whether the file now starts so."""
+    """What a task was about to put in place. Whether it did is told by whether the file now has those bytes."""
 
     before: str
     """The version that it was to replace."""
     length: int
     checksum: str
+    """Of the bytes from `start` up to `length`."""
+    start: int = 0
 
 
 async def publish(
@@ -48,7 +54,7 @@ async def publish(
 ) -> int:
     """Gives the file's size. `url` is as `check_writable` gave it. Both functions run on a thread.
 
-    `write` fills an empty stream. `append` adds to an unpacked copy of the file, and is given it at its start.
+    `write` fills an empty stream. `append` adds to a stand-in for the unpacked file, and is given it at its start.
     """
     if mode not in MODES:
         raise FlowmillError("bad-value", f"{mode!r} is not a mode", nearest(str(mode), MODES))
@@ -56,9 +62,14 @@ async def publish(
         return await _put(files, url, access, layout, write)
     noted = _note_path(url, access)
     async with _turn(url, noted and noted.parent):
+        if noted and _undo_path(url, noted).exists():
+            with explained("written", url):
+                await asyncio.to_thread(mend, url, _undo_path(url, noted))
+        old = await _existing(files, url, access)
+        note = await asyncio.to_thread(_read_note, noted)
+        if old and noted and mode == "append" and not note and (size := await _in_place(old, layout, append, noted)):
+            return size
         with scratch() as draft:
-            old = await _existing(files, url, access)
-            note = await asyncio.to_thread(_read_note, noted)
             if old and (mode == "append" or note):
                 with closing(await files.open(old, access)) as stream:
                     await asyncio.to_thread(unpack, stream, url, layout, draft)
@@ -73,7 +84,7 @@ async def publish(
                 await asyncio.to_thread(_write_note, noted, old.version if old else "", draft, layout)
             now = await _existing(files, url, access)
             if (now and now.version) != (old and old.version):
-                raise Unavailable("file-changed", f"{url} was changed while it was being written", "run this again")
+                raise _changed(url)
             draft.seek(0)
             return await _put(files, url, access, layout, partial(shutil.copyfileobj, draft), create=not old)
 
@@ -111,6 +122,39 @@ async def _put(files: Files, url: str, access: Access, layout: Layout, write: Re
     return size
 
 
+async def _in_place(old: Source, layout: Layout, append: Render, noted: Path) -> int | None:
+    """Gives the new size, or None if the file is to be written anew."""
+
+    def check() -> None:
+        if source_of(old.url).version != old.version:
+            raise _changed(old.url)
+
+    with scratch() as added, explained("written", old.url), to_grow(old, layout) as file:
+        if file is None:
+            return None
+        try:
+            await asyncio.to_thread(append, Growing(file, added))
+        except io.UnsupportedOperation:  # it holds no columns, and would start again
+            return None
+        size = old.size + added.tell()
+        checksum = await asyncio.to_thread(_checksum, added, 0, added.tell())
+        await asyncio.to_thread(_keep_note, noted, Note(old.version, size, checksum, old.size))
+        growing = asyncio.ensure_future(asyncio.to_thread(grow, old, added, _undo_path(old.url, noted), check))
+        try:
+            await asyncio.shield(growing)
+        finally:
+            await asyncio.wait([growing])  # even a cancelled task keeps its turn until the file is whole
+        return size
+
+
+def _changed(url: str) -> Unavailable:
+    return Unavailable("file-changed", f"{url} was changed while it was being written", "run this again")
+
+
+def _undo_path(url: str, noted: Path) -> Path:
+    return noted.parent.with_name(LOCKS) / f"{digest(url.encode())}.undo"
+
+
 async def _existing(files: Files, url: str, access: Access) -> Source | None:
     return (await files.list(url, access))[0] if await files.exists(url, access) else None
 
@@ -129,7 +173,7 @@ async def _turn(url: str, folder: Path | None) -> AsyncIterator[None]:
         if folder is None:
             yield
             return
-        locks = folder.with_name(".locks")
+        locks = folder.with_name(LOCKS)
         locks.mkdir(exist_ok=True)
         with (locks / digest(url.encode())[:2]).open("a") as lock:
             while not _takes(lock):
@@ -157,12 +201,16 @@ def _write_note(path: Path, before: str, draft: IO[bytes], layout: Layout) -> No
     if mark := ENDS_ANEW.get(layout.format or ""):
         start, tail = tail_of(draft)
         length = start + len(tail.rpartition(mark)[0].rstrip() or tail)
-    path.write_text(json.dumps(Note(before, length, _checksum(draft, length))))
+    _keep_note(path, Note(before, length, _checksum(draft, 0, length)))
+
+
+def _keep_note(path: Path, note: Note) -> None:
+    path.write_text(json.dumps(note))
     sync([path, path.parent])
 
 
 def _is_done(note: Note, draft: IO[bytes], url: str, layout: Layout) -> bool:
-    if _checksum(draft, note.length) == note.checksum:
+    if _checksum(draft, note.start, note.length) == note.checksum:
         return True
     if layout.format == "parquet":  # each append writes all of it anew
         cause = f"{url} has changed since this task was interrupted, so it may or may not hold the task's rows"
@@ -170,8 +218,8 @@ def _is_done(note: Note, draft: IO[bytes], url: str, layout: Layout) -> bool:
     return False
 
 
-def _checksum(file: IO[bytes], length: int) -> str:
-    file.seek(0)
+def _checksum(file: IO[bytes], start: int, end: int) -> str:
+    length = end - file.seek(start)
     checksum = hashlib.sha256()
     while length and (block := file.read(min(length, BLOCK))):
         checksum.update(block)
