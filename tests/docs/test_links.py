@@ -1,20 +1,12 @@
 import re
 from collections import Counter
 from functools import cache
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from markdown_it import MarkdownIt
 
-ROOT = Path(__file__).parents[2]
-README = ROOT / "README.md"
-DOCS = sorted((ROOT / "docs").glob("*.md"))
-
-
-@cache
-def tokens(page):
-    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+from tests.support.manual import DOCS, README, tokens
+from tests.support.needs import ROOT
 
 
 def links(blocks):
