@@ -164,3 +164,9 @@ def test_an_agent_is_tested_through_its_workflows(project):
         "a.yml", """agent: {name: helper, title: T, workflows: [{name: step, outputs: {said: "$['said']"}}]}"""
     )
     assert not project.failures("workflow: helper\nmocks: {ask: yes sir}\nexpect: {task: ask, times: 1}")
+
+
+def test_a_prompt_that_would_be_cached_takes_a_mock_for_each_call(project):
+    ask = "- {type: prompt, name: ask, connector: {cache: true}, foreach: {value: [1, 2]}, outputs: {said: $}}"
+    project.workflow(ask, outputs="""{said: "$.get('said')"}""")
+    assert project.failures("mocks: {ask: [a, b]}\nexpect: [{outputs: {said: [a, b]}}]") == ""

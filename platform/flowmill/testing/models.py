@@ -4,6 +4,7 @@ import re
 from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from math import hypot, log
@@ -21,7 +22,8 @@ from flowmill.models import Chat, ModelChoice, Models
 from flowmill.models.asking import whole_text
 from flowmill.models.line import Line
 from flowmill.models.provider import Adapter, Answer, Kind, OnText, Scores, Target, Tokens, Vectors, pack
-from flowmill.models.values import new_call
+from flowmill.models.refusals import Refusals
+from flowmill.models.values import Reply, new_call
 from flowmill.testing.examples import example_of
 from flowmill.testing.mocks import as_text
 from flowmill.testing.outside import Outside, Real
@@ -58,6 +60,10 @@ class StandInModels(Models):
 
         return (await outside.call("calls a model", request, {}, real)).returns
 
+    async def _chat(self, line: Line, chat: Chat, caller: Caller, on_text: OnText | None) -> Reply:
+        """Never from the cache, so that each call takes its mock."""
+        return await super()._chat(line, replace(chat, cache=False), caller, on_text)
+
     def _line_to(self, target: Target, kind: Kind) -> Line:
         """For a fallback."""
         real = partial(self._real.models._line_to, target, kind)
@@ -73,7 +79,7 @@ class StandInLine:
     batch_texts, batch_bytes = Adapter.batch_texts, Adapter.batch_bytes
 
     def __init__(self, name: str, model: str, outside: Outside, real: Callable[[], Line]) -> None:
-        self.name, self.adapter = name, self
+        self.name, self.adapter, self.refusals = name, self, Refusals()
         self._model, self._outside, self._real = model, outside, real
 
     async def buy(self, attempt: Callable[[], Awaitable[Any]], _: Any, caller: Caller, *__: Any, **___: Any) -> Any:

@@ -38,7 +38,7 @@ class Sandbox:
         """Without what would reach the project's own state."""
         places = {"store": "", "vectors": "", "files": "", "temporal": ""}
         home = self._scratch / "first"
-        return replace(settings, home=home, project=self.project, daily_budget=0, cache_replies=False, **places)  # type: ignore[arg-type]
+        return replace(settings, home=home, project=self.project, daily_budget=0, **places)  # type: ignore[arg-type]
 
     async def load(self, mill: Flowmill) -> None:
         """Into the first home. They are read where they are, so that errors name the real files."""
