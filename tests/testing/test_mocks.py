@@ -167,6 +167,7 @@ def test_an_agent_is_tested_through_its_workflows(project):
 
 
 def test_a_prompt_that_would_be_cached_takes_a_mock_for_each_call(project):
-    ask = "- {type: prompt, name: ask, connector: {cache: true}, foreach: {value: [1, 2]}, outputs: {said: $}}"
+    cached = "type: prompt, name: ask, connector: {cache: true}, inputs: {a: 1}"
+    ask = f"- {{{cached}, foreach: {{value: [1, 2]}}, outputs: {{said: $}}}}"
     project.workflow(ask, outputs="""{said: "$.get('said')"}""")
     assert project.failures("mocks: {ask: [a, b]}\nexpect: [{outputs: {said: [a, b]}}]") == ""
