@@ -79,6 +79,7 @@ class Say:
     finish: str | None = "stop"  # or length (cut off), refused, or None for a stream that just ends
     drop: bool = False  # break the connection: after the text if streaming, else in place of the reply
     calls: list = field(default_factory=list)  # each a tool's name and its arguments
+    raw: dict | None = None  # the body to send in place of the protocol's usual one; in a stream, the last event
     vectors: list | None = None
     tokens: tuple | None = None  # input and output; by default a quarter of the characters
 
@@ -225,11 +226,13 @@ class Provider:
         if request.stream:
             response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **say.headers})
             await response.prepare(http)
-            for event in protocol.events(request, replace(say, finish=None) if say.drop else say):
+            for event in protocol.events(request, replace(say, finish=None) if say.drop or say.raw else say):
                 await response.write(event.encode())
                 await asyncio.sleep(say.gap)
+            if say.raw:
+                await response.write(f"data: {json.dumps(say.raw)}\n\n".encode())
         else:
-            response = web.json_response(protocol.whole(request, say), headers=say.headers)
+            response = web.json_response(say.raw or protocol.whole(request, say), headers=say.headers)
         if say.drop:
             await asyncio.sleep(0.05)
             http.transport.close()

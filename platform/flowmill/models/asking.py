@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 
 from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError, Unavailable
@@ -9,6 +10,7 @@ from flowmill.core.usage import Usage
 from flowmill.models.failures import Passing
 from flowmill.models.line import Line
 from flowmill.models.provider import Answer, OnText, Tokens
+from flowmill.models.refusals import fields_named
 from flowmill.models.sizes import chat_size
 from flowmill.models.structured import Misfit, shape_of
 from flowmill.models.values import Chat, Reply
@@ -17,6 +19,8 @@ from flowmill.models.values import Chat, Reply
 async def ask(line: Line, chat: Chat, caller: Caller, on_text: OnText | None, reasks: int) -> Reply:
     """Calls, a whole reply that fits the schema, or an error. Only the first reply is streamed, not corrections."""
     shape = None if chat.schema is None else shape_of(chat.schema)
+    if shape and shape.standard:
+        chat = replace(chat, schema=shape.standard)
     asked, replies = chat, 0
     while True:
         answer = await _ask_once(line, asked, caller, None if replies else on_text)
@@ -42,9 +46,15 @@ async def ask(line: Line, chat: Chat, caller: Caller, on_text: OnText | None, re
 
 
 async def _ask_once(line: Line, chat: Chat, caller: Caller, on_text: OnText | None) -> Answer:
-    if on_text:
-        return await _stream(line, chat, caller, on_text)
-    return await _buy(line, chat, caller, lambda: line.adapter.chat(chat, None))
+    while True:
+        chat = line.refusals.without(chat)
+        try:
+            if on_text:
+                return await _stream(line, chat, caller, on_text)
+            return await _buy(line, chat, caller, partial(line.adapter.chat, chat, None))
+        except FlowmillError as error:
+            if not line.refusals.note(chat, fields_named(error)):
+                raise
 
 
 def _buy(line: Line, chat: Chat, caller: Caller, attempt: Callable[[], Awaitable[Answer]]) -> Awaitable[Answer]:
@@ -64,7 +74,7 @@ def whole_text(line: Line, answer: Answer, caller: Caller) -> str:
     if answer.finish == "refused":
         cause = f"{line.name} declined to answer: {answer.text[:300] or 'it gave no reason'}"
         raise FlowmillError("model-declined", cause, "reword the prompt or its inputs")
-    raise _broken(line, "the provider gave no finish reason")
+    raise _broken(line, "the provider broke off")
 
 
 async def _stream(line: Line, chat: Chat, caller: Caller, on_text: OnText) -> Answer:
@@ -77,9 +87,9 @@ async def _stream(line: Line, chat: Chat, caller: Caller, on_text: OnText) -> An
     async def attempt() -> Answer:
         try:
             return await line.adapter.chat(chat, forward)
-        except Passing as failure:
+        except FlowmillError as failure:
             # Text that was passed on cannot be taken back, so the call cannot start again.
-            if pieces:
+            if pieces and (isinstance(failure, Passing) or failure.code == "model-refused"):
                 raise _broken(line, failure.problem.cause) from None
             raise
 

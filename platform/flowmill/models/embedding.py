@@ -1,11 +1,14 @@
 """Any number of texts to as many vectors, in requests that the provider accepts."""
 
 import asyncio
+import math
+from array import array
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from flowmill.core.caller import Caller, Progress
 from flowmill.core.problem import FlowmillError
+from flowmill.models.failures import Oversize
 from flowmill.models.line import Line
 from flowmill.models.sizes import texts_size
 
@@ -24,14 +27,8 @@ async def embed(line: Line, texts: Sequence[str], caller: Caller, query: bool) -
     async def work() -> None:
         nonlocal done
         for span in waiting:
-            batch = texts[span]
-            attempt = partial(line.adapter.embed, batch, query)
-            answer = await line.buy(attempt, lambda answer: answer.tokens, caller, partial(texts_size, batch))
-            if len(answer.vectors) != len(batch):
-                cause = f"{line.name} was sent {len(batch)} texts and returned {len(answer.vectors)} vectors"
-                raise FlowmillError("embedding-count", cause, "use a model that gives one vector for each text")
-            vectors[span] = answer.vectors
-            done += len(batch)
+            vectors[span] = await _request(line, texts[span], caller, query)
+            done += span.stop - span.start
             if len(spans) > 1:
                 caller.progress(Progress(f"Embedding with {line.name}", done, len(texts)))
 
@@ -44,6 +41,25 @@ async def embed(line: Line, texts: Sequence[str], caller: Caller, query: bool) -
     if len(sizes := {len(vector) for vector in vectors}) > 1 or 0 in sizes:
         cause = f"{line.name} returned vectors that are empty or differ in size"
         raise FlowmillError("embedding-size", cause, "check that it is an embedding model")
+    return vectors
+
+
+async def _request(line: Line, texts: Sequence[str], caller: Caller, query: bool) -> list[bytes]:
+    """A server or an account may take less than the protocol does, and then gets each half."""
+    attempt = partial(line.adapter.embed, texts, query)
+    try:
+        vectors = (await line.buy(attempt, lambda answer: answer.tokens, caller, partial(texts_size, texts))).vectors
+    except Oversize:
+        if not (half := len(texts) // 2):
+            raise
+        return await _request(line, texts[:half], caller, query) + await _request(line, texts[half:], caller, query)
+    if len(vectors) != len(texts):
+        cause = f"{line.name} was sent {len(texts)} texts and returned {len(vectors)} vectors"
+        raise FlowmillError("embedding-count", cause, "use a model that gives one vector for each text")
+    # Stored, such a vector would spoil every search of its collection.
+    if any(len(vector) % 4 or not math.isfinite(sum(array("f", vector))) for vector in vectors):
+        cause = f"{line.name} returned a vector that holds something other than numbers"
+        raise FlowmillError("bad-reply", cause, "on a server of your own, run the model at a higher precision")
     return vectors
 
 

@@ -18,6 +18,7 @@ from flowmill.models.failures import Passing
 from flowmill.models.limiter import Limiter
 from flowmill.models.prices import Price, find_price, no_price, stated_price
 from flowmill.models.provider import Kind, Target, Tokens
+from flowmill.models.refusals import Refusals
 from flowmill.models.sizes import Size
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class Line:
         self.target = target
         self.name = target.name
         self.adapter = target.provider.adapter(target, settings, network)
+        self.refusals = Refusals()
         self._kind: Kind = kind
         self._settings = settings
         self._limiter = Limiter()

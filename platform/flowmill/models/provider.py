@@ -1,4 +1,4 @@
-"""What a provider is. Each file in `providers/` lists its own in `PROVIDERS`."""
+"""What a provider is. Each file in `providers/`, and each plugin's module, lists its own in `PROVIDERS`."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Tokens(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A provider's reply, not yet judged. `finish` is None if a stream ended without saying why."""
+    """A provider's reply, not yet judged. `finish` is None if the provider broke off."""
 
     text: str
     finish: Finish | None
@@ -153,9 +153,11 @@ def pack(vector: Sequence[float]) -> bytes:
 def providers() -> dict[str, Provider]:
     """Every provider by name and alias, in order of rank."""
     from importlib import import_module
+    from importlib.metadata import entry_points
     from pkgutil import iter_modules
 
     package = import_module("flowmill.models.providers")
     modules = [import_module(f"{package.__name__}.{found.name}") for found in iter_modules(package.__path__)]
+    modules += [plugin.load() for plugin in entry_points(group="flowmill.providers")]
     found = sorted((provider for module in modules for provider in module.PROVIDERS), key=lambda p: p.rank)
     return {name: provider for provider in found for name in (provider.name, *provider.aliases)}

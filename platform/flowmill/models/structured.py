@@ -22,10 +22,11 @@ class Shape:
     def __init__(self, schema: bytes) -> None:
         import jsonschema_rs
 
+        standard = json.loads(schema, object_hook=_allow_null)
+        self.standard: dict[str, Any] | None = standard if b'"nullable"' in schema else None
+        """The schema to send in place of one with `nullable`, which a server that enforces schemas passes over."""
         try:
-            self._validator = jsonschema_rs.validator_for(
-                json.loads(schema, object_hook=_allow_null), validate_formats=False, retriever=_refuse_reference
-            )
+            self._validator = jsonschema_rs.validator_for(standard, validate_formats=False, retriever=_refuse_reference)
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             cause = f"the schema is not valid JSON Schema: {_describe(error)}"
             raise FlowmillError("bad-schema", cause, "correct the prompt's `schema`") from None
@@ -91,6 +92,7 @@ def _allow_null(node: dict[str, Any]) -> dict[str, Any]:
     """Schemas written for Gemini use OpenAPI's `nullable`."""
     if node.get("nullable") is True and isinstance(node.get("type"), str):
         choices = {"enum": [*node["enum"], None]} if isinstance(node.get("enum"), list) else {}
+        del node["nullable"]
         return {**node, **choices, "type": [node["type"], "null"]}
     return node
 

@@ -13,7 +13,6 @@ from anthropic._decoders.jsonl import AsyncJSONLDecoder
 from flowmill.core.jsontext import to_json
 from flowmill.models.batches.api import CLOCKS_DIFFER, Intent, Outcome, Remote, Unsure, unanswered
 from flowmill.models.batches.sdk import SdkApi
-from flowmill.models.failures import refusal
 from flowmill.models.provider import Answer, Finish, Tokens
 from flowmill.models.structured import with_schema_in_words
 from flowmill.models.values import Chat
@@ -47,7 +46,7 @@ class Api(SdkApi):
     async def list_one(self) -> None:
         len((await self.sdk.messages.batches.list(limit=1)).data)
 
-    def request(self, key: str, chat: Chat) -> dict[str, Any]:
+    def line_for(self, key: str, chat: Chat) -> dict[str, Any]:
         params: dict[str, Any] = {"model": self.target.model, "max_tokens": chat.max_tokens or _MAX_TOKENS}
         messages = chat.messages
         if chat.schema is not None:
@@ -94,7 +93,7 @@ class Api(SdkApi):
         key, result = line["custom_id"], line["result"]
         if result["type"] == "errored":
             error = result["error"]["error"]
-            return key, refusal(self.target, _STATUSES.get(error["type"], 500), to_json(error).decode())
+            return key, self.refused(_STATUSES.get(error["type"], 500), error)
         if result["type"] != "succeeded":
             return key, unanswered(result["type"])
         message = result["message"]

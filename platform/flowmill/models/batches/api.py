@@ -8,10 +8,12 @@ from enum import Enum
 from typing import Any, BinaryIO, NamedTuple
 
 from flowmill.core.caller import Caller
+from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
-from flowmill.models.failures import Passing, unreachable, unreadable
+from flowmill.models.failures import Passing, refusal, unreachable, unreadable
 from flowmill.models.line import Line
 from flowmill.models.provider import Answer
+from flowmill.models.refusals import fields_named
 from flowmill.models.values import Chat
 
 Outcome = Answer | FlowmillError
@@ -58,6 +60,7 @@ class BatchApi(ABC):
     def __init__(self, line: Line) -> None:
         self.line = line
         self.target = line.target
+        self._refused: set[str] = set()
 
     @abstractmethod
     async def open(self, caller: Caller) -> None: ...
@@ -87,9 +90,19 @@ class BatchApi(ABC):
     @abstractmethod
     async def list_one(self) -> None: ...
 
-    @abstractmethod
     def request(self, key: str, chat: Chat) -> dict[str, Any]:
-        """One line of a batch."""
+        """One line of a batch, without what the model has refused."""
+        self.line.refusals.note(chat, self._refused)
+        return self.line_for(key, self.line.refusals.without(chat))
+
+    @abstractmethod
+    def line_for(self, key: str, chat: Chat) -> dict[str, Any]: ...
+
+    def refused(self, status: int, body: Any) -> FlowmillError:
+        """A request's outcome. One that was refused for something it can do without is to be sent again."""
+        error = refusal(self.target, status, to_json(body).decode())
+        self._refused |= (fields := fields_named(error))
+        return unanswered(error.problem.cause) if fields else error
 
     async def upload(self, token: str, requests: BinaryIO) -> str:
         """Gives the file's name, if the API takes files. Costs nothing."""

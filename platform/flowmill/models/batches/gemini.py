@@ -7,12 +7,10 @@ from typing import Any, BinaryIO, cast
 from google.genai.types import GenerateContentResponse
 
 from flowmill.core.caller import Caller
-from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
 from flowmill.models.batches.api import BatchApi, Intent, Outcome, Remote
-from flowmill.models.failures import refusal
 from flowmill.models.google_messages import question
-from flowmill.models.providers.google import Gemini, read_response
+from flowmill.models.providers.google import Gemini, read_whole
 from flowmill.models.structured import with_schema_in_words
 from flowmill.models.values import Chat
 
@@ -28,7 +26,7 @@ class Api(BatchApi):
     async def list_one(self) -> None:
         await self._call(lambda sdk: sdk.batches.list(config={"page_size": 1}))
 
-    def request(self, key: str, chat: Chat) -> dict[str, Any]:
+    def line_for(self, key: str, chat: Chat) -> dict[str, Any]:
         config: dict[str, Any] = {"temperature": chat.temperature, "maxOutputTokens": chat.max_tokens}
         if chat.schema is not None:
             # Batches are reported to garble replies under `responseJsonSchema`. Each reply is checked all the same.
@@ -81,12 +79,11 @@ class Api(BatchApi):
 
     def result(self, line: dict[str, Any]) -> tuple[str, Outcome]:
         if "response" in line:
-            answer = read_response(GenerateContentResponse.model_validate(line["response"], extra="ignore"))
-            return line["key"], answer._replace(finish=answer.finish or "stop")
+            return line["key"], read_whole(GenerateContentResponse.model_validate(line["response"], extra="ignore"))
         error = line.get("error") or line["status"]
         code = error.get("code", 0)
         status = code if code >= 400 else _STATUSES.get(code, 500)
-        return line["key"], refusal(self.target, status, to_json(error).decode())
+        return line["key"], self.refused(status, error)
 
     async def cancel(self, batch: str) -> None:
         await self._call(lambda sdk: sdk.batches.cancel(name=batch))

@@ -1,5 +1,6 @@
 """OpenAI's Batch API."""
 
+import re
 from collections.abc import Collection
 from typing import Any, BinaryIO, cast
 
@@ -11,10 +12,11 @@ from flowmill.core.problem import FlowmillError
 from flowmill.models.batches.api import CLOCKS_DIFFER, Intent, Outcome, Remote, unanswered
 from flowmill.models.batches.sdk import SdkApi
 from flowmill.models.failures import Passing, refusal
-from flowmill.models.providers.openai import OpenAI, parts_named, read_completion
+from flowmill.models.providers.openai import OpenAI, read_completion
 from flowmill.models.values import Chat
 
 _ENDPOINT = "/v1/chat/completions"
+_TAKES_NO_TEMPERATURE = re.compile(r"o\d|gpt-5($|-(?!chat))")
 
 
 class Api(SdkApi):
@@ -27,17 +29,16 @@ class Api(SdkApi):
     def connect(self, **options: Any) -> Any:
         return openai.AsyncOpenAI(base_url=self.target.url, **options)
 
-    @property
-    def _adapter(self) -> OpenAI:
-        return cast(OpenAI, self.line.adapter)
-
     async def list_one(self) -> None:
         len((await self.sdk.batches.list(limit=1)).data)
 
-    def request(self, key: str, chat: Chat) -> dict[str, Any]:
-        body = self._adapter.question(chat, stream=False)
-        if "max_tokens" in body:  # newer models refuse the old name, and here that would take a whole batch to learn
+    def line_for(self, key: str, chat: Chat) -> dict[str, Any]:
+        body = cast(OpenAI, self.line.adapter).question(chat, stream=False)
+        # What newer models refuse would here take a whole batch to learn.
+        if "max_tokens" in body:
             body["max_completion_tokens"] = body.pop("max_tokens")
+        if _TAKES_NO_TEMPERATURE.match(self.target.model):
+            body.pop("temperature", None)
         return {"custom_id": key, "method": "POST", "url": _ENDPOINT, "body": body}
 
     async def upload(self, token: str, requests: BinaryIO) -> str:
@@ -85,11 +86,7 @@ class Api(SdkApi):
             return key, unanswered(line["error"]["code"])
         if response["status_code"] == 200:
             return key, read_completion(response["body"])
-        error = refusal(self.target, response["status_code"], to_json(response["body"]).decode())
-        if parts := parts_named(error) & {"temperature", "response_format"}:
-            self._adapter.left_out |= parts
-            return key, unanswered(error.problem.cause)
-        return key, error
+        return key, self.refused(response["status_code"], response["body"])
 
     async def cancel(self, batch: str) -> None:
         await self.sdk.batches.cancel(batch)

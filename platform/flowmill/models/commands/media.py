@@ -14,7 +14,7 @@ from flowmill.models.asking import whole_text
 from flowmill.models.commands.files import as_wave, read_pictures, save
 from flowmill.models.commands.inputs import number, text
 from flowmill.models.line import Line
-from flowmill.models.providers.google import GEMINI, Gemini, parts_of, read_response
+from flowmill.models.providers.google import GEMINI, Gemini, parts_of, read_response, read_whole
 from flowmill.models.values import ModelChoice
 
 if TYPE_CHECKING:
@@ -87,8 +87,7 @@ async def _generate(line: Line, contents: Any, config: Values, inputs: Values, c
         timeout=number(inputs, "timeout"),
         output=output,
     )
-    answer = read_response(response)
-    whole_text(line, answer._replace(finish=answer.finish or "stop"), caller)
+    whole_text(line, read_whole(response), caller)
     return response
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from flowmill.access.network import Network
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
-_FINISHES: dict[str, Finish] = {"STOP": "stop", "MAX_TOKENS": "length"}
+_FINISHES: dict[str, Finish] = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"}
 _BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
 
 
@@ -40,7 +40,8 @@ class Gemini(Adapter):
         options = {
             "base_url": self.target.url or None,
             "aiohttp_client": self.network.session(),
-            "async_client_args": {"allow_redirects": False},
+            # The SDK reads a stream by the line, which its own pool lets be this long.
+            "async_client_args": {"allow_redirects": False, "read_bufsize": 2**22},
             "retry_options": {"attempts": 1},
         }
         # The import and the SDK's TLS set-up take a second or two.
@@ -73,10 +74,10 @@ class Gemini(Adapter):
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
         contents, config = question(chat, self.target.name)
         if not on_text:
-            answer = read_response(response := await self.generate(contents, config))
+            answer = read_whole(response := await self.generate(contents, config))
             if answer.finish == "refused":
                 return _unless_bad_call(answer, chat)
-            return Answer(answer.text, answer.finish or "stop", answer.tokens, *calls_in(response.parts or []))
+            return Answer(answer.text, answer.finish, answer.tokens, *calls_in(response.parts or []))
 
         pieces, parts = [], list[Any]()
         finish, tokens = None, Tokens()
@@ -227,11 +228,18 @@ def read_response(response: Any) -> Answer:
         written = (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0)
         tokens = Tokens(read, written, usage.cached_content_token_count or 0)
     blocked = response.prompt_feedback and response.prompt_feedback.block_reason
-    reason = blocked or (response.candidates and response.candidates[0].finish_reason)
+    ended = response.candidates and response.candidates[0].finish_reason
+    reason = next((each for each in (blocked, ended) if each and not each.name.endswith("_UNSPECIFIED")), None)
     if reason and reason.name not in _FINISHES:
         return Answer(reason.name, "refused", tokens)
     text = "".join(part.text or "" for part in parts_of(response))
     return Answer(text, _FINISHES[reason.name] if reason else None, tokens)
+
+
+def read_whole(response: Any) -> Answer:
+    """Of a reply that was not streamed. It need not say why it ended, unless it is empty."""
+    answer = read_response(response)
+    return answer._replace(finish=answer.finish or ("stop" if parts_of(response) else None))
 
 
 def _unless_bad_call(refused: Answer, chat: Chat) -> Answer:

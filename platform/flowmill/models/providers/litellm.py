@@ -12,11 +12,11 @@ from typing import Any
 
 from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError, nearest
-from flowmill.models.failures import refusal, unreachable
+from flowmill.models.failures import refusal, unreachable, unreadable
 from flowmill.models.openai_messages import conversation
 from flowmill.models.provider import Adapter, Answer, Kind, OnText, Provider, Scores, Target, Tokens, Vectors, providers
 from flowmill.models.providers.google import VERTEX, service_account
-from flowmill.models.providers.openai import read_chunks, read_completion, read_vectors, response_format
+from flowmill.models.providers.openai import finish_of, read_chunks, read_completion, read_vectors, response_format
 from flowmill.models.structured import with_loose_schema
 from flowmill.models.values import Chat
 
@@ -64,12 +64,14 @@ class LiteLLM(Adapter):
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
         if chat.tools:  # litellm may enforce a schema by way of a tool of its own, which the model must then call
             chat = with_loose_schema(chat)
+        # An Azure deployment's name does not tell litellm that its model refuses the older word.
+        limit = "max_completion_tokens" if self.target.provider.name == "azure" else "max_tokens"
         options = self._options | {
             # Copies, because litellm edits messages and schemas in place.
             **deepcopy(conversation(chat, self.target.name)),
             "response_format": None if chat.schema is None else response_format(deepcopy(chat.schema)),
             "temperature": chat.temperature,
-            "max_tokens": chat.max_tokens,
+            limit: chat.max_tokens,
             "timeout": 2 * (chat.timeout or self.settings.model_timeout),  # so that the gateway's comes first
         }
         with self._translated():
@@ -80,8 +82,9 @@ class LiteLLM(Adapter):
                 answer = await read_chunks(_dumped(stream), on_text)
             finally:
                 await stream.aclose()
-        # litellm makes up a `stop` for a stream that just ends.
-        return answer if stream.received_finish_reason else answer._replace(finish=None)
+        # litellm makes up a `stop` for a stream that just ends. Of one that failed it keeps only some reasons.
+        reason = stream.received_finish_reason
+        return answer if reason and finish_of(reason) else answer._replace(finish=None)
 
     async def embed(self, texts: Sequence[str], query: bool) -> Vectors:
         with self._translated():
@@ -104,6 +107,8 @@ class LiteLLM(Adapter):
         except OpenAIError as error:
             headers = getattr(error, "litellm_response_headers", None)
             raise refusal(self.target, getattr(error, "status_code", 500), str(error), headers) from None
+        except (LookupError, TypeError) as error:
+            raise unreadable(self.target) from error
 
 
 class ClaudeOnVertex(LiteLLM):

@@ -149,7 +149,7 @@ def _closed(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     closed = {key: _closed(value) for key, value in node.items()}
-    if node.get("type") == "object" and (fields := node.get("properties")):
+    if node.get("type") in ("object", ["object", "null"]) and (fields := node.get("properties")):
         required = list(dict.fromkeys([*fields, *node.get("required", ())]))
         return {"additionalProperties": len(required) > len(fields), **closed, "required": required}
     return closed

@@ -14,7 +14,7 @@ from flowmill.core.problem import FlowmillError
 from flowmill.models.failures import refusal, unreachable, unreadable
 from flowmill.models.openai_messages import StreamedCalls, calls_in, conversation
 from flowmill.models.provider import Adapter, Answer, Finish, Kind, OnText, Provider, Tokens, Vectors, pack
-from flowmill.models.structured import with_loose_schema, with_schema_in_words
+from flowmill.models.structured import with_loose_schema
 from flowmill.models.values import Chat
 
 if TYPE_CHECKING:
@@ -22,19 +22,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# Servers have many words for a good end, so only the others are listed.
 _FINISHES: dict[str, Finish | None] = {
-    "length": "length",
-    "model_length": "length",
-    "content_filter": "refused",
-    "error": None,
+    **dict.fromkeys(("length", "model_length", "max_tokens"), "length"),
+    **dict.fromkeys(("content_filter", "sensitive"), "refused"),
+    **dict.fromkeys(("error", "network_error", "abort", "aborted", "insufficient_system_resource")),
 }
-# Parts of a request that some models refuse, with the words by which a refusal names each.
+# Parts of the protocol that some servers refuse, with the word by which a refusal names each.
 _OPTIONAL = {
-    "temperature": ("temperature",),
-    "max_tokens": ("max_completion_tokens",),
-    "response_format": ("response_format", "response format", "json_schema"),
-    "stream_options": ("stream_options",),
-    "encoding_format": ("encoding_format",),
+    "max_tokens": "max_completion_tokens",
+    "stream_options": "stream_options",
+    "encoding_format": "encoding_format",
 }
 
 
@@ -53,7 +51,7 @@ class OpenAI(Adapter):
         if self.target.key:
             self._headers["Authorization"] = f"Bearer {self.target.key}"
         self._network_error = ClientError
-        self.left_out: set[str] = set()
+        self._left_out: set[str] = set()
 
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
         async def read(response: ClientResponse) -> Answer:
@@ -68,7 +66,7 @@ class OpenAI(Adapter):
 
     async def embed(self, texts: Sequence[str], query: bool) -> Vectors:
         def body() -> dict[str, Any]:
-            packed = {} if "encoding_format" in self.left_out else {"encoding_format": "base64"}
+            packed = {} if "encoding_format" in self._left_out else {"encoding_format": "base64"}
             return {"model": self.target.model, "input": texts, **packed}
 
         async def read(response: ClientResponse) -> Vectors:
@@ -83,20 +81,17 @@ class OpenAI(Adapter):
         return await self._send("GET", "models", None, read)
 
     def question(self, chat: Chat, stream: bool) -> dict[str, Any]:
-        left_out = self.left_out
+        left_out = self._left_out
         if chat.is_open:
             chat = with_loose_schema(chat)
         body: dict[str, Any] = {"model": self.target.model, **conversation(chat, self.target.name)}
-        if chat.temperature is not None and "temperature" not in left_out:
+        if chat.temperature is not None:
             body["temperature"] = chat.temperature
         if chat.max_tokens:
             # The old name comes first: a server that lacks the new one would ignore it, and set no limit.
             body["max_completion_tokens" if "max_tokens" in left_out else "max_tokens"] = chat.max_tokens
         if chat.schema is not None:
-            if "response_format" in left_out:
-                body["messages"] = with_schema_in_words(body["messages"], chat.schema)
-            else:
-                body["response_format"] = response_format(chat.schema)
+            body["response_format"] = response_format(chat.schema)
         if stream:
             body["stream"] = True
             if "stream_options" not in left_out:
@@ -112,9 +107,10 @@ class OpenAI(Adapter):
             try:
                 return await self._send("POST", path, to_json(body), read)
             except FlowmillError as error:
-                if not (parts := parts_named(error) & body.keys()):
+                said = error.problem.cause if error.code == "model-refused" else ""
+                if not (parts := {part for part, word in _OPTIONAL.items() if word in said and part in body}):
                     raise
-                self.left_out |= parts
+                self._left_out |= parts
 
     async def _send(
         self, method: str, path: str, data: bytes | None, read: Callable[[ClientResponse], Awaitable[T]]
@@ -145,16 +141,22 @@ class OpenAI(Adapter):
     def _checked(self, data: bytes) -> Any:
         """A failure can also come inside a 200, above all once a stream has begun."""
         reply = orjson.loads(data)
-        if error := reply.get("error"):
-            code = error.get("code") if isinstance(error, dict) else None
-            raise refusal(self.target, code if isinstance(code, int) else 500, data.decode())
+        if error := reply.get("error") or (reply.get("choices") or [{}])[0].get("error"):
+            raise refusal(self.target, _status_of(error), to_json(error).decode())
         return reply
 
 
-def parts_named(error: FlowmillError) -> set[str]:
-    """The optional parts of a request that a refusal complains of."""
-    said = error.problem.cause if error.code == "model-refused" else ""
-    return {part for part, words in _OPTIONAL.items() if any(word in said for word in words)}
+def _status_of(error: Any) -> int:
+    """The one that the failure would have had, if it had come in time."""
+    if not isinstance(error, dict):
+        return 500
+    if (code := str(error.get("status_code") or error.get("code"))).isdecimal():
+        return int(code)
+    return 429 if code == "rate_limit_exceeded" else 400 if error.get("type") == "invalid_request_error" else 500
+
+
+def finish_of(reason: str | None) -> Finish | None:
+    return _FINISHES.get((reason or "").lower(), "stop")
 
 
 def response_format(schema: dict[str, Any]) -> dict[str, Any]:
@@ -167,8 +169,10 @@ def read_completion(reply: dict[str, Any]) -> Answer:
     message, tokens = choice["message"], _tokens(reply)
     if declined := message.get("refusal"):
         return Answer(declined, "refused", tokens)
-    finish = _FINISHES.get(choice.get("finish_reason"), "stop")
-    return Answer(message.get("content") or "", finish, tokens, *calls_in(message))
+    # litellm calls a failure `stop`, and keeps the provider's own word aside.
+    native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
+    finish = finish_of(native) and finish_of(choice.get("finish_reason"))
+    return Answer(_text(message), finish, tokens, *calls_in(message))
 
 
 async def read_chunks(chunks: AsyncIterator[dict[str, Any]], on_text: OnText) -> Answer:
@@ -179,13 +183,13 @@ async def read_chunks(chunks: AsyncIterator[dict[str, Any]], on_text: OnText) ->
             tokens = _tokens(chunk)
         for choice in chunk.get("choices") or ():
             calls.add(delta := choice.get("delta") or {})
-            if piece := delta.get("content"):
+            if piece := _text(delta):
                 pieces.append(piece)
                 on_text(piece)
             if words := delta.get("refusal"):
                 declined.append(words)
             if reason := choice.get("finish_reason"):
-                finish = _FINISHES.get(reason, "stop")
+                finish = finish_of(reason)
     return Answer("".join(declined or pieces), "refused" if declined else finish, tokens, *calls.whole())
 
 
@@ -195,10 +199,21 @@ def read_vectors(reply: dict[str, Any]) -> Vectors:
     return Vectors([a2b_base64(each) if isinstance(each, str) else pack(each) for each in ordered], _tokens(reply))
 
 
+def _text(message: dict[str, Any]) -> str:
+    """Some reasoning models answer in parts, of which their thoughts are one."""
+    if isinstance(content := message.get("content") or "", str):
+        return content
+    return "".join(part["text"] for part in content if part["type"] == "text")
+
+
 def _tokens(reply: dict[str, Any]) -> Tokens:
     usage = reply.get("usage") or {}
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    return Tokens(usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0, cached or 0)
+    read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    # xAI and Gemini bill reasoning as output, but count it only in the total.
+    if read and "choices" in reply:
+        written = max(written, (usage.get("total_tokens") or 0) - read)
+    return Tokens(read, written, cached or 0)
 
 
 def _compatible(name: str, url: str, *more_keys: str, keyless: bool = False, **facts: Any) -> Provider:
