@@ -147,8 +147,9 @@ async def test_a_workflow_changes_no_document_of_another_namespace(team):
     for namespace in ("", "sales"):
         await team.outputs("stranger", own("stranger", update, delete, namespace=namespace))
     with pytest.raises(Denied, match="other-namespace"):
-        await team.outputs("stranger", own("stranger", saving("finance/orders", 1)))
-    assert (await team.mill.documents.get(team.document))["value"] == {"total": 7}
+        await team.outputs("admin", own("admin", saving("finance/orders", 1)))
+    await team.outputs("stranger", own("stranger", saving("finance/orders", 1)))
+    assert [each["value"] for each in await team.mill.documents.search({"name": "finance/orders"})] == [{"total": 7}]
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,14 @@ async def test_the_first_token_raises_nobodys_role(mill):
     assert (actor.role, (await mill.users.get("admin")).role) == ("admin", "viewer")
 
 
+async def test_a_limited_token_is_not_the_first(mill):
+    await mill.users.save("admin", "admin")
+    for limit in ({"workflows": ["ask"]}, {"bucket": "media"}, {"role": "viewer"}, {"days": -1}):
+        await mill.users.issue("admin", **limit)
+
+    assert (await mill.users.authenticate(await mill.users.first_token())).has("admin")
+
+
 async def test_a_token_goes_with_the_one_that_made_it(mill):
     await mill.users.save("ops", "runner")
     leaked, secret = await mill.users.issue("ops")

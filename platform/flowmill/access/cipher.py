@@ -1,5 +1,6 @@
 """Authenticated encryption under the home's key."""
 
+import hmac
 import os
 from functools import cached_property
 from hashlib import sha256
@@ -25,8 +26,7 @@ class Cipher:
         self._file = settings.home / "vault.key"
 
     def encrypt(self, data: bytes, purpose: str) -> bytes:
-        if not self._given and "_aes" not in vars(self) and not self._file.exists():
-            _create_key(self._file)
+        self._ensure_key()
         nonce = os.urandom(NONCE)
         return nonce + self._aes.encrypt(nonce, data, purpose.encode())
 
@@ -39,15 +39,28 @@ class Cipher:
             fix = f"restore {self._file}, or set FLOWMILL_VAULT_KEY to the key that it was stored with"
             raise FlowmillError("wrong-vault-key", f"{purpose} was encrypted with another key", fix) from None
 
+    def sign(self, text: str) -> str:
+        """A digest that nobody can work out without the key."""
+        self._ensure_key()
+        return hmac.new(sha256(b"signing" + self._key).digest(), text.encode(), sha256).hexdigest()
+
+    def _ensure_key(self) -> None:
+        if not self._given and "_key" not in vars(self) and not self._file.exists():
+            _create_key(self._file)
+
     @cached_property
     def _aes(self) -> "AESGCM":
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+        return AESGCM(self._key)
+
+    @cached_property
+    def _key(self) -> bytes:
         key = self._given or self._file.read_text().strip()
         if len(key) < SHORTEST_KEY:
             cause = f"the vault's key has fewer than {SHORTEST_KEY} characters"
             raise FlowmillError("weak-vault-key", cause, "make one with `openssl rand -hex 32`")
-        return AESGCM(sha256(key.encode()).digest())
+        return sha256(key.encode()).digest()
 
 
 def _create_key(path: Path) -> None:

@@ -121,6 +121,9 @@ class Redactor:
             self.guard(secret, passing=True)
         return bytes(plain)
 
+    def sign(self, text: str) -> str:
+        return self._cipher.sign(text)
+
     def mask(self, text: str) -> str:
         return MASK if text in self._secrets else self._mask_bytes(_bytes(text)).decode(errors="surrogatepass")
 

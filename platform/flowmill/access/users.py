@@ -64,28 +64,26 @@ class Users:
         return await self.holder_of(hash_of(secret))
 
     async def holder_of(self, hashed: str) -> Actor:
-        if hashed == self._environment_hash:
-            return FROM_ENVIRONMENT
-        if stored := await self._tokens.get(hashed):
-            token = Token(*decode(stored))
-            user = await self._find(token.user)
-            if user and (token.expires is None or time.time() < token.expires):
-                role = min(user.role, token.role or user.role, key=ROLES.index)
-                origin, roster = Origin(user.name, token.id), await self.grants.roster()
-                if token.bucket:
-                    return Actor(origin, role, workflows=frozenset(), bucket=token.bucket, roster=roster)
-                workflows = None if token.workflows is None else frozenset(token.workflows)
-                return Actor(origin, role, user.run_code or role == "admin", workflows, roster=roster)
+        if actor := await self._holder_if_any(hashed):
+            return actor
         cause = "the token is unknown, revoked or expired" if hashed != hash_of("") else "this request has no token"
         fix = "send `Authorization: Bearer TOKEN`; on the server's machine, `flowmill users token admin` makes one"
         raise Unauthenticated("bad-token", cause, fix)
+
+    async def actor_of(self, origin: Origin) -> Actor | None:
+        """Whoever started a run with a stored token, as they stand now. None once it is revoked or has expired."""
+        hashed = next((key for key, token in (await self._by_hash()).items() if token.id == origin.token), "")
+        return await self._holder_if_any(hashed)
 
     async def first_token(self) -> str | None:
         """For a server that nobody could administer yet, makes an admin's token, and the admin if there is none."""
         roles = {user.name: user.role for user in await self.all()}
         admins = [name for name, role in roles.items() if role == "admin"]
-        if self._environment_hash or any(token.user in admins for token in await self.tokens()):
+        if self._environment_hash:
             return None
+        for hashed, token in (await self._by_hash()).items():
+            if token.user in admins and (actor := await self._holder_if_any(hashed)) and actor.has("admin"):
+                return None
         if not admins:
             admins = [(await self.save(f"{ADMIN}-{new_id()[-6:]}" if ADMIN in roles else ADMIN, "admin")).name]
         return (await self.issue(admins[0], "first start"))[1]
@@ -162,6 +160,21 @@ class Users:
             gone += [token.id for token in tokens.values() if token.maker == each]
         writes = [self._tokens.deleting(key) for key, token in tokens.items() if token.id in gone]
         await self._store.commit(self._store.together(*writes))
+
+    async def _holder_if_any(self, hashed: str) -> Actor | None:
+        if hashed == self._environment_hash:
+            return FROM_ENVIRONMENT
+        if stored := await self._tokens.get(hashed):
+            token = Token(*decode(stored))
+            user = await self._find(token.user)
+            if user and (token.expires is None or time.time() < token.expires):
+                role = min(user.role, token.role or user.role, key=ROLES.index)
+                origin, roster = Origin(user.name, token.id), await self.grants.roster()
+                if token.bucket:
+                    return Actor(origin, role, workflows=frozenset(), bucket=token.bucket, roster=roster)
+                workflows = None if token.workflows is None else frozenset(token.workflows)
+                return Actor(origin, role, user.run_code or role == "admin", workflows, roster=roster)
+        return None
 
     async def _people(self) -> dict[str, Person]:
         return {user.name: Person(user.role == "admin", user.project, (*user.viewable,)) for user in await self.all()}

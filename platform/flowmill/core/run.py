@@ -1,5 +1,6 @@
 """A run, and the records that its journal holds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -121,6 +122,22 @@ SAMPLES = "system.samples"
 def run_folder(home: Path, run_id: str) -> Path:
     """Where a run and its children keep the files that they make."""
     return home / "runs" / run_id
+
+
+APART = ".child-"
+
+
+def folder_apart(root: str, guard: str, sign: Callable[[str], str]) -> str:
+    """Within a run's folder, the one for its children of this `guard`, which some who see the run may not see.
+
+    No listing from above enters it and its name cannot be guessed, so it is reached only by a path that was handed out.
+    """
+    return APART + sign(f"{root} {guard}")[:24]
+
+
+def family_folder(own: Path) -> Path:
+    """From the folder that a run writes in, the one that it shares with the runs above it."""
+    return own.parent if own.name.startswith(APART) else own
 
 
 ROOT = ""

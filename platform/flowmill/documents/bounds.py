@@ -1,18 +1,23 @@
-"""Which documents a caller reaches. Those whose name begins `finance/` belong to the namespace `finance`."""
+"""Which documents a caller reaches. Those whose name begins `finance/` belong to the namespace `finance`.
+
+Those that begin `~etl/` were written by the workflows of the user `etl`, outside any namespace with an owner.
+"""
 
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from flowmill.access.rights import Actor
-from flowmill.access.roster import Reach
+from flowmill.access.roster import Reach, Roster
 from flowmill.core.codec import Values
+from flowmill.core.plan import Plan
 from flowmill.core.problem import Denied
 from flowmill.documents.requests import check_target
 from flowmill.stores.documents import Document, Put
 from flowmill.stores.filters import parse, required
 
 WITHIN = r"(?:\.[^/]*)?/"
+PERSONAL = "~"
 
 
 class Bounds(NamedTuple):
@@ -22,19 +27,25 @@ class Bounds(NamedTuple):
     """Namespaces that are in reach, even within a closed one."""
     home: str = ""
     """If set, only this namespace's documents are in reach, and go by their short names."""
+    person: str | None = None
+    """If set, no other user's own documents are in reach."""
+
+    @property
+    def is_limited(self) -> bool:
+        return bool(self.closed or self.home or self.person is not None)
 
     def allows(self, name: str) -> bool:
-        return not (self.closed and re.match(self._pattern(), name))
+        return not (self.is_limited and re.match(self._pattern(), name))
 
     def require(self, name: str) -> None:
         """For a change."""
         if name.startswith("/") if self.home else not self.allows(name):
-            cause = f"the documents named {name[:100]!r} belong to another namespace"
-            raise Denied("other-namespace", cause, "choose another name, or ask that namespace's owner")
+            cause = f"the documents named {name[:100]!r} belong to another namespace or user"
+            raise Denied("other-namespace", cause, "choose another name, or ask their owner")
 
     def filters(self, filters: Values, *, reading: bool = False) -> Values:
         """In the store's terms. From inside a namespace, a name such as `/faq` reads the common `faq`."""
-        if not (self.closed or self.home):
+        if not self.is_limited:
             return filters
         name = filters.get("name")
         if self.home and not (reading and isinstance(name, str) and name.startswith("/")):
@@ -45,10 +56,10 @@ class Bounds(NamedTuple):
         filters = filters | {"name": name[1:]} if self.home and name else filters
         if (names := required(parse(filters), "name")) is not None and all(map(self.allows, names)):
             return filters
-        return {"$nor": [{"name": {"$regex": "^" + self._pattern()}}], "$and": [filters]} if self.closed else filters
+        return {"$nor": [{"name": {"$regex": "^" + self._pattern()}}], "$and": [filters]}
 
     def put(self, put: Put) -> Put:
-        if not (self.closed or self.home) or not isinstance(put.name, str):
+        if not self.is_limited or not isinstance(put.name, str):
             return put
         self.require(put.name)
         name = f"{self.home}/{put.name}" if self.home and put.name else put.name
@@ -66,12 +77,21 @@ class Bounds(NamedTuple):
             inner = [re.escape(each) for each in self.opened if each.startswith(namespace + ".")]
             return (f"(?!(?:{'|'.join(inner)}){WITHIN})" if inner else "") + re.escape(namespace)
 
-        return f"(?:{'|'.join(map(closed, self.closed))}){WITHIN}"
+        others = f"{PERSONAL}(?!{re.escape(self.person or '')}/)[^/]+/"
+        return f"(?:{'|'.join([others, *(closed(each) + WITHIN for each in self.closed)])})"
 
 
 def bounds_of(actor: Actor, needed: Reach) -> Bounds:
     opened = [each for each in actor.roster.guards if actor.reach_in(each) >= needed]
-    return Bounds([each for each in actor.roster.guards if each not in opened], opened)
+    person = actor.account if actor.roster.grants and actor.sight else None
+    return Bounds([each for each in actor.roster.guards if each not in opened], opened, person=person)
+
+
+def bounds_in(plan: Plan, roster: Roster) -> Bounds:
+    """Of a definition's tasks."""
+    key = roster.key(plan.kind, plan.name, plan.namespace)
+    home = roster.guard(plan.namespace) or (key and PERSONAL + roster.owner(key))
+    return Bounds(roster.guards, home=home, person="" if roster.grants else None)
 
 
 def _renamed(filters: Any, prefix: str) -> Any:

@@ -11,7 +11,7 @@ from flowmill.core.caller import Level, Progress
 from flowmill.core.codec import Values, encode
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id, digest, new_id
-from flowmill.core.run import SAMPLES, Record, Run, State, run_folder
+from flowmill.core.run import SAMPLES, Record, Run, State, folder_apart, run_folder
 from flowmill.engine.history import (
     CHILD,
     QUESTION,
@@ -256,7 +256,10 @@ class Attempt(Recorder):
         return derived_id(self.run.id, self.walk.name, self.path, str(renewals))
 
     def folder(self) -> Path:
-        folder = run_folder(self.walk.ports.home, self.walk.family.root)
+        run, ports, root = self.run, self.walk.ports, self.walk.family.root
+        folder = run_folder(ports.home, root)
+        if run.guard not in ("", run.audience):
+            folder /= folder_apart(root, run.guard, ports.sealer.sign)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 

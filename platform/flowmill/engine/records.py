@@ -25,6 +25,9 @@ class Sealer(Protocol):
 
     def mask(self, text: str) -> str: ...
 
+    def sign(self, text: str) -> str:
+        """A digest that no user can work out."""
+
     def holding(self) -> AbstractContextManager[None]:
         """Around the start of a run, so that the secrets in its records stay known while it lasts."""
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from flowmill.core.library import template_folder
 from flowmill.core.problem import FlowmillError
+from flowmill.core.run import family_folder
 from flowmill.core.settings import Settings
 from flowmill.files.local import NAMESPACE_FILES, in_project, rehomed, uploads_folder
 from flowmill.files.source import Access
@@ -90,4 +91,4 @@ class Bounds:
         return in_project(path, self._settings) or self._in_run_folder(path)
 
     def _in_run_folder(self, path: Path) -> bool:
-        return self.run_folder is not None and path.is_relative_to(self.run_folder)
+        return self.run_folder is not None and path.is_relative_to(family_folder(self.run_folder))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError
-from flowmill.core.run import run_folder
+from flowmill.core.run import family_folder, run_folder
 from flowmill.core.settings import Settings
 
 UPLOADS = "uploads"
@@ -41,11 +41,13 @@ def readable_path(path: str, settings: Settings, caller: Caller) -> Path:
 def run_file(path: str, caller: Caller) -> Path | None:
     """The real place of `path`, if it is a file that this run produced or was given."""
     try:
-        folder = caller.folder()
+        folder = family_folder(own := caller.folder())
     except FlowmillError:  # not called from a run
         return None
     path = rehomed(path, folder.parents[1])
-    return file_inside(folder.resolve(), path) or _upload(path, folder.with_name(UPLOADS).resolve())
+    return file_inside(folder.resolve(), str(own.resolve() / path)) or _upload(
+        path, folder.with_name(UPLOADS).resolve()
+    )
 
 
 def rehomed(path: str, home: Path) -> str:

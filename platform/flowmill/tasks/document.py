@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Position, Problem
 from flowmill.documents import Document, Embed, Put
-from flowmill.documents.bounds import Bounds
+from flowmill.documents.bounds import PERSONAL, Bounds, bounds_in
 from flowmill.documents.requests import check_target, read_count, read_sort
 from flowmill.documents.texts import NoRun
 from flowmill.engine.attempt import Attempt
@@ -42,8 +42,9 @@ class DocumentTask(Task):
 
     async def run(self, attempt: Attempt, scope: TaskScope) -> Values:
         action, service = self.config.action, scope.services.documents
-        roster = await scope.services.teams.roster()
-        bounds = Bounds(roster.guards, home=roster.guard(attempt.walk.plan.namespace))
+        bounds = bounds_in(attempt.walk.plan, await scope.services.teams.roster())
+        if bounds.home.startswith(PERSONAL) and await self._means_common(bounds, attempt, scope):
+            bounds = bounds._replace(home="")
         if action == "search":
             await attempt.see_own_writes()
             filters = bounds.filters(self._search_filters(scope), reading=True)
@@ -71,6 +72,18 @@ class DocumentTask(Task):
 
     def getter(self, result: Any, scope: TaskScope) -> Getter:
         return falling_back(result, scope)
+
+    async def _means_common(self, own: Bounds, attempt: Attempt, scope: TaskScope) -> bool:
+        """Whether it asks for common documents and none of its owner's. A change must name the document by its id."""
+        if self.config.action == "search":
+            filters = self._search_filters(scope)
+        elif self.config.action in ("update", "delete") and not self.filters.keys().isdisjoint(IDS):
+            filters = evaluate(self.filters, scope.state, scope)
+        else:
+            return False
+        await attempt.see_own_writes()
+        find = partial(scope.services.documents.search, limit=1)
+        return not await find(own.filters(filters)) and bool(await find(own._replace(home="").filters(filters)))
 
     async def _search(self, attempt: Attempt, scope: TaskScope, filters: Values) -> list[Document]:
         config = self.config

@@ -145,6 +145,12 @@ class _Work:
         self._transfer = Transfer(self._files, self._access, layout, reading, config.mode or "replace")
 
     async def do(self) -> Values:
+        from flowmill.tasks.places import check_places
+
+        written, where = self._config.written, (self._config.at, self._attempt, self._scope)
+        if self._config.action != "write":
+            await check_places(written.get("from", written.get("source")), *where)
+        await check_places(written.get("to"), *where, globs=False)
         result: Values = await getattr(self, f"_{self._config.action}")()
         return result
 
@@ -265,13 +271,12 @@ async def load_table(
 
 
 def _url(value: Any, key: str) -> str:
+    from flowmill.tasks.places import check_climb
+
     if not isinstance(value, str) or not value:
         cause = f"`{key}` gave {'nothing' if value in (None, '') else f'a {type(value).__name__}'}, not a file's name"
         raise FlowmillError("bad-value", cause, "give a path or URL; to save rows, use `action: write`")
-    if re.search(r"(^|[/\\])\.\.([/\\]|$)", value):
-        raise FlowmillError(
-            "bad-url", f"`{key}` holds `..`, which could lead out of its folder", "give the path without it"
-        )
+    check_climb(value, key)
     return value
 
 

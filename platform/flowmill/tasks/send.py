@@ -87,7 +87,7 @@ class SendTask(Task):
         async def call() -> Values:
             message = self.config.message(attempt.idempotency_key, scope)
             if given := self.config.attachments and self.config.attachments(scope.state, scope):
-                message = replace(message, attachments=await _attachments(given, attempt, scope))
+                message = replace(message, attachments=await _attachments(given, self.config, attempt, scope))
             if not message.reply_to and route_of(message.to) == "mail":
                 message = replace(message, reply_to=await _owners_address(attempt, scope))
             return await scope.services.messages.send(message, scope.variables, attempt)
@@ -112,9 +112,11 @@ async def _owners_address(attempt: Attempt, scope: TaskScope) -> str | None:
     return owner if is_address(owner) else None
 
 
-async def _attachments(given: Any, attempt: Attempt, scope: TaskScope) -> list[Attachment]:
+async def _attachments(given: Any, config: SendConfig, attempt: Attempt, scope: TaskScope) -> list[Attachment]:
     from flowmill.files import Access
+    from flowmill.tasks.places import check_climb, check_places
 
+    await check_places(config.written["attachments"], config.at, attempt, scope, among=_places)
     files, access = scope.services.files, Access(scope.variables, attempt)
     found: list[Attachment] = []
     for each in given if isinstance(given, list) else [given]:
@@ -126,12 +128,17 @@ async def _attachments(given: Any, attempt: Attempt, scope: TaskScope) -> list[A
                 Attachment(name, text if isinstance(text, bytes) else as_text(text).encode(errors="replace"), *details)
             )
             continue
+        check_climb(str(entry["from"]), "attachments")
         if not (sources := await files.list(str(entry["from"]), access)):
             raise NotFound("file-not-found", f"no file to attach matches {entry['from']!r:.200}", "check the pattern")
         check_attached(sum(source.size for source in sources) + sum(len(one.content) for one in found))
         for source in sources:
             found.append(Attachment(name or source.url.rpartition("/")[2], await files.read(source, access), *details))
     return found
+
+
+def _places(given: Any) -> list[Any]:
+    return [_entry(each).get("from") for each in (given if isinstance(given, list) else [given])]
 
 
 def _entry(given: Any) -> Values:

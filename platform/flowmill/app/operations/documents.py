@@ -12,7 +12,7 @@ from flowmill.core.caller import Caller, Progress
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import LOCAL
 from flowmill.documents import Embed
-from flowmill.documents.bounds import bounds_of
+from flowmill.documents.bounds import PERSONAL, bounds_of
 from flowmill.documents.service import unknown_document
 from flowmill.documents.sync.mirror import Mirror, Synced, SyncRequest
 from flowmill.files import Access
@@ -54,7 +54,8 @@ class DocumentOperations(Subject):
         With `hybrid` the query's words count too, and with `rerank` the setting `rerank-model` orders the best.
         """
         await self._look()
-        documents, filters = self._mill.documents, bounds_of(self._actor, Reach.CALL).filters(_filters(name, filter))
+        documents = self._mill.documents
+        filters = bounds_of(self._actor, Reach.CALL).filters(await self._filters(name, filter))
         if query is None and (hybrid or rerank):
             raise FlowmillError("empty-query", "a hybrid or reranked search needs text to search for", "give a query")
         if query is None:
@@ -71,7 +72,8 @@ class DocumentOperations(Subject):
 
     async def count(self, name: str | None = None, *, filter: Json | None = None) -> int:
         await self._look()
-        return await self._mill.documents.count(bounds_of(self._actor, Reach.CALL).filters(_filters(name, filter)))
+        filters = await self._filters(name, filter)
+        return await self._mill.documents.count(bounds_of(self._actor, Reach.CALL).filters(filters))
 
     async def get(self, document_id: str) -> DocumentView:
         await self._look()
@@ -103,7 +105,7 @@ class DocumentOperations(Subject):
     async def delete(self, ids: Sequence[str] = (), *, name: str | None = None, filter: Json | None = None) -> int:
         """Those that match all that is given, which must be something. An unknown id deletes none. Gives how many."""
         self._actor.require("editor")
-        documents, filters = self._mill.documents, _filters(name, filter)
+        documents, filters = self._mill.documents, await self._filters(name, filter)
         if not (ids or filters):
             raise FlowmillError(
                 "empty-filter", "nothing says which documents to delete", "give ids, a name or a filter"
@@ -146,10 +148,16 @@ class DocumentOperations(Subject):
         self._actor.require("viewer")
         await self._mill.refresh()
 
-
-def _filters(name: str | None, filters: Json | None) -> Json:
-    filters = filters or {}
-    return filters if name is None else {"name": name} | ({"$and": [filters]} if "name" in filters else filters)
+    async def _filters(self, name: str | None, filters: Json | None) -> Json:
+        """A name that no common collection has means the one that the user's own workflows write under it."""
+        filters = filters or {}
+        if name is not None:
+            filters = {"name": name} | ({"$and": [filters]} if "name" in filters else filters)
+        if self._actor.roster.grants and isinstance(short := filters.get("name"), str):
+            own, find = {"name": f"{PERSONAL}{self._actor.account}/{short}"}, self._mill.documents.search
+            if await find(own, limit=1) and not await find({"name": short}, limit=1):
+                return filters | own
+        return filters
 
 
 def _order(word: str) -> list[str]:

@@ -15,13 +15,15 @@ from flowmill.app.operations.runs import RunOperations
 from flowmill.app.previews import Preview, preview_of
 from flowmill.app.views import iso_time
 from flowmill.core.problem import FlowmillError, NotFound, Unavailable
-from flowmill.core.run import run_folder
+from flowmill.core.run import APART, folder_apart, run_folder
 from flowmill.files.local import UPLOADS, file_inside, rehomed, uploads_folder
 
 UPLOAD_DAYS = 30.0
 """How long an upload is kept where runs are kept for ever."""
 NAME = re.compile(r"(?!\.\.?$)[^/\\\x00-\x1f\ud800-\udfff]+")
 MOST_NAME_BYTES = 255
+MAKER = re.compile(rf"({re.escape(APART)}\w+)/|storage/.+/executions/(\w+)/[0-9a-f-]{{49}}/")
+"""What a path tells of who made the file: a folder apart, or a flow's execution. Neither path can be guessed."""
 
 
 class UploadView(TypedDict):
@@ -54,16 +56,17 @@ class FileOperations(Subject):
         return UploadView(reference=str(path), name=name, size=len(data), expires=iso_time(time.time() + self._life))
 
     async def list(self, run_id: str) -> builtins.list[FileView]:
-        """By path. A run shares its files with the runs above and below it."""
+        """By path. A run shares its files with the runs above and below it, but a hidden run's are left out."""
         folder = await self._folder(run_id)
-        if not (mirror := self._mill.services.mirror):
-            return await asyncio.to_thread(_listing, folder)
-        views = [
-            FileView(path=path.partition("/")[2], size=source.size, modified=iso_time(source.modified.timestamp()))
-            async for path, source in mirror.bucket.under(f"{folder.name}/")
-            if source.modified
-        ]
-        return sorted(views, key=lambda view: view["path"])
+        views = await self._all_in(folder)
+        if (sight := self._actor.sight) is None:
+            return views
+        shown = {folder_apart(folder.name, key, self._mill.secrets.redactor.sign) for key in sight.keys}
+        makers = {view["path"]: found[1] or found[2] for view in views if (found := MAKER.match(view["path"]))}
+        for maker in {*makers.values()} - shown:
+            if (run := await self._mill.store.runs.get(maker)) and sight.shows(run):
+                shown.add(maker)
+        return [view for view in views if view["path"] not in makers or makers[view["path"]] in shown]
 
     async def download(self, run_id: str, path: str) -> bytes:
         return await asyncio.to_thread((await self.locate(run_id, path)).read_bytes)
@@ -94,6 +97,16 @@ class FileOperations(Subject):
     @property
     def _life(self) -> float:
         return min(self._mill.settings.keep_days or UPLOAD_DAYS, 36500) * 86400
+
+    async def _all_in(self, folder: Path) -> builtins.list[FileView]:
+        if not (mirror := self._mill.services.mirror):
+            return await asyncio.to_thread(_listing, folder)
+        views = [
+            FileView(path=path.partition("/")[2], size=source.size, modified=iso_time(source.modified.timestamp()))
+            async for path, source in mirror.bucket.under(f"{folder.name}/")
+            if source.modified
+        ]
+        return sorted(views, key=lambda view: view["path"])
 
     async def _folder(self, run_id: str) -> Path:
         run = await RunOperations(self._mill, self._actor).locate(run_id)
