@@ -19,6 +19,17 @@ from flowmill.server.traces import tracing
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
 MOST_REMEMBERED = 10_000
+MOST_VALUES = 1000
+OTHER = "(other)"
+
+
+class _Capped(set[str]):
+    """The values of one label. Each costs memory here and in Prometheus for good, and users choose them."""
+
+    def label(self, value: str) -> str:
+        if len(self) < MOST_VALUES:
+            self.add(value)
+        return value if value in self else OTHER
 
 
 class _Without(Collector):
@@ -46,13 +57,15 @@ class Metrics:
         )
         Gauge("flowmill_runs_queued", "Runs that wait for their turn.", registry=own).set_function(lambda: gate.queued)
         ProcessCollector(registry=own)
+        self._names, self._models = _Capped(), _Capped()
         self._counted: OrderedDict[str, list[Usage]] = OrderedDict()
         """What has been counted for runs that may be resumed, and would then end again with the whole sum."""
 
     def observe(self, run: Run) -> None:
-        self._runs.labels(run.name, run.state.value).inc()
+        name = self._names.label(run.name)
+        self._runs.labels(name, run.state.value).inc()
         if run.started and run.finished:
-            self._seconds.labels(run.name).observe(run.finished - run.started)
+            self._seconds.labels(name).observe(run.finished - run.started)
         if run.usage and run.parent is None:  # a run's usage includes its children's
             self._spend(run)
 
@@ -69,11 +82,12 @@ class Metrics:
         earlier = {usage.model: usage for usage in self._counted.pop(run.id, ())}
         for usage in run.usage:
             new = usage.less(earlier[usage.model]) if usage.model in earlier else usage
-            self._calls.labels(new.model).inc(max(new.calls, 0))
-            self._tokens.labels(new.model, "input").inc(max(new.input_tokens, 0))
-            self._tokens.labels(new.model, "output").inc(max(new.output_tokens, 0))
+            model = self._models.label(new.model)
+            self._calls.labels(model).inc(max(new.calls, 0))
+            self._tokens.labels(model, "input").inc(max(new.input_tokens, 0))
+            self._tokens.labels(model, "output").inc(max(new.output_tokens, 0))
             if new.cost is not None:
-                self._cost.labels(new.model).inc(max(new.cost, 0))
+                self._cost.labels(model).inc(max(new.cost, 0))
         if not run.state.ok:
             self._counted[run.id] = run.usage
             if len(self._counted) > MOST_REMEMBERED:

@@ -45,6 +45,16 @@ async def test_tokens_are_counted_once_through_children_and_resumes(tmp_path):
     assert (values["flowmill_run_seconds_count", "parent"], values[("flowmill_runs_queued",)]) == (2, 0)
 
 
+async def test_names_beyond_the_cap_share_one_series(server, monkeypatch):
+    monkeypatch.setattr("flowmill.server.metrics.MOST_VALUES", 2)
+    await install(server.mill, *(workflow(name, compute("one", {})) for name in "abcd"))
+    for name in "abcda":
+        await server.http.post("/api/runs", json={"name": name})
+    families = text_string_to_metric_families((await server.http.get("/api/metrics")).text)
+    samples = [each for family in families for each in family.samples if each.name == "flowmill_runs_total"]
+    assert {each.labels["name"]: each.value for each in samples} == {"a": 2, "b": 1, "(other)": 2}
+
+
 async def test_a_trace_has_a_span_for_each_run_and_task_and_no_values(tmp_path):
     with Api(Reply()) as collector:
         async with served(tmp_path, {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}) as server:
