@@ -2,21 +2,17 @@
 
 import asyncio
 import tempfile
-from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from flowmill import Flowmill
-from flowmill.app.operations import Operations
 from flowmill.core.codec import decode
-from flowmill.core.problem import Conflict, FlowmillError
+from flowmill.core.problem import FlowmillError
 from flowmill.stores.runs import RunFilter
 from tests.support.control import group, wait
-from tests.support.crash import Crash
+from tests.support.crash import Trial
 from tests.support.definitions import agent, compute, install, task, workflow
 from tests.support.probe import Outside, probe
 
@@ -140,6 +136,10 @@ class Failing:
 class Flaky(Outside):
     """Goes by the try and not by a count of calls, which a crash would change."""
 
+    def __init__(self):
+        super().__init__()
+        self.failing = Failing()
+
     async def call(self, key, caller):
         answer = await super().call(key, caller)
         if key.startswith("flaky-") and caller.round == 0 and "~" not in caller.path:
@@ -147,52 +147,18 @@ class Flaky(Outside):
         return answer
 
 
-async def drive(mill):
-    """Starts the run or resumes all that is left, and answers every question until nothing goes on."""
-    if not await mill.runs.find():
-        await mill.engine.start(None, "main", {"who": "w"})
-    for run in await mill.runs.unfinished():
-        await mill.engine.resume(run.id)
-    runs = Operations(mill).runs
-    while active := list(mill.engine.active.values()):
-        await asyncio.wait([each.task for each in active], timeout=0.01)
-        for run in (each.run for each in active if each.run.state == "paused" and not each.run.parent):
-            for waiting in await runs.waits(run.id):
-                with suppress(Conflict):
-                    await runs.answer(run.id, {"for": waiting["task"]}, task=waiting["task"])
+async def observe(mill):
+    run, *_ = await mill.runs.find(RunFilter("main"))
+    run = await mill.runs.get(run.id, whole=True)
+    kept = {name: decode(data)[1] for name, data in (await mill.store.shelf("keep").items()).items()}
+    states = sorted((each.name, each.state) for each in await mill.runs.find(RunFilter(children=True), limit=1000))
+    await install(mill, STAMPS)
+    stamps = (await mill.run("stamps")).outputs["all"]
+    return run.state, repr(run.outputs), run.error and run.error.cause, run.usage, states, stamps, kept
 
 
-async def carry_out(folder, files, crash_at):
-    """Returns all that an observer could see at the end, the calls made, and the calls lost to crashes."""
-    outside = Flaky()
-    outside.failing = Failing()
-    at_risk, commits = Counter(), 0
-    async with Flowmill(home=folder / "home", environ={}) as mill:
-        await install(mill, *files)
-    for after in [*crash_at, None]:
-        async with Flowmill(home=folder / "home", environ={}) as mill:
-            found = await mill.runs.find()
-            if found and not await mill.runs.unfinished():
-                break
-            crash = Crash(mill, after, outside)
-            await crash.during(drive(mill))
-            at_risk += crash.calls_at_risk
-            commits = crash.commits
-    async with Flowmill(home=folder / "home", environ={}) as mill:
-        run, *_ = await mill.runs.find(RunFilter("main"))
-        kept = await mill.store.shelf("keep").items()
-        run = await mill.runs.get(run.id, whole=True)
-        runs = await mill.runs.find(RunFilter(children=True), limit=1000)
-        await install(mill, STAMPS)
-        stamps = (await mill.run("stamps")).outputs["all"]
-    kept = {name: decode(data)[1] for name, data in kept.items()}
-    states = sorted((each.name, each.state) for each in runs)
-    return (
-        (run.state, repr(run.outputs), run.error and run.error.cause, run.usage, states, stamps, kept),
-        outside,
-        at_risk,
-        commits,
-    )
+def trial(files):
+    return Trial("main", lambda mill: install(mill, *files), lambda wait: {"for": wait["task"]}, observe, Flaky)
 
 
 STAMPS = workflow(
@@ -217,25 +183,15 @@ STAMPS = workflow(
     crashes=st.lists(st.floats(0, 1), min_size=1, max_size=3),
 )
 def test_a_run_killed_at_any_commit_and_resumed_equals_an_unbroken_one(outer, inner, as_agent, root, crashes):
-    files = definitions(outer, inner, as_agent, root)
-    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
-        expected, clean, _, commits = asyncio.run(carry_out(Path(one), files, []))
-        crash_at = [int(share * commits / len(crashes)) for share in crashes]
-        seen, outside, at_risk, _ = asyncio.run(carry_out(Path(other), files, crash_at))
-    assert seen == expected
-    assert outside.calls.keys() == clean.calls.keys()
-    assert outside.calls - clean.calls <= at_risk
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(trial(definitions(outer, inner, as_agent, root)).at_shares(Path(folder), crashes))
 
 
 async def test_every_commit_of_a_run_with_every_kind_of_task_is_a_safe_place_to_die(tmp_path):
     files = definitions([kind for kind in KINDS if kind != "children"][::-1][:6:2] + KINDS[:4], ["call", "save"], False)
-    expected, clean, _, commits = await carry_out(tmp_path / "clean", files, [])
-    assert commits > 10
-    for after in range(commits):
-        seen, outside, at_risk, _ = await carry_out(tmp_path / str(after), files, [after])
-        assert seen == expected
-        assert outside.calls - clean.calls <= at_risk
-        assert at_risk.total() <= 3
+    _, broken = await trial(files).at_every_commit(tmp_path)
+    assert len(broken) > 10
+    assert max(each.at_risk.total() for each in broken) <= 3
 
 
 @pytest.mark.parametrize(
@@ -247,10 +203,5 @@ async def test_every_commit_of_a_run_with_every_kind_of_task_is_a_safe_place_to_
     ],
 )
 async def test_every_commit_of_each_way_of_steering_is_a_safe_place_to_die(tmp_path, kinds, root, state):
-    files = definitions(kinds, ["call"], False, root)
-    expected, clean, _, commits = await carry_out(tmp_path / "clean", files, [])
-    assert ("ok" if expected[0].ok else expected[0]) == state, expected
-    for after in range(commits):
-        seen, outside, at_risk, _ = await carry_out(tmp_path / str(after), files, [after])
-        assert seen == expected
-        assert outside.calls - clean.calls <= at_risk
+    unbroken, _ = await trial(definitions(kinds, ["call"], False, root)).at_every_commit(tmp_path)
+    assert ("ok" if unbroken.seen[0].ok else unbroken.seen[0]) == state, unbroken.seen

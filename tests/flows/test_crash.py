@@ -4,8 +4,6 @@ import asyncio
 import json
 import re
 import tempfile
-from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,13 +11,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from flowmill import Flowmill
-from flowmill.app.operations import Operations
-from flowmill.core.problem import Conflict, FlowmillError
+from flowmill.core.problem import FlowmillError
 from flowmill.formats.flow.base import FlowTask, Text, flow_task, spec
 from flowmill.formats.flow.kv import KeyValues
 from flowmill.stores.runs import RunFilter
-from tests.support.crash import Crash
+from tests.support.crash import Trial
 from tests.support.flows import execution, journal_of, save
 from tests.support.probe import Outside
 
@@ -28,6 +24,8 @@ pytestmark = pytest.mark.one_machine("it cuts off SQLite's commits one by one")
 AGAIN = {"type": "constant", "interval": "PT0.001S", "maxAttempt": 2}
 HOUR = "PT1H"
 ITEM = "{{ taskrun.value }}"
+MEANT = {"refused", "timeout", "subflow-failed"}
+"""Any other failure is a mistake in a generated flow, which `allowFailure` would hide."""
 
 
 @flow_task("core.test.Probe")
@@ -249,22 +247,6 @@ def flows(outer, inner=(("count",),), ending="plain"):
     return [flow("inner", inner, *ENDINGS["plain"]), flow("main", outer, *ENDINGS[ending])]
 
 
-async def drive(mill):
-    """Starts the run or resumes all that is left, and answers every question until nothing goes on."""
-    if not await mill.runs.find():
-        await mill.engine.start(None, "acme/main", {"who": "w"})
-    for run in await mill.runs.unfinished():
-        await mill.engine.resume(run.id)
-    runs = Operations(mill).runs
-    while active := list(mill.engine.active.values()):
-        await asyncio.wait([each.task for each in active], timeout=0.01)
-        for run in (each.run for each in active if each.run.state == "paused" and not each.run.parent):
-            for waiting in await runs.waits(run.id):
-                if waiting["reason"] == "answer" and waiting["message"] != "late":
-                    with suppress(Conflict):
-                        await runs.answer(run.id, {"word": "yes"}, task=waiting["task"])
-
-
 def shown(found):
     """An execution without its ids, files' places and times. A task run goes by the loop values above it."""
     task_runs = []
@@ -279,26 +261,6 @@ def shown(found):
     return [re.sub(r"kestra://[^']*/|\b[0-9a-f]{24}\b", "", line) for line in (head, *sorted(task_runs))]
 
 
-class Result(NamedTuple):
-    seen: dict
-    calls: Counter
-    at_risk: Counter
-    commits: int
-
-
-async def carry_out(home, files, crash_at):
-    outside, at_risk = Outside(), Counter()
-    for number, after in enumerate([*crash_at, None]):
-        async with Flowmill(home=home, environ={}) as mill:
-            for text in () if number else files:
-                await save(mill, text)
-            crash = Crash(mill, after, outside)
-            await crash.during(drive(mill))
-            at_risk += crash.calls_at_risk
-            seen = await observe(mill) if after is None else None
-    return Result(seen, outside.calls, at_risk, crash.commits)
-
-
 async def observe(mill):
     runs = await mill.runs.find(RunFilter(children=True), limit=1000)
     kv = KeyValues(mill.store, mill.secrets.redactor)
@@ -310,12 +272,15 @@ async def observe(mill):
     }
 
 
-def check(broken, clean):
-    # Any other failure is a mistake in a generated flow, which `allowFailure` would hide.
-    assert clean.seen["errors"] <= {"refused", "timeout", "subflow-failed"}, clean.seen
-    assert broken.seen == clean.seen
-    assert broken.calls.keys() == clean.calls.keys()
-    assert broken.calls - clean.calls <= broken.at_risk
+def trial(files):
+    async def install(mill):
+        for text in files:
+            await save(mill, text)
+
+    def answer(wait):
+        return {"word": "yes"} if wait["reason"] == "answer" and wait["message"] != "late" else None
+
+    return Trial("acme/main", install, answer, observe, Outside)
 
 
 def shapes(kinds):
@@ -335,19 +300,15 @@ def shapes(kinds):
     crashes=st.lists(st.floats(0, 1), min_size=1, max_size=3),
 )
 def test_a_flow_killed_at_any_commit_and_resumed_equals_an_unbroken_one(outer, inner, ending, crashes):
-    files = flows(outer, inner, ending)
     with tempfile.TemporaryDirectory() as folder:
-        clean = asyncio.run(carry_out(Path(folder, "clean"), files, []))
-        crash_at = [int(share * clean.commits / len(crashes)) for share in crashes]
-        check(asyncio.run(carry_out(Path(folder, "broken"), files, crash_at)), clean)
+        unbroken = asyncio.run(trial(flows(outer, inner, ending)).at_shares(Path(folder), crashes))
+    assert unbroken.seen["errors"] <= MEANT, unbroken.seen
 
 
 @pytest.mark.parametrize(
     ("kind", "ending"), [*((kind, "plain") for kind in KINDS), *(("count", ending) for ending in list(ENDINGS)[1:])]
 )
 async def test_every_commit_of_each_kind_of_task_is_a_safe_place_to_die(tmp_path, kind, ending):
-    files = flows([(kind,)], ending=ending)
-    clean = await carry_out(tmp_path / "clean", files, [])
-    assert ("failed" in clean.seen["ends"]) == (ending in ("errors", "new-run")), clean.seen
-    for after in range(1, clean.commits):
-        check(await carry_out(tmp_path / str(after), files, [after]), clean)
+    unbroken, _ = await trial(flows([(kind,)], ending=ending)).at_every_commit(tmp_path)
+    assert unbroken.seen["errors"] <= MEANT, unbroken.seen
+    assert ("failed" in unbroken.seen["ends"]) == (ending in ("errors", "new-run")), unbroken.seen

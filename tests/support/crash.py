@@ -3,8 +3,11 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
+from typing import Any, NamedTuple
 
-from flowmill.core.problem import Unavailable
+from flowmill import Flowmill
+from flowmill.app.operations import Operations
+from flowmill.core.problem import Conflict, Unavailable
 
 
 class Crash:
@@ -46,3 +49,71 @@ class Crash:
         with suppress(Unavailable, asyncio.CancelledError):
             await working
         self._restore()
+
+
+class Result(NamedTuple):
+    seen: Any
+    calls: Counter
+    at_risk: Counter
+    commits: int
+
+    def check_against(self, unbroken):
+        assert self.seen == unbroken.seen
+        assert self.calls.keys() == unbroken.calls.keys()
+        assert self.calls - unbroken.calls <= self.at_risk
+
+
+class Trial(NamedTuple):
+    """One run, from its definitions to what it leaves behind."""
+
+    name: str
+    install: Any
+    """Takes the Flowmill."""
+    answer: Any
+    """Takes one of the run's waits, and gives the answer or None."""
+    observe: Any
+    """Takes the Flowmill, and gives all that an observer could see at the end."""
+    outside: type
+
+    async def carry_out(self, home, crash_at):
+        """Each of `crash_at` is the number of commits that one process lives for. A last one lives on."""
+        outside, at_risk = self.outside(), Counter()
+        for number, after in enumerate([*crash_at, None]):
+            async with Flowmill(home=home, environ={}) as mill:
+                if not number:
+                    await self.install(mill)
+                crash = Crash(mill, after, outside)
+                await crash.during(self._drive(mill))
+                at_risk += crash.calls_at_risk
+        async with Flowmill(home=home, environ={}) as mill:
+            return Result(await self.observe(mill), outside.calls, at_risk, crash.commits)
+
+    async def at_shares(self, folder, shares):
+        """Check it with a crash after each share of its commits. Gives the unbroken result."""
+        unbroken = await self.carry_out(folder / "unbroken" / "home", [])
+        crash_at = [int(share * unbroken.commits / len(shares)) for share in shares]
+        (await self.carry_out(folder / "broken" / "home", crash_at)).check_against(unbroken)
+        return unbroken
+
+    async def at_every_commit(self, folder):
+        """Check it once for each commit. Gives the unbroken result, and the others."""
+        unbroken, others = await self.carry_out(folder / "unbroken" / "home", []), []
+        for after in range(unbroken.commits):
+            others.append(await self.carry_out(folder / str(after) / "home", [after]))
+            others[-1].check_against(unbroken)
+        return unbroken, others
+
+    async def _drive(self, mill):
+        """Starts the run or resumes all that is left, and answers every question until nothing goes on."""
+        if not await mill.runs.find():
+            await mill.engine.start(None, self.name, {"who": "w"})
+        for run in await mill.runs.unfinished():
+            await mill.engine.resume(run.id)
+        runs = Operations(mill).runs
+        while active := list(mill.engine.active.values()):
+            await asyncio.wait([each.task for each in active], timeout=0.01)
+            for run in (each.run for each in active if each.run.state == "paused" and not each.run.parent):
+                for waiting in await runs.waits(run.id):
+                    if answer := self.answer(waiting):
+                        with suppress(Conflict):
+                            await runs.answer(run.id, answer, task=waiting["task"])
