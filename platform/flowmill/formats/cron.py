@@ -2,6 +2,7 @@
 
 import re
 from calendar import monthrange
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -50,11 +51,14 @@ class Cron:
         zone, last = moment.tzinfo, moment.astimezone(UTC)
         _, minute, hour, *_ = self.line.split()
         by_the_wall = not (minute.startswith("*") or hour.startswith("*"))
-        for match in self._matches(moment.replace(tzinfo=None) if by_the_wall else moment):
-            if (found := (_first_real(match, zone) if by_the_wall else match).astimezone(UTC)) > last:
+        repeated = moment.replace(fold=1).astimezone(UTC) - last  # wall times that are past, and will come again
+        walls = self._matches(moment.replace(tzinfo=None) - max(repeated, timedelta()))
+        for found in (_first_real(wall, zone) for wall in walls) if by_the_wall else _every_real(walls, zone):
+            if found > last:
                 yield (last := found)
 
     def _matches(self, moment: datetime) -> Iterator[datetime]:
+        """On the wall alone: cronsim misses times where the clocks change off the hour."""
         from cronsim import CronSim
 
         matches = CronSim(self.line, moment)
@@ -66,7 +70,7 @@ class Cron:
             else:
                 yield match
                 continue
-            matches = CronSim(self.line, datetime.combine(unwanted, time(23, 59, 59, fold=1), moment.tzinfo))
+            matches = CronSim(self.line, datetime.combine(unwanted, time(23, 59, 59)))
 
 
 def parse_cron(text: str, dialect: Dialect | None = None) -> Cron:
@@ -191,7 +195,21 @@ def _first_real(wall: datetime, zone: tzinfo | None) -> datetime:
     moment = wall.replace(tzinfo=zone, fold=0)
     while moment.astimezone(UTC).astimezone(zone) != moment:
         moment = moment.replace(second=0) + timedelta(minutes=1)
-    return moment
+    return moment.astimezone(UTC)
+
+
+def _every_real(walls: Iterator[datetime], zone: tzinfo | None) -> Iterator[datetime]:
+    """In order. A time that the clocks skip never comes, and one that they repeat comes twice."""
+    again: deque[datetime] = deque()
+    for wall in walls:
+        first, second = (wall.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+        if first <= second:
+            while again and again[0] < first:
+                yield again.popleft()
+            yield first
+        if first < second:
+            again.append(second)
+    yield from again
 
 
 def _layout(dialect: Dialect) -> str:
