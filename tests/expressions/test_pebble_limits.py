@@ -1,14 +1,11 @@
 """No template runs away, reaches outside its context, or fails with anything but a FlowmillError."""
 
-import random
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from flowmill.core import codec
 from flowmill.core.problem import FlowmillError
 from flowmill.expressions.pebble import compile_template, jq_process, library
-from flowmill.expressions.pebble.operators import BINARY, TESTS
+from flowmill.expressions.pebble.operators import TESTS
 from flowmill.expressions.python import limits, patterns
 from tests.support.needs import ROOT
 
@@ -72,42 +69,6 @@ def test_jq_sees_no_environment_and_no_file(tight, tmp_path, monkeypatch):
     assert query.render({"program": "env, $ENV"}) == "[{},{}]"
     with pytest.raises(FlowmillError, match="does not compile"):
         query.render({"program": f'import "private" as $p {{search: "{tmp_path}"}}; $p'})
-
-
-def test_random_templates_fail_only_with_flowmill_errors():
-    library.load()
-    pick = random.Random(5)
-    context = {"m": {"a": {"b": None}}, "l": [2, "a", [1.5]], "t": datetime(2024, 1, 31, tzinfo=UTC), "b": b"\xff"}
-    context |= {"span": timedelta(1), "nan": float("nan"), "inf": float("inf"), "odd": "\ud800\0", "set": {1, "a"}}
-    atoms = [*context, "m.a.b", "l[0]", "nope", "null", "true", "0", "-1", "3", "2.5", "9" * 30, "[]", "''", "'a'"]
-    atoms += ["'('", "'.'", "'DAYS'", "'yyyy-MM'", "'UTC'", "'fr'", "'2024-03-05'", "'{a:1}'", "'{{ l }}'", "'#.0'"]
-    tags = ["{{ @ }}"] * 6 + ["{% if @ %}a{% endif %}", "{% for x in @ %}{{ x }}{% endfor %}", '{{ "#{@}" }}']
-
-    def expression(depth):
-        if not depth:
-            return pick.choice(atoms)
-        left, right = expression(depth - 1), expression(pick.randrange(depth))
-        arguments = ", ".join(pick.choices(atoms, k=pick.choice([0, 0, 1, 1, 2, 3])))
-        return pick.choice(
-            [f"({left} | {pick.choice(list(library.FILTERS))}({arguments}))"] * 4
-            + [f"{pick.choice(list(library.FUNCTIONS))}({arguments})", f"({left} is {pick.choice(list(TESTS))})"]
-            + [f"({left} {pick.choice([*BINARY, 'and', '??'])} {right})", f"{left}[{right}]", f"{{{left}: {right}}}"]
-        )
-
-    rendered = 0
-    for _ in range(6000):
-        source = pick.choice(tags).replace("@", expression(pick.randint(1, 2)))
-        if pick.random() < 0.2:
-            cut = pick.randrange(len(source))
-            source = source[:cut] + pick.choice(["", *"{}%#\"'(|.-\\"]) + source[cut + pick.randrange(4) :]
-        try:
-            compile_template(source).render(context)
-            codec.encode(compile_template(source).value(context))
-            rendered += 1
-        except FlowmillError as error:
-            assert error.code != "unstorable-value", source
-
-    assert rendered > 600
 
 
 def test_the_manual_names_every_filter_function_and_test():

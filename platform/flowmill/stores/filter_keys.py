@@ -96,7 +96,7 @@ def reach(value: Any, parts: Sequence[str]) -> list[Any]:
             value = value.get(part, MISSING)
         elif isinstance(value, LISTS):
             found = [end for item in value if isinstance(item, dict) for end in reach(item, parts[depth:])]
-            if part.isdecimal() and int(part) < len(value):
+            if part.isdecimal() and len(part) < 20 and int(part) < len(value):
                 found += reach(value[int(part)], parts[depth + 1 :])
             return found
         else:

@@ -1,5 +1,6 @@
 """MongoDB's filter language, read into a tree that can test a document or be turned into index look-ups."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -81,7 +82,10 @@ def _tried(document: Any, path: Parts) -> list[Any]:
 
 def parse(filters: Any) -> All:
     """Raises `FlowmillError` for a filter that MongoDB would refuse. `document_id` is another name for `_id`."""
-    return _parse(filters, 0, {"document_id": "_id"})
+    try:
+        return _parse(filters, 0, {"document_id": "_id"})
+    except RecursionError:
+        raise _bad("a value in the filter is nested too deeply", "flatten it") from None
 
 
 def required(filters: All, field: str) -> list[str] | None:
@@ -151,13 +155,15 @@ def _exists(path: Parts, wanted: Any) -> Filter:
 
 
 def _regex(path: Parts, source: Any, options: Any) -> Filter:
-    import regex
+    from flowmill.expressions.python.patterns import compile_regex
 
     if not isinstance(source, str) or not isinstance(options, str) or set(options) - set("imsxu"):
-        raise _bad(f"$regex {source!r:.80} with $options {options!r} cannot be used", "give text, and options of imsx")
+        raise _bad(
+            f"$regex {source!r:.80} with $options {options!r:.20} cannot be used", "give text, and options of imsx"
+        )
     try:
-        pattern = regex.compile(f"(?{options}){source}" if options else source)
-    except (regex.error, RecursionError) as error:
+        pattern = compile_regex(f"(?{options}){source}" if options else source)
+    except ValueError as error:
         raise _bad(f"$regex {source!r:.80} is not valid: {error}", "put \\ before a character meant as it is") from None
 
     def test(value: Any) -> bool:
@@ -168,7 +174,7 @@ def _regex(path: Parts, source: Any, options: Any) -> Filter:
             raise FlowmillError("regex-too-slow", cause, "avoid a repeat inside a repeat, such as (a+)+") from None
 
     # What a pattern says the text starts with is also a range, which an index can answer.
-    if not options and "|" not in source and "(?" not in source and (start := regex.match(LITERAL_START, source)):
+    if not options and "|" not in source and "(?" not in source and (start := re.match(LITERAL_START, source)):
         prefix = keys.TEXT + start[1].encode()
         return All([Within(path, span=(prefix, prefix + b"\xff")), Passes(path, test)])
     return Passes(path, test)
@@ -239,7 +245,7 @@ def _bad(cause: str, fix: str) -> FlowmillError:
 
 
 def _unknown(operator: str, known: Iterable[str]) -> FlowmillError:
-    return FlowmillError("unknown-operator", f"{operator!r} is not an operator here", nearest(operator, known))
+    return FlowmillError("unknown-operator", f"{operator!r:.80} is not an operator here", nearest(operator, known))
 
 
 _JOINS: dict[str, Callable[[list[Filter]], Filter]] = {

@@ -35,7 +35,7 @@ class ExpressionParser:
         self.lexer = Lexer(source)
         self.tokens = self.lexer.read()
         self.at = 0
-        self.depth = 0
+        self.depth = -2  # the template's own body, and an expression in it, are not nested
         self.calls: set[str] = set()
         # Known before their bodies are read, so that a macro can be called above its definition.
         tags = zip(self.tokens, self.tokens[1:], self.tokens[2:], strict=False)

@@ -18,7 +18,7 @@ from flowmill.expressions.python.names import (
     unknown_method,
     unknown_name,
 )
-from flowmill.expressions.python.source import DOLLAR, FILENAME, is_dollar, quote, state_key, syntax_error
+from flowmill.expressions.python.source import DOLLAR, FILENAME, hush, is_dollar, quote, state_key, syntax_error
 
 Program = Callable[[Any, Any, Any], Any]  # ($, names, get)
 
@@ -77,7 +77,7 @@ class Compiler:
     def __init__(self, tree: ast.expr, seen: dict[ast.AST, Any] | None = None) -> None:
         self.tree, self.seen = tree, seen
         self.nodes: list[ast.expr] = []
-        self.globals: dict[str, Any] = {"__builtins__": {}, DROPPED_NAME: DROPPED}
+        self.globals: dict[str, Any] = {"__builtins__": {}, "__name__": FILENAME, DROPPED_NAME: DROPPED}
         self.metered = False
 
     def program(self) -> Program:
@@ -89,6 +89,7 @@ class Compiler:
             meter = ast.NamedExpr(ast.Name(_METER, ast.Store()), ast.Call(self.bind(Meter), [], []))
             body = ast.BoolOp(ast.And(), [meter, body])
         parameters = ast.arguments([], [ast.arg(name) for name in (DOLLAR, _NAMES, _GET)], None, [], [], None, [])
+        hush()
         try:
             code = compile(ast.fix_missing_locations(ast.Expression(ast.Lambda(parameters, body))), FILENAME, "eval")
         except SyntaxError as error:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from flowmill.expressions.python.limits import Lazy, Meter, check_text, too_much
@@ -17,27 +18,44 @@ FLAGS = {"I": 2, "IGNORECASE": 2, "M": 8, "MULTILINE": 8, "S": 16, "DOTALL": 16}
 FLAGS |= {"U": 32, "UNICODE": 32, "X": 64, "VERBOSE": 64, "A": 128, "ASCII": 128}
 
 
+class TooVast(ValueError):
+    """A pattern that would take too much memory to compile."""
+
+
 @lru_cache(256)
-def _compile(pattern: str, flags: int) -> Any:
+def compile_regex(pattern: str, flags: int = 0) -> Any:
+    """For any pattern that a user wrote. Raises `ValueError`. Give each search with it a `timeout`."""
     import regex
 
     if len(pattern) > MAX_PATTERN:
-        too_much(f"a regular expression is longer than {MAX_PATTERN:,} characters")
+        raise TooVast(f"a regular expression is longer than {MAX_PATTERN:,} characters")
     # Compiling unrolls counted repeats, with no time limit, and those of groups can multiply.
     counts = re.findall(r"([)}#]?)\{(\d+)", re.sub(r"\s", "", pattern))
     nested = "#" in pattern and (flags & FLAGS["X"] or re.search(r"\(\?\w*x", pattern))
     single = sum(int(count) for after, count in counts if not (after or nested))
-    if math.prod(int(count) or 1 for after, count in counts if after or nested) * (single or 1) > MAX_REPEATS:
-        too_much(f"the counted repeats of a regular expression come to more than {MAX_REPEATS:,}")
+    body = max(single, len(pattern) // 10, 1)  # what the repeat of a group may copy
+    if math.prod(int(count) or 1 for after, count in counts if after or nested) * body > MAX_REPEATS:
+        raise TooVast(f"the counted repeats of a regular expression come to more than {MAX_REPEATS:,}")
     try:
         return regex.compile(pattern, flags & sum(set(FLAGS.values())), cache_pattern=False)
-    except regex.error as error:
+    except (regex.error, KeyError, RecursionError, OverflowError) as error:
         raise ValueError(f"the regular expression is malformed: {error}") from None
+
+
+def matches_whole(pattern: str, text: str) -> bool:
+    """Raises `ValueError` for a bad or a slow pattern."""
+    try:
+        return compile_regex(pattern).fullmatch(text, timeout=MAX_MATCH_SECONDS) is not None
+    except TimeoutError:
+        raise ValueError(f"the regular expression takes more than {MAX_MATCH_SECONDS:g} seconds") from None
 
 
 def compile_pattern(meter: Meter, pattern: Any, flags: int = 0) -> Any:
     meter.step(32)
-    return pattern if type(pattern).__name__ == "Pattern" else _compile(pattern, flags)
+    try:
+        return pattern if type(pattern).__name__ == "Pattern" else compile_regex(pattern, flags)
+    except TooVast as error:
+        too_much(str(error))
 
 
 def _first(how: str) -> Callable[..., Any]:
@@ -77,11 +95,9 @@ def findall(meter: Meter, pattern: Any, string: str, flags: int = 0) -> list[Any
 
 def split(meter: Meter, pattern: Any, string: str, maxsplit: int = 0, flags: int = 0) -> list[Any]:
     pieces, start = [], 0
-    for done, match in enumerate(_matches(meter, pattern, string, flags), 1):
+    for match in islice(_matches(meter, pattern, string, flags), max(maxsplit, 0) if maxsplit else None):
         pieces += [string[start : match.start()], *groups(meter, match)]
         start = match.end()
-        if done == maxsplit:
-            break
     meter.spend(len(string))
     return [*pieces, string[start:]]
 

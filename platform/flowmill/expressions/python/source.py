@@ -9,7 +9,7 @@ import re
 import warnings
 
 from flowmill.core.problem import FlowmillError
-from flowmill.expressions.python.limits import MAX_NESTING, MAX_SOURCE, too_much
+from flowmill.expressions.python.limits import MAX_NESTING, MAX_SOURCE, check_bits, too_much
 
 FILENAME = "<expression>"
 
@@ -19,8 +19,13 @@ STATE_KEY = "$."
 
 _MARKS = r"""\$\.\(\s*(?:'([^'\n]*)'|"([^"\n]*)"|([^\s()'"$\\{}][^()'"$\\{}\n]*?))\s*\)|\$|!==|==="""
 
-# Python warns of such things as '\d' and `x is 1`, which work.
-warnings.filterwarnings("ignore", module=FILENAME)
+
+def hush() -> None:
+    """Python warns of such things as '\\d' and `x is 1`, which work, and bs4 of XML.
+
+    Called before each compile, since any library may put a filter in front. `catch_warnings` is unsafe with threads.
+    """
+    warnings.filterwarnings("ignore", module=rf"{FILENAME}|flowmill\.expressions\.|bs4|soupsieve")
 
 
 def parse(source: str) -> ast.expr:
@@ -28,17 +33,20 @@ def parse(source: str) -> ast.expr:
     if len(source) > MAX_SOURCE:
         too_much(f"it is longer than {MAX_SOURCE:,} characters")
     marks = _Marks(source)
+    hush()
     try:
         tree = ast.parse(f"({marks.code}\n)", FILENAME, "eval").body
+        if (tree.lineno, tree.col_offset) == (1, 0):  # the source may have closed our bracket, as `1) + (2` does
+            ast.parse(f"[{marks.code}\n]", FILENAME, "eval")
     except (SyntaxError, ValueError) as error:
-        raise syntax_error(source, str(getattr(error, "msg", error))) from None
+        raise syntax_error(source, marks.restored(str(getattr(error, "msg", error)))) from None
     except (RecursionError, MemoryError):
         too_much(f"it is nested more than {MAX_NESTING} deep")
     if isinstance(tree, ast.Tuple) and not tree.elts and not source.lstrip().startswith("("):
         raise syntax_error(source, "it is empty")
     level: list[ast.AST] = [tree]
-    for _ in range(MAX_NESTING):
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    for _ in range(MAX_NESTING + 1):
+        level = [child for node in level for child in ast.iter_child_nodes(node) if child._fields]
         if not level:
             break
     else:
@@ -48,7 +56,9 @@ def parse(source: str) -> ast.expr:
 
 def syntax_error(source: str, reason: str) -> FlowmillError:
     fix = "write one Python expression; text goes in quotes, as in \"'some text'\""
-    if name := re.search(r"\$\{?(\w+)", source):
+    if reason.startswith(("invalid character", "invalid non-printable")):
+        fix = "type plain quotes, dashes and spaces in place of those that a word processor made"
+    elif name := re.search(r"\$\{?(\w+)", source):
         fix = f"write $.get({name[1]!r}) for a value; a secret's $NAME must be the whole string"
     elif "&&" in source or "||" in source:
         fix = "write `and` for && and `or` for ||"
@@ -111,6 +121,15 @@ class _Marks(ast.NodeTransformer):
         self.found.append(match)
         return f" {self.stem}{len(self.found) - 1}_ "
 
+    def restored(self, text: str) -> str:
+        text = re.sub(rf" ?{self.stem}(\d+)_ ?", lambda mark: self.found[int(mark[1])][0], text)
+        return text.replace("=\f\f\f", "==")
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        if self.stem in (getattr(node, "attr", None) or getattr(node, "arg", None) or ""):
+            raise syntax_error("", "`$` cannot name an attribute, an argument or a parameter")
+        return super().generic_visit(node)
+
     def _name(self, number: str) -> ast.Name | None:
         match = self.found[int(number)]
         return ast.Name(f"{STATE_KEY}<{match[match.lastindex]}>", ast.Load()) if match.lastindex else None
@@ -135,10 +154,9 @@ class _Marks(ast.NodeTransformer):
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
         if isinstance(node.value, bytes):
-            text = re.sub(
-                rf" {self.stem}(\d+)_ ", lambda mark: self.found[int(mark[1])][0], node.value.decode("latin-1")
-            )
-            return ast.Constant(text.replace("=\f\f\f", "==").encode("latin-1"))
+            return ast.Constant(self.restored(node.value.decode("latin-1")).encode("latin-1"))
+        if isinstance(node.value, int):
+            check_bits(node.value.bit_length())
         if not isinstance(node.value, str):
             return node
         pieces = self._pieces(node.value)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from flowmill.core.problem import FlowmillError, Position
 from flowmill.expressions.pebble import Template, compile_template
+from flowmill.expressions.python.patterns import matches_whole
 
 NUMBER = r"(\d{1,15}(?:[.,]\d+)?)"
 DURATION = re.compile(rf"P(?=.)(?:{NUMBER}W)?(?:{NUMBER}D)?(?:T(?=.)(?:{NUMBER}H)?(?:{NUMBER}M)?(?:{NUMBER}S)?)?", re.I)
@@ -56,6 +57,15 @@ def seconds_of(value: Any, at: Position | None = None) -> float:
         raise FlowmillError("bad-duration", f"{text[:60]!r} is not a duration", "write it like PT30S or P1DT2H", at)
     units = (604_800, 86_400, 3600, 60, 1)
     return sum(float(count.replace(",", ".")) * unit for count, unit in zip(match.groups("0"), units, strict=True))
+
+
+def matches(pattern: str, text: str, at: Position | None) -> bool:
+    """Whether a property's regular expression matches all of the text."""
+    try:
+        return matches_whole(pattern, text)
+    except ValueError as error:
+        cause = f"{pattern[:80]!r} cannot be used as a regular expression: {error}"
+        raise FlowmillError("bad-value", cause, r"write it like .*\.csv", at) from None
 
 
 def iso_duration(seconds: float) -> str:

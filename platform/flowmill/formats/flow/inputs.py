@@ -11,6 +11,7 @@ import orjson
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Invalid, Problem, nearest
 from flowmill.expressions.pebble import compile_template, to_text
+from flowmill.expressions.python.patterns import compile_regex, matches_whole
 from flowmill.formats.flow.dynamic import iso_duration, seconds_of
 from flowmill.formats.flow.names import nested
 from flowmill.formats.reader import BOOLEANS
@@ -66,7 +67,7 @@ class Input(Spec):
             yield "has no `values`", "list what may be chosen"
         try:
             if self.validator:
-                _matches(self.validator, "")
+                compile_regex(self.validator)
             for bound in filter(None, (self.min, self.max, self.after, self.before)):
                 _rank(self.type, bound)
         except (ValueError, FlowmillError) as error:
@@ -80,7 +81,7 @@ class Input(Spec):
             for chosen in map(to_text, value if isinstance(value, list) else [value]):
                 if chosen not in choices:
                     raise FlowmillError("bad-input", "it is not among its `values`", nearest(chosen, choices))
-        if self.validator and not _matches(self.validator, to_text(value)):
+        if self.validator and not matches_whole(self.validator, to_text(value)):
             raise ValueError(f"it must match {self.validator}")
         low, high = self.min or self.after, self.max or self.before
         if low and _rank(self.type, value) < _rank(self.type, low):
@@ -123,7 +124,7 @@ def admit(inputs: list[Input], given: Mapping[str, Any], guard: Callable[..., No
             if value is None and each.required and not isinstance(given, Triggered):
                 problems.append(_missing(each, given.keys() - {other.id for other in inputs}))
             values[each.id] = None if value is None else each.check(value)
-        except (ValueError, FlowmillError) as error:
+        except (ValueError, TypeError, FlowmillError) as error:  # a JSON value may have no order with its limit
             shown = "" if each.type == "SECRET" or value is None else f" {value!r:.60}"
             fix = error.problem.fix if isinstance(error, FlowmillError) else ""
             cause = f"the input {each.id!r} cannot be{shown or ' that'}: {_reason(error)}"
@@ -177,7 +178,10 @@ def _float(text: str) -> float:
 
 def _instant(text: str) -> str:
     moment = datetime.fromisoformat(text)
-    moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    try:
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    except OverflowError:
+        raise ValueError("it is not in the years 1 to 9999") from None
     digits = "milliseconds" if moment.microsecond and not moment.microsecond % 1000 else "auto"
     return moment.replace(tzinfo=None).isoformat(timespec=digits) + "Z"
 
@@ -201,17 +205,6 @@ def _rank(kind: str, value: Any) -> Any:
     """What a value is compared by."""
     value = typed(kind, value)
     return seconds_of(value) if kind == "DURATION" else datetime.fromisoformat(value) if kind == "DATETIME" else value
-
-
-def _matches(pattern: str, text: str) -> bool:
-    import regex
-
-    try:
-        return regex.fullmatch(pattern, text, timeout=1) is not None
-    except TimeoutError:
-        raise ValueError("its `validator` took too long") from None
-    except regex.error as error:
-        raise ValueError(str(error)) from None
 
 
 def _reason(error: Exception) -> str:

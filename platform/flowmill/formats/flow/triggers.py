@@ -8,7 +8,7 @@ from flowmill.core.problem import Position, Problem
 from flowmill.formats.cron import Cron, parse_cron
 from flowmill.formats.flow.base import Dynamic, FlowTrigger, Seconds, Text, flow_type, spec
 from flowmill.formats.flow.labels import label_map
-from flowmill.formats.flow.triggers_conditions import Condition, faults
+from flowmill.formats.flow.triggers_conditions import Condition
 from flowmill.formats.flow.triggers_upstream import (
     TERMINAL,
     ExecutionOutputs,
@@ -19,6 +19,7 @@ from flowmill.formats.flow.triggers_upstream import (
 )
 from flowmill.formats.times import parse_zone
 from flowmill.formats.workflow.jobs import Source
+from flowmill.tasks.spec import refusal
 
 
 @spec
@@ -38,7 +39,7 @@ class Trigger(FlowTrigger):
     def problems(self) -> Iterable[Problem]:
         if self.inputs and not isinstance(self.inputs.written, dict):
             yield Problem("wrong-type", "`inputs` must be a map", "write `name: value` lines", self.inputs.at)
-        yield from faults(self.at, lambda: label_map(self.labels and self.labels.written))
+        yield from refusal(self.at, label_map, self.labels and self.labels.written)
         if not isinstance(self, FlowListener):
             for condition in nested(self.conditions):
                 if isinstance(condition, Upstream | Window | ExecutionOutputs):
@@ -61,9 +62,8 @@ class ScheduleTrigger(Trigger):
 
     def problems_at(self, at: Callable[[Any, str], Position]) -> Iterable[Problem]:
         yield from self.problems()
-        yield from faults(at(self.written, "cron"), self.rule)
-        if self.timezone:
-            yield from faults(at(self.written, "timezone"), lambda: parse_zone(self.timezone))
+        yield from refusal(at(self.written, "cron"), self.rule)
+        yield from refusal(at(self.written, "timezone"), parse_zone, self.timezone)
 
     def rule(self) -> Cron:
         if not self.with_seconds or self.cron.lstrip().startswith("@"):

@@ -1,12 +1,13 @@
 """Conditions that any trigger may have: on the calendar, on a template, or on other conditions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import UTC, datetime, time, timedelta
 from typing import Any, ClassVar, Literal, get_args
 
-from flowmill.core.problem import FlowmillError, Position, Problem
+from flowmill.core.problem import FlowmillError, Problem
 from flowmill.formats.flow.base import Context, Text, Typed, flow_type, spec
 from flowmill.formats.times import parse_moment
+from flowmill.tasks.spec import refusal
 
 Weekday = Literal["MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY"]
 Week = Literal["FIRST", "SECOND", "THIRD", "FOURTH", "LAST"]
@@ -15,15 +16,6 @@ ZERO = timedelta()
 
 def condition_type(name: str) -> Any:
     return flow_type(f"core.condition.{name}", f"core.condition.{name}Condition")
-
-
-def faults(at: Position, *checks: Callable[[], object]) -> Iterable[Problem]:
-    """What the checks raise, placed `at`."""
-    for check in checks:
-        try:
-            check()
-        except FlowmillError as error:
-            yield Problem(error.code, error.problem.cause, error.problem.fix, at)
 
 
 @spec
@@ -125,7 +117,7 @@ class DateTimeBetween(Calendar):
     def problems(self) -> Iterable[Problem]:
         if not (self.after or self.before):
             yield Problem("missing-key", "this condition has neither `after` nor `before`", "add one", self.at)
-        yield from faults(self.at, lambda: self.covers(datetime.now(UTC)))
+        yield from refusal(self.at, self.covers, datetime.now(UTC))
 
     def covers(self, moment: datetime) -> bool:
         after, before = (text and parse_moment(text, moment.tzinfo or UTC) for text in (self.after, self.before))
@@ -151,7 +143,7 @@ class PublicHoliday(Calendar):
     sub_division: str = ""
 
     def problems(self) -> Iterable[Problem]:
-        return faults(self.at, lambda: self.covers(datetime.now(UTC)))
+        return refusal(self.at, self.covers, datetime.now(UTC))
 
     def covers(self, moment: datetime) -> bool:
         from holidays import country_holidays

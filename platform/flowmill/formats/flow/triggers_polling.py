@@ -139,8 +139,7 @@ class S3Trigger(FilePolling, s3.Downloads):
     inert = (*Trigger.inert, *s3.Downloads.inert)
 
     async def folders(self, scope: FlowScope) -> tuple[str, str | None]:
-        prefix, to = await self.url(self.prefix, scope), self.move_to
-        done = f"s3://{await scope.text(to.bucket or self.bucket)}/{await scope.text(to.key)}" if to else None
+        prefix, done = await self.url(self.prefix, scope), await self.folder_to_move_to(scope)
         return prefix[: prefix.rfind("/") + 1], done and as_folder(done)
 
 

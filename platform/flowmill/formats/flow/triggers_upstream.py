@@ -1,12 +1,12 @@
 """Conditions on the run that a Flow trigger has heard of."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import field
 from typing import Any, Literal
 
-from flowmill.core.problem import FlowmillError, Problem
+from flowmill.core.problem import Problem
 from flowmill.formats.flow.base import Context, Seconds, Spec, Text, flow_type, spec
+from flowmill.formats.flow.dynamic import matches
 from flowmill.formats.flow.labels import label_map
 from flowmill.formats.flow.triggers_conditions import Condition, Expression, condition_type
 
@@ -147,10 +147,7 @@ class Filter(Spec):
         value, key = await context.text(self.value), {"NAMESPACE": "namespace", "FLOW_ID": "flowId", "STATE": "state"}
         found: str = value.strip() if self.field_ == "EXPRESSION" else context.names["trigger"][key[self.field_]]
         if self.type == "REGEX":
-            try:
-                return re.fullmatch(value, found) is not None
-            except re.error as error:
-                raise FlowmillError("bad-value", f"`value` is no pattern: {error}", "correct it", self.at) from None
+            return matches(value, found, self.at)
         return {
             "EQUAL_TO": found == value,
             "NOT_EQUAL_TO": found != value,

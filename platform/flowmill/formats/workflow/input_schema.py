@@ -7,6 +7,8 @@ from itertools import islice
 from typing import Any
 
 from flowmill.core.codec import Values
+from flowmill.core.problem import FlowmillError
+from flowmill.expressions.python.source import parse
 from flowmill.formats.workflow.specs import Agent, Parameter, Workflow
 from flowmill.tasks.schemas import properties_of
 
@@ -69,6 +71,6 @@ def _default(source: str, read: re.Match[str]) -> Any:
     """None unless it is a literal, which may itself hold brackets."""
     rest = source[read.start(2) :] if read[2] else ""
     for end in islice(re.finditer(r"\)", rest), 20):
-        with suppress(ValueError, SyntaxError, TypeError):
-            return ast.literal_eval(rest[: end.start()])
+        with suppress(ValueError, FlowmillError, TypeError):
+            return ast.literal_eval(parse(rest[: end.start()]))
     return None

@@ -73,8 +73,19 @@ def write_yaml(scope: Scope, value: Any) -> str:
     import yaml
 
     simple = json.loads(write_json(scope, value))
-    text = yaml.dump(simple, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=2**30)
+    text = yaml.dump(simple, Dumper=_yaml_dumper(), sort_keys=False, allow_unicode=True, width=2**30)
     return indent(text, " ") if simple and isinstance(simple, list) else re.sub(r"(?<=\n)\.\.\.\n\Z", "", text)
+
+
+@cache
+def _yaml_dumper() -> Any:
+    import yaml
+
+    class Dumper(yaml.CSafeDumper):
+        """Also quotes `1e3`, which only YAML 1.2 takes for a number."""
+
+    Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"(?:{_YAML_WORDS['float']})$"), None)
+    return Dumper
 
 
 @cache

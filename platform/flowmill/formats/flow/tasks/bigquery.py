@@ -2,7 +2,7 @@
 
 import json
 from contextlib import aclosing, closing
-from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
@@ -21,7 +21,6 @@ Disposition = Literal["WRITE_APPEND", "WRITE_TRUNCATE", "WRITE_TRUNCATE_DATA", "
 class BigQueryTask(FlowTask):
     """With no `serviceAccount` it uses the operator's credentials."""
 
-    closed: ClassVar = True  # passing over `dryRun` or `impersonatedServiceAccount` would do what was not asked
     inert = (*FlowTask.inert, "scopes", "retryAuto", "retryReasons", "retryMessages")
 
     project_id: Text | None = None

@@ -7,7 +7,15 @@ from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import FlowScope, FlowTask, Spec, Text, flow_task, spec
 from flowmill.formats.flow.tasks.scripts_files import Texts, texts
-from flowmill.formats.flow.tasks.transfer import Action, Remote, Transfer, named, path_of
+from flowmill.formats.flow.tasks.transfer import (
+    BucketDeleteList,
+    BucketDownloads,
+    BucketList,
+    Remote,
+    Transfer,
+    named,
+    path_of,
+)
 
 if TYPE_CHECKING:
     from flowmill.files import Source
@@ -121,49 +129,42 @@ class CreateBucket(InBucket):
 
 @flow_task("aws.s3.List")
 @spec
-class List(InBucket):
-    closed: ClassVar[bool] = True
-    """Passing over a mistyped filter would take, or delete, too much."""
+class List(InBucket, BucketList):
+    listed_as: ClassVar[str] = "objects"
 
     prefix: Text | None = None
     delimiter: Literal["/"] | None = None
     marker: Text | None = None
     max_keys: int | None = None
     regexp: Text | None = None
-    filter: Literal["FILES", "BOTH"] = "FILES"
-
-    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
-        return {"objects": [*map(_object, await self.listed(await self.remote(attempt, scope), scope))]}
 
     async def listed(self, remote: Remote, scope: FlowScope) -> "list[Source]":
         prefix, marker = await self.url(self.prefix, scope), await scope.text(self.marker)
         found = await remote.under(prefix, deep=not self.delimiter, pattern=self.regexp, name=path_of)
         return [each for each in found if path_of(each.url) > marker][: self.max_keys]
 
+    def described(self, source: "Source") -> Values:
+        return {
+            "key": path_of(source.url),
+            "size": source.size,
+            "etag": source.version,
+            "lastModified": source.modified,
+        }
+
 
 @flow_task("aws.s3.Downloads")
 @spec
-class Downloads(List):
-    action: Action = "NONE"
+class Downloads(List, BucketDownloads):
     move_to: Place | None = None
 
-    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
-        remote, to = await self.remote(attempt, scope), self.move_to
-        folder = await _url(to.bucket or self.bucket, to.key, scope) if to else None
-        sources = await self.listed(remote, scope)
-        uris = await remote.take(sources, self.action, folder)
-        objects = [_object(source) | {"uri": uri} for source, uri in zip(sources, uris, strict=True)]
-        return {"objects": objects, "outputFiles": {each["key"]: each["uri"] for each in objects}}
+    async def folder_to_move_to(self, scope: FlowScope) -> str | None:
+        return await _url(self.move_to.bucket or self.bucket, self.move_to.key, scope) if self.move_to else None
 
 
 @flow_task("aws.s3.DeleteList")
 @spec
-class DeleteList(List):
-    error_on_empty: bool = False
-
-    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
-        remote = await self.remote(attempt, scope)
-        return await remote.delete_all(await self.listed(remote, scope), error_on_empty=self.error_on_empty)
+class DeleteList(List, BucketDeleteList):
+    pass
 
 
 async def _url(bucket: Text | None, key: Text | None, scope: FlowScope) -> str:
@@ -177,7 +178,3 @@ async def _url(bucket: Text | None, key: Text | None, scope: FlowScope) -> str:
 
 def _place(url: str) -> Values:
     return {"bucket": url.split("/")[2], "key": path_of(url)}
-
-
-def _object(source: "Source") -> Values:
-    return {"key": path_of(source.url), "size": source.size, "etag": source.version, "lastModified": source.modified}

@@ -4,19 +4,19 @@ import shutil
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, ClassVar, Literal
 from urllib.parse import unquote
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, NotFound
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import FlowScope, FlowTask, Text, spec
+from flowmill.formats.flow.dynamic import matches
 
 if TYPE_CHECKING:
     from flowmill.files import Source
 
 Action = Literal["NONE", "DELETE", "MOVE"]
-MATCH_SECONDS = 1
 
 
 @spec
@@ -30,6 +30,51 @@ class Transfer(FlowTask):
 
     async def remote(self, attempt: Attempt, scope: FlowScope) -> "Remote":
         return Remote(attempt, scope, await self.variables(scope))
+
+
+@spec
+class BucketList(Transfer):
+    """Works on the files that its filters pick."""
+
+    listed_as: ClassVar[str]
+    """The output that holds the files."""
+
+    filter: Literal["FILES", "BOTH"] = "FILES"
+
+    async def listed(self, remote: "Remote", scope: FlowScope) -> "list[Source]":
+        raise NotImplementedError
+
+    def described(self, source: "Source") -> Values:
+        raise NotImplementedError
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        return {self.listed_as: [*map(self.described, await self.listed(await self.remote(attempt, scope), scope))]}
+
+
+@spec
+class BucketDownloads(BucketList):
+    action: Action = "NONE"
+
+    async def folder_to_move_to(self, scope: FlowScope) -> str | None:
+        raise NotImplementedError
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        remote, folder = await self.remote(attempt, scope), await self.folder_to_move_to(scope)
+        sources = await self.listed(remote, scope)
+        taken = list(zip(sources, await remote.take(sources, self.action, folder), strict=True))
+        return {
+            self.listed_as: [self.described(source) | {"uri": uri} for source, uri in taken],
+            "outputFiles": {path_of(source.url): uri for source, uri in taken},
+        }
+
+
+@spec
+class BucketDeleteList(BucketList):
+    error_on_empty: bool = False
+
+    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        remote = await self.remote(attempt, scope)
+        return await remote.delete_all(await self.listed(remote, scope), error_on_empty=self.error_on_empty)
 
 
 class Remote:
@@ -54,9 +99,10 @@ class Remote:
         self, prefix: str, *, deep: bool, pattern: Text | None, name: Callable[[str], str]
     ) -> "list[Source]":
         """The files whose URLs start so, and whose `name` the whole regular expression matches."""
-        matches = _matcher(await self._scope.text(pattern), pattern)
+        shape = await self._scope.text(pattern)
         found = await self._listed(prefix[: prefix.rfind("/") + 1] + ("" if deep else "*"), must_exist=True)
-        return [each for each in found if each.url.startswith(prefix) and matches(name(each.url))]
+        found = [each for each in found if each.url.startswith(prefix)]
+        return [each for each in found if matches(shape, name(each.url), pattern.at)] if pattern else found
 
     async def upload(self, urls: dict[str, str]) -> None:
         """`urls` gives the storage URI that each is to hold."""
@@ -181,18 +227,3 @@ def _in_folder(folder: str, names: list[str]) -> list[str]:
         if count > 1:
             raise FlowmillError("bad-value", f"{count} files would all become {folder}{name}", "take them one by one")
     return [folder + name for name in names]
-
-
-def _matcher(text: str, written: Text | None) -> Callable[[str], bool]:
-    if written is None:
-        return lambda _: True
-    import regex
-
-    def matches(name: str) -> bool:
-        try:
-            return regex.fullmatch(text, name, timeout=MATCH_SECONDS) is not None
-        except (regex.error, TimeoutError) as error:
-            cause = f"{text[:80]!r} cannot be used as a regular expression: {error}"
-            raise FlowmillError("bad-value", cause, r"write it like .*\.csv", written.at) from None
-
-    return matches

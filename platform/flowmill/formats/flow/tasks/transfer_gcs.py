@@ -6,7 +6,14 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import FlowScope, FlowTask, Text, flow_task, spec
-from flowmill.formats.flow.tasks.transfer import Action, Remote, Transfer, path_of
+from flowmill.formats.flow.tasks.transfer import (
+    BucketDeleteList,
+    BucketDownloads,
+    BucketList,
+    Remote,
+    Transfer,
+    path_of,
+)
 
 if TYPE_CHECKING:
     from flowmill.files import Source
@@ -73,45 +80,35 @@ class Delete(GcsTask):
 
 @flow_task("gcp.gcs.List")
 @spec
-class List(GcsTask):
-    closed: ClassVar[bool] = True
+class List(GcsTask, BucketList):
+    listed_as: ClassVar[str] = "blobs"
 
     from_: Text
     listing_type: Literal["DIRECTORY", "RECURSIVE"] = "DIRECTORY"
     reg_exp: Text | None = None
-    filter: Literal["FILES", "BOTH"] = "FILES"
-
-    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
-        return {"blobs": [*map(_blob, await self.listed(await self.remote(attempt, scope), scope))]}
 
     async def listed(self, remote: Remote, scope: FlowScope) -> "list[Source]":
         deep = self.listing_type == "RECURSIVE"
         return await remote.under(await _url(self.from_, scope), deep=deep, pattern=self.reg_exp, name=str)
 
+    def described(self, source: "Source") -> Values:
+        place = {"uri": source.url, "bucket": source.url.split("/")[2], "name": path_of(source.url)}
+        return place | {"size": source.size, "etag": source.version, "updateTime": source.modified}
+
 
 @flow_task("gcp.gcs.Downloads")
 @spec
-class Downloads(List):
-    action: Action = "NONE"
+class Downloads(List, BucketDownloads):
     move_directory: Text | None = None
 
-    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
-        remote = await self.remote(attempt, scope)
-        folder = await _url(self.move_directory, scope) if self.move_directory else None
-        sources = await self.listed(remote, scope)
-        uris = await remote.take(sources, self.action, folder)
-        blobs = [_blob(source) | {"uri": uri} for source, uri in zip(sources, uris, strict=True)]
-        return {"blobs": blobs, "outputFiles": {each["name"]: each["uri"] for each in blobs}}
+    async def folder_to_move_to(self, scope: FlowScope) -> str | None:
+        return await _url(self.move_directory, scope) if self.move_directory else None
 
 
 @flow_task("gcp.gcs.DeleteList")
 @spec
-class DeleteList(List):
-    error_on_empty: bool = False
-
-    async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
-        remote = await self.remote(attempt, scope)
-        return await remote.delete_all(await self.listed(remote, scope), error_on_empty=self.error_on_empty)
+class DeleteList(List, BucketDeleteList):
+    pass
 
 
 async def _url(written: Text, scope: FlowScope) -> str:
@@ -119,8 +116,3 @@ async def _url(written: Text, scope: FlowScope) -> str:
     if not url.startswith("gs://"):
         raise FlowmillError("bad-url", "this is not a Cloud Storage URL", "write gs://bucket/name", written.at)
     return url if url.count("/") > 2 else f"{url}/"
-
-
-def _blob(source: "Source") -> Values:
-    place = {"uri": source.url, "bucket": source.url.split("/")[2], "name": path_of(source.url)}
-    return place | {"size": source.size, "etag": source.version, "updateTime": source.modified}

@@ -1,7 +1,7 @@
 """The types for SFTP, FTP and FTPS."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
@@ -116,8 +116,6 @@ class Delete(ServerTask):
 @for_each_protocol("List")
 @spec
 class List(ServerTask):
-    closed: ClassVar[bool] = True
-
     from_: Text
     reg_exp: Text | None = None
     recursive: bool = False
