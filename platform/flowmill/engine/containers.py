@@ -6,6 +6,10 @@ a round, `~2` a second try, `!1` the error handlers of an attempt, and `!!1` its
 
 import time
 from collections.abc import Awaitable
+from functools import reduce
+from graphlib import TopologicalSorter
+from heapq import heappop, heappush
+from operator import or_
 from typing import TYPE_CHECKING, Any
 
 from flowmill.core.caller import Progress
@@ -90,35 +94,45 @@ async def cleanup(walk: "Walk", node: Node, scope: Scope, path: str, line: Line,
 
 
 async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) -> Outcome:
-    waiting, prefix = list(node.children), f"{path}/" if path else ""
-    ended: dict[str, tuple[Outcome, Scope, Line]] = {}
-    scopes: dict[str, Scope] = {}
-    above: dict[str, set[str]] = {}
-    for child in waiting:
-        above[child.name] = {each for need in node.needs.get(child.name, ()) for each in (need, *above[need])}
+    """Children are known by their places, which come after those of all that they need."""
+    prefix, places = f"{path}/" if path else "", {child.name: place for place, child in enumerate(node.children)}
+    needs = [sorted({places[need] for need in node.needs.get(child.name, ())}) for child in node.children]
+    above: list[int] = []  # a bit for each child that it needs, however indirectly
+    for own in needs:
+        above.append(reduce(or_, (above[need] | 1 << need for need in own), 0))
+    sorter = TopologicalSorter(dict(enumerate(needs)))
+    sorter.prepare()
+    ready: list[int] = []
+    found: dict[int, Scope] = {}  # what each saw as it started
+    scopes: dict[int, Scope] = {}
+    ended: dict[int, tuple[Outcome, Line]] = {}
     running, stopped = 0, False
 
     def start_ready(spawn: Spawn) -> None:
         nonlocal running
-        for child in waiting[:]:
-            if running == node.concurrency:
-                return
-            if above[child.name] <= ended.keys() and (
-                not stopped or _has_begun(walk, child, prefix + child.name, line)
-            ):
-                waiting.remove(child)
+        for place in sorter.get_ready():
+            heappush(ready, place)
+        while ready and running != node.concurrency:
+            child = node.children[place := heappop(ready)]
+            if not stopped or _has_begun(walk, child, prefix + child.name, line):
                 running += 1
-                spawn(run(child, spawn))
+                spawn(run(place, spawn))
 
-    async def run(child: Node, spawn: Spawn) -> None:
+    def seen_by(place: int) -> Scope:
+        last = above[place].bit_length() - 1
+        if last >= 0 and above[place] == above[last] | 1 << last:  # so that a chain costs no more than its length
+            return found[last].split([scopes[last]])
+        return scope.split([scopes[each] for each in range(last + 1) if above[place] >> each & 1])
+
+    async def run(place: int, spawn: Spawn) -> None:
         nonlocal running, stopped
-        needed = [ended[name] for name in above if name in above[child.name]] if above[child.name] else []
-        own_scope, own_line = scope.split([each for _, each, _ in needed]), line.fork()
-        scopes[child.name] = own_scope
-        for _, _, earlier in needed:
-            _follow(own_line, earlier)
-        outcome = await walk.visit(child, own_scope, prefix + child.name, own_line)
-        ended[child.name] = outcome, own_scope, own_line
+        child, own_line, found[place] = node.children[place], line.fork(), seen_by(place)
+        scopes[place] = found[place].split([])
+        for need in needs[place]:
+            _follow(own_line, ended[need][1])
+        outcome = await walk.visit(child, scopes[place], prefix + child.name, own_line)
+        ended[place] = outcome, own_line
+        sorter.done(place)
         stopped |= outcome.stops(child.on_failure) and not line.replaying
         if own_line.called_out:  # as in a loop, the place is free only once the result is safe
             await walk.journal.committed(own_line.ticket)
@@ -128,9 +142,9 @@ async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) 
     try:
         await walk.lines.branch_out(start_ready)
     finally:  # also after a timeout, as a replay of it does
-        scope.merge([scopes[name] for name in above if name in scopes])
-    worst, in_order = SUCCESS, [ended[name] for name in above if name in ended]
-    for outcome, _, finished in in_order:
+        scope.merge([scopes[place] for place in sorted(scopes)])
+    worst = SUCCESS
+    for _, (outcome, finished) in sorted(ended.items()):
         worst = worst.worse(outcome)
         _follow(line, finished)
     return worst

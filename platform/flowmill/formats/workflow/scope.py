@@ -49,10 +49,11 @@ class Setting:
 class WorkflowScope:
     """State is replaced and never changed, so a fork shares it and an expression may keep it."""
 
-    __slots__ = ("_base", "_setting", "_task", "_trail", "_unjoined", "inputs", "outputs", "services", "state")
+    __slots__ = ("_base", "_made", "_setting", "_task", "_trail", "_unjoined", "inputs", "outputs", "services", "state")
 
     def __init__(self, setting: Setting, state: Values, trail: Trail = CLEAR) -> None:
         self.state = self._base = self._unjoined = state
+        self._made: Values | None = None
         self.inputs = NOTHING
         self.outputs: Values | None = None
         self.services = setting.services
@@ -214,12 +215,21 @@ class WorkflowScope:
         return forked
 
     def merge(self, ended: list[Self]) -> None:
+        changes: Values = {}
         for scope in ended:
-            base = scope._base
-            self._merge({key: new for key, new in scope.state.items() if not _same(base.get(key, scope), new)})
+            changes |= scope._changes()
             if scope._trail.errors:
                 errors = {**self._trail.errors, **scope._trail.errors}
                 self._trail = self._trail._replace(error=scope._trail.error or self._trail.error, errors=errors)
+        self._merge(changes)
+
+    def _changes(self) -> Values:
+        """Of a scope that has ended, and which any number of others may need."""
+        if self._made is None:
+            old = self._base.get
+            touched = [(key, new) for key, new in self.state.items() if old(key, self) is not new]
+            self._made = {key: new for key, new in touched if not _same(old(key, self), new)}
+        return self._made
 
     def mark(self) -> tuple[Values, Trail]:
         return self.state, self._trail
