@@ -94,7 +94,7 @@ def home(tmp_path_factory):
 async def test_a_repeated_query_does_not_go_through_the_collection(home, filters, sort):
     store = SqliteStore(home)
     assert await store.documents.find(filters, sort, 5)
-    db, steps = store._database.peek(), []
+    db, steps = store._database.peek(lambda db: db), []
     db.set_progress_handler(lambda: steps.append(1), 1000)
     with patch.multiple(document_query, SOME=100):
         found = document_query.Query(db, parse(filters), sort).find(5)

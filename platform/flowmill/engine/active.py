@@ -45,10 +45,12 @@ class ActiveRun:
 
     async def result_for(self, parent: Attempt) -> Run:
         """`result`, for the run above it. If its task is cancelled or out of time, this is cancelled."""
+        self.walk.lines.stand_for(parent.walk.lines)
         try:
             return await self.result()
         except asyncio.CancelledError:
             if not parent.is_stopped:
+                self.walk.lines.stand_for(None)  # it goes on alone until its parent is resumed
                 raise
             self.cancel()
             return await self.result()
@@ -60,12 +62,16 @@ class ActiveRun:
     def cancel(self) -> None:
         if not self.walk.cancelled:
             self.walk.cancelled = True
-            if self._walking:
-                self.task.cancel()
+            self._interrupt()
+
+    def _interrupt(self) -> None:
+        if self._walking:
+            self.task.cancel()
 
     async def _carry_out(self) -> Run:
         walk, run = self.walk, self.run
-        self._walking = True
+        # A run that only waits looks at no commit, and would never hear that it has to be resumed.
+        self._walking, self._journal.on_failure = True, self._interrupt
         try:
             if walk.cancelled:
                 raise asyncio.CancelledError
@@ -83,7 +89,7 @@ class ActiveRun:
             self.task.uncancel()
             run.state = State.CANCELLED
         finally:
-            self._walking = False
+            self._walking, self._journal.on_failure = False, None
         run.finished, run.usage = time.time(), by_model(walk.spent)
         self._journal.run_changed()
         await self._journal.flush()

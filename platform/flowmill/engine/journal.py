@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from flowmill.core.codec import Values
-from flowmill.core.problem import Unavailable
+from flowmill.core.problem import StoreDown, Unavailable
 from flowmill.core.run import LogLine, Record, Run
 from flowmill.engine.records import Encoder
 from flowmill.stores.runs import Entry, LostRun
@@ -52,6 +52,7 @@ class Journal:
 
     def __init__(self, store: Store, run: Run, encoder: Encoder, witness: Witness, *, new: bool) -> None:
         self.failure: BaseException | None = None
+        self.on_failure: Callable[[], None] | None = None
         self._store = store
         self._run = run
         self.encoder = encoder
@@ -125,7 +126,7 @@ class Journal:
         def entry(result: T) -> Entry:
             if ahead and result != results[-1]:
                 cause = "a commit had to be retried, and another process changed the same data meanwhile"
-                raise Unavailable("store-unavailable", cause, f"flowmill runs resume {self._run.id}")
+                raise StoreDown("store-unavailable", cause, f"flowmill runs resume {self._run.id}")
             results.append(result)
             return self.encoder.alone(record(result))
 
@@ -208,6 +209,8 @@ class Journal:
 
     def fail(self, error: BaseException) -> None:
         """Stop the run where it is, to be resumed."""
+        if self.failure is None and self.on_failure:
+            self._loop.call_soon(self.on_failure)  # not at once: whoever met the fault may be on the way out with it
         self.failure = self.failure or error
         waiters, self._waiters = self._waiters, []
         for _, waiter in waiters:

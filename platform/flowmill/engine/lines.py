@@ -52,6 +52,13 @@ class Lines:
             return self._run.parent is not None  # it is on another worker
         return self._parent._run.lane is not None or self._parent.is_within_turn
 
+    def stand_for(self, parent: "Lines | None") -> None:
+        """For a child that outlives a walk of its parent."""
+        if parent is not self._parent:
+            self._parent = parent
+            if parent and self._resting:
+                parent._rest()
+
     async def branch_out(self, begin: Callable[[Spawn], None]) -> None:
         """Wait for all that `begin` spawns, and all that those spawn. The first exception stops them all."""
         live = 0

@@ -52,12 +52,12 @@ class SqliteBatches:
         self._database = database
 
     async def state(self, job: str) -> bytes | None:
-        rows = self._database.peek().execute("SELECT state FROM batch_jobs WHERE id = ?", (job,)).fetchall()
+        rows = self._database.rows("SELECT state FROM batch_jobs WHERE id = ?", (job,))
         return rows[0][0] if rows else None
 
     async def states(self, run_id: str) -> dict[str, bytes]:
         query = "SELECT jobs.id, jobs.state FROM runs JOIN batch_jobs AS jobs ON run = runs.number WHERE runs.id = ?"
-        return dict(self._database.peek().execute(query, (run_id,)))
+        return dict(self._database.rows(query, (run_id,)))
 
     async def in_family(self, run_id: str) -> list[StoredJob]:
         query = """WITH RECURSIVE family (number, id, depth) AS (SELECT number, id, 0 FROM runs WHERE id = ? UNION ALL
@@ -99,10 +99,9 @@ class SqliteBatches:
         return Write(apply, slow=write.slow)
 
     async def marks(self, job: str, start: int, stop: int) -> dict[int, Mark]:
-        db = self._database.peek()
-        base = _number(db, job) * SPAN
+        base = self._database.peek(lambda db: _number(db, job)) * SPAN
         query = "SELECT key, digest, status, round, journal FROM batch_rows WHERE key >= ? AND key < ?"
-        return {key - base: Mark(*rest) for key, *rest in db.execute(query, (base + start, base + stop))}
+        return {key - base: Mark(*rest) for key, *rest in self._database.rows(query, (base + start, base + stop))}
 
     async def rows(self, job: str, start: int, stop: int, limit: int, *, failed: bool = False) -> list[StoredRow]:
         source = f"INDEXED BY batch_failures WHERE status = {Status.FAILED} AND" if failed else "WHERE"
@@ -148,8 +147,8 @@ class SqliteBatches:
         return await self._database.read(read)
 
     async def has_spares(self, job: str) -> bool:
-        db = self._database.peek()
-        return bool(db.execute("SELECT 1 FROM batch_spares WHERE job = ? LIMIT 1", (_number(db, job),)).fetchall())
+        query = "SELECT 1 FROM batch_spares WHERE job = ? LIMIT 1"
+        return self._database.peek(lambda db: bool(db.execute(query, (_number(db, job),)).fetchall()))
 
     async def parts(self, job: str) -> dict[str, bytes]:
         query = "SELECT token, body FROM batch_parts WHERE job = ? ORDER BY rowid"

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from flowmill.core.problem import Unavailable
+from flowmill.core.problem import StoreDown, Unavailable
 from flowmill.stores.write import Write
 
 T = TypeVar("T")
@@ -47,28 +47,34 @@ class Database:
         self._draining: asyncio.Task[None] | None = None
         self._sync_time = 0.0
 
-    def peek(self) -> sqlite3.Connection:
-        """A connection for a look-up by key, which is quicker than a hop to a thread. Fetch every row at once."""
+    def peek(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `query` here and now. A look-up by key is quicker than a hop to a thread."""
         try:
-            connection: sqlite3.Connection = self._local.connection
-        except AttributeError:
-            connection = self._local.connection = self._connect(wait=5)
-        return connection
+            if not hasattr(self._local, "connection"):
+                self._local.connection = self._connect(wait=5)
+            return query(self._local.connection)
+        except sqlite3.Error as error:
+            raise self._unavailable(error) if is_passing(error) else error from None
 
-    async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
-        """Run `query` off the event loop, against one snapshot of what is committed."""
+    def rows(self, query: str, values: Any = ()) -> list[Any]:
+        """`peek`, for one statement."""
+        return self.peek(lambda db: db.execute(query, values).fetchall())
 
-        def in_snapshot() -> T:
-            connection = self.peek()
+    def snapshot(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        """`peek`, with all its statements seeing the same commits."""
+
+        def in_snapshot(connection: sqlite3.Connection) -> T:
             connection.execute("BEGIN")
             try:
                 return query(connection)
-            except sqlite3.Error as error:
-                raise self._unavailable(error) if is_passing(error) else error from None
             finally:
                 connection.rollback()
 
-        return await asyncio.get_running_loop().run_in_executor(self._readers, in_snapshot)
+        return self.peek(in_snapshot)
+
+    async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        """`snapshot`, off the event loop."""
+        return await asyncio.get_running_loop().run_in_executor(self._readers, self.snapshot, query)
 
     def commit(self, write: Write[T]) -> "asyncio.Future[T]":
         loop = asyncio.get_running_loop()
@@ -184,4 +190,5 @@ class Database:
 
     def _unavailable(self, error: Exception) -> Unavailable:
         fix = "free some disk space, or stop the program that holds it; then `flowmill runs resume`"
-        return Unavailable("store-unavailable", f"the store {self.path} cannot be used: {error}", fix)
+        kind = StoreDown if is_passing(error) else Unavailable
+        return kind("store-unavailable", f"the store {self.path} cannot be used: {error}", fix)

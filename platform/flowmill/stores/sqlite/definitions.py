@@ -24,10 +24,10 @@ class SqliteDefinitions:
         self._database = database
 
     async def version(self) -> int:
-        return self._database.peek().execute("SELECT max(version) FROM definitions").fetchall()[0][0] or 0
+        return self._database.rows("SELECT max(version) FROM definitions")[0][0] or 0
 
     async def get(self, kind: Kind, name: str, version: int | None = None) -> Definition | None:
-        row = _latest(self._database.peek(), kind, name, version)
+        row = self._database.peek(lambda db: _latest(db, kind, name, version))
         return row.definition() if row and row.content else None
 
     async def current(self, kind: Kind | None = None) -> list[Definition]:
@@ -50,7 +50,7 @@ class SqliteDefinitions:
 
     async def version_of(self, kind: Kind, name: str, revision: int) -> int | None:
         query = "SELECT version, revision = ? AND content NOT NULL FROM definitions WHERE kind = ? AND name = ?"
-        rows = self._database.peek().execute(query, (revision, kind, name)).fetchall()
+        rows = self._database.rows(query, (revision, kind, name))
         return last_version(rows, await self.version())
 
     def saving(self, definitions: Sequence[Definition]) -> Write[list[Saved]]:

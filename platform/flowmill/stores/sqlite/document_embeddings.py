@@ -27,14 +27,14 @@ class SqliteEmbeddings:
 
     async def spaces(self, names: Sequence[str] | None) -> list[Space]:
         query = f"{SPACES} WHERE in_use = 1 AND {1 if names is None else NAMED}"
-        return [Space(*row) for row in self._database.peek().execute(query, _named(names)).fetchall()]
+        return [Space(*row) for row in self._database.rows(query, _named(names))]
 
     async def known(self, space: Space, texts: Sequence[str]) -> dict[str, bytes]:
         def read(db: Connection) -> dict[str, bytes]:
             query = "SELECT vector FROM document_vectors WHERE space = ? AND digest = ? LIMIT 1"
             return {text: row[0] for text in texts for row in db.execute(query, (space.id, text_digest(text)))}
 
-        return read(self._database.peek()) if len(texts) <= 100 else await self._database.read(read)
+        return self._database.peek(read) if len(texts) <= 100 else await self._database.read(read)
 
     async def texts(self, numbers: Sequence[int]) -> dict[int, str]:
         query = "SELECT n, text FROM document_texts WHERE n IN (SELECT value FROM json_each(?))"
@@ -43,7 +43,7 @@ class SqliteEmbeddings:
 
     async def head(self, space: Space) -> int:
         query = "SELECT max(sequence) FROM document_vectors WHERE space = ?"
-        return self._database.peek().execute(query, (space.id,)).fetchall()[0][0] or 0
+        return self._database.rows(query, (space.id,))[0][0] or 0
 
     async def changes(self, space: Space, after: int, limit: int) -> list[Change]:
         query = "SELECT sequence, n, vector FROM document_vectors WHERE space = ? AND sequence > ? ORDER BY 1 LIMIT ?"
@@ -52,14 +52,14 @@ class SqliteEmbeddings:
     async def current(self, space: Space, numbers: Sequence[int], position: int) -> set[int]:
         query = """SELECT t.n FROM json_each(?) j CROSS JOIN document_texts t ON t.n = j.value
             CROSS JOIN document_vectors v ON v.n = t.n WHERE space = ? AND +sequence <= ? AND NOT stale"""
-        rows = self._database.peek().execute(query, (orjson.dumps(numbers).decode(), space.id, position))
+        rows = self._database.rows(query, (orjson.dumps(numbers).decode(), space.id, position))
         return {number for (number,) in rows}
 
     async def stale(self, names: Sequence[str] | None, after: int, limit: int) -> list[Source]:
         named = "1" if names is None else f"t.{NAMED}"
         sources = SOURCES.format("INDEXED BY document_texts_stale")
         query = f"{sources} WHERE stale AND {named} AND n > :after ORDER BY n LIMIT :limit"
-        return _sources(self._database.peek(), query, {**_named(names), "after": after, "limit": limit})
+        return self._database.peek(lambda db: _sources(db, query, {**_named(names), "after": after, "limit": limit}))
 
     def refreshing(self, fresh: Sequence[tuple[Source, Embedding]]) -> Write[None]:
         def apply(db: Connection) -> None:

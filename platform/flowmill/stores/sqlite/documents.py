@@ -72,19 +72,19 @@ class SqliteDocuments:
         return Write(apply, slow=not self._is_quick(parsed))
 
     def _is_quick(self, filters: All) -> bool:
-        return Query(self._database.peek(), filters).is_quick
+        return self._database.peek(lambda db: Query(db, filters).is_quick)
 
     async def _ask(self, filters: Values, read: Callable[[Query], T], sort: Sort = (), *, brief: bool = False) -> T:
         """`brief` says that `read` does a bounded amount of work if indexes can answer the whole filter."""
         parsed = parse(filters)
-        db = self._database.peek()
-        db.execute("BEGIN")
-        try:
+
+        def if_quick(db: Connection) -> tuple[Query, list[T]]:
             query = Query(db, parsed, sort)
-            if (brief and query.is_exact) or query.is_quick:
-                return read(query)
-        finally:
-            db.rollback()
+            return query, [read(query)] if (brief and query.is_exact) or query.is_quick else []
+
+        query, answers = self._database.snapshot(if_quick)
+        if answers:
+            return answers[0]
         if wanted := query.wanted:
             await self._database.commit(Write(lambda db: indexes.build(db, query.scope, wanted), slow=True))
         return await self._database.read(lambda db: read(Query(db, parsed, sort)))

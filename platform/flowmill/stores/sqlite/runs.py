@@ -153,15 +153,15 @@ class SqliteRuns:
             db.execute("UPDATE runs SET state = 'running' WHERE number = ?", _next_key(db, run)[:1])
             return True
 
-        return not is_taken(self._database.peek()) and await self._database.commit(Write(apply))
+        return not self._database.peek(is_taken) and await self._database.commit(Write(apply))
 
     async def get(self, run_id: str) -> Run | None:
-        rows = self._database.peek().execute(f"{SELECT} WHERE id = ?", (run_id,)).fetchall()
+        rows = self._database.rows(f"{SELECT} WHERE id = ?", (run_id,))
         return run_of(rows[0]) if rows else None
 
     async def matching(self, prefix: str) -> list[str]:
         query = "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 5"
-        return [run_id for (run_id,) in self._database.peek().execute(query, (prefix,))]
+        return [run_id for (run_id,) in self._database.rows(query, (prefix,))]
 
     async def find(self, where: RunFilter, limit: int, offset: int = 0) -> list[Run]:
         def read(db: Connection) -> list[Run]:
@@ -187,7 +187,7 @@ class SqliteRuns:
         source = "runs" if among is None else "(SELECT value FROM json_each(?)) CROSS JOIN runs ON id = value"
         terms = f"{UNFINISHED} AND parent IS NULL"
         query = f"SELECT {FIXED}, {CHANGING}, owner FROM {source} WHERE {terms} ORDER BY +number"
-        rows = self._database.peek().execute(query, () if among is None else (json.dumps(among),)).fetchall()
+        rows = self._database.rows(query, () if among is None else (json.dumps(among),))
         busy = set(filter(self._owners.is_live_other, {row[-1] for row in rows}))
         return [run_of(row[:-1]) for row in rows if row[-1] not in busy]
 
@@ -210,7 +210,7 @@ class SqliteRuns:
         key = f"(SELECT {{}}(key) FROM records WHERE {JOURNAL})"
         query = f"""SELECT ends.body FROM runs JOIN records AS ends
             ON ends.key IN ({key.format("min")}, {key.format("max")}) WHERE id = ? ORDER BY ends.key"""
-        return [body for (body,) in self._database.peek().execute(query, (run_id,))]
+        return [body for (body,) in self._database.rows(query, (run_id,))]
 
     async def blobs(self, run_id: str, digests: Sequence[str]) -> dict[str, bytes]:
         query = """WITH RECURSIVE line (number, parent) AS (SELECT number, parent FROM runs WHERE id = ?
@@ -242,12 +242,12 @@ class SqliteRuns:
 
     async def letter(self, run_id: str, key: str) -> bytes | None:
         query = "SELECT body FROM runs JOIN inbox ON run = number WHERE id = ? AND key = ?"
-        rows = self._database.peek().execute(query, (run_id, key)).fetchall()
+        rows = self._database.rows(query, (run_id, key))
         return rows[0][0] if rows else None
 
     async def mail(self) -> list[tuple[str, str]]:
         query = "SELECT id, key FROM inbox CROSS JOIN runs ON number = run WHERE owner = ?"
-        return self._database.peek().execute(query, (self._owners.me,)).fetchall()
+        return self._database.rows(query, (self._owners.me,))
 
 
 def add_all_to_totals(db: Connection) -> None:

@@ -15,7 +15,7 @@ class SqliteShelf:
         self._name = name
 
     async def get(self, key: str) -> bytes | None:
-        return self._read(self._database.peek(), key)
+        return self._database.peek(lambda db: self._read(db, key))
 
     async def items(self) -> dict[str, bytes]:
         query = "SELECT key, value FROM shelves WHERE shelf = ? ORDER BY key"
@@ -23,7 +23,7 @@ class SqliteShelf:
 
     async def first(self, limit: int) -> list[str]:
         query = "SELECT key FROM shelves WHERE shelf = ? ORDER BY key LIMIT ?"
-        return [key for (key,) in self._database.peek().execute(query, (self._name, limit)).fetchall()]
+        return [key for (key,) in self._database.rows(query, (self._name, limit))]
 
     def putting(self, key: str, value: bytes, *, ranked: bool = True) -> Write[None]:
         def apply(db: Connection) -> None:
