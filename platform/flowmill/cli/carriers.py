@@ -18,7 +18,7 @@ from flowmill.core.definition import Kind
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import State
 from flowmill.engine.active import ActiveRun
-from flowmill.engine.engine import RETRY_OF
+from flowmill.engine.carrier import RETRY_OF
 
 
 class Walker:

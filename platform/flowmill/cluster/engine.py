@@ -19,7 +19,8 @@ from flowmill.core.run import UNFINISHED, Run, State
 from flowmill.core.settings import Settings
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.attempt import ChildCall
-from flowmill.engine.engine import Engine, Plans
+from flowmill.engine.carrier import Plans
+from flowmill.engine.engine import Engine
 from flowmill.engine.history import History
 from flowmill.engine.inbox import CANCEL
 from flowmill.engine.journal import Journal

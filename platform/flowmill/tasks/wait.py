@@ -10,7 +10,8 @@ from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import ROOT, Run, State
 from flowmill.engine import records
 from flowmill.engine.attempt import Attempt
-from flowmill.engine.engine import RETRY_OF, unknown_run
+from flowmill.engine.carrier import RETRY_OF
+from flowmill.engine.engine import unknown_run
 from flowmill.engine.lines import LOOK_AGAIN
 from flowmill.stores.runs import RunStore
 from flowmill.tasks.base import Services, Task, TaskScope, task

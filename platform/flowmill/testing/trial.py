@@ -17,7 +17,7 @@ from flowmill.core.ids import derived_id
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import Event, Run, State
 from flowmill.core.settings import Settings
-from flowmill.engine.engine import RETRY_OF
+from flowmill.engine.carrier import RETRY_OF
 from flowmill.formats.times import parse_moment
 from flowmill.formats.workflow.memory import Kept
 from flowmill.formats.workflow.tests import Test

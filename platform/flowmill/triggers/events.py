@@ -13,7 +13,8 @@ from flowmill.core.ids import derived_id, new_id
 from flowmill.core.plan import Plan
 from flowmill.core.problem import Conflict, FlowmillError, Problem, Unavailable
 from flowmill.core.run import Origin, Run
-from flowmill.engine.engine import Engine, Plans
+from flowmill.engine.carrier import Plans
+from flowmill.engine.engine import Engine
 from flowmill.formats.workflow.jobs import Source
 from flowmill.formats.workflow.scope import WorkflowScope
 from flowmill.triggers.clock import Clock

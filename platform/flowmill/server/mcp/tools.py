@@ -13,7 +13,7 @@ from flowmill.app.views import RunDetail
 from flowmill.app.wording import problem_text
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError, NotFound, nearest
-from flowmill.engine.engine import RETRY_OF
+from flowmill.engine.carrier import RETRY_OF
 
 LOOK_EVERY = 1.0
 LONGEST_WAIT = 50.0
