@@ -1,19 +1,19 @@
-"""Stores that earlier versions wrote. Each holds a finished and a paused run, both started by a user."""
+"""A store of each format, as its own version wrote it. Each holds a finished and a paused run, started by a user."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
 from flowmill import Flowmill
 from flowmill.app.operations import Operations
+from flowmill.stores.sqlite.store import FORMATS
+from tests.stores.fixtures.make import ENVIRON, HERE
 
-FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("format-*.db"))
-ENVIRON = {"FLOWMILL_VAULT_KEY": "fixture-key-0123456789abcdef0123456789"}
+FIXTURES = [HERE / f"format-{number}.db" for number in range(1, len(FORMATS) + 1)]
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
-async def test_an_earlier_store_opens_whole_and_its_paused_run_goes_on(tmp_path, fixture):
+async def test_a_store_of_each_format_opens_whole_and_its_paused_run_goes_on(tmp_path, fixture):
     shutil.copy(fixture, tmp_path / "flowmill.db")
     async with Flowmill(tmp_path, None, ENVIRON) as mill:
         ops = Operations(mill, await mill.users.authenticate((await mill.users.issue("editor"))[1]))
