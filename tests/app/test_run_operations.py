@@ -156,7 +156,7 @@ async def test_pruning_removes_whole_families_and_spares_what_is_unfinished(mill
     assert [run.id for run in await mill.runs.find(RunFilter(children=True))] == [kept["id"], unfinished["id"]]
     assert [line["run"] for line in (await runs.search_logs("refused"))["lines"]] == [kept["id"]]
     assert not folder.exists()
-    assert mill.store._database.peek().execute("SELECT count(*) FROM blobs").fetchall() == [(0,)]
+    assert mill.store._database.rows("SELECT count(*) FROM blobs") == [(0,)]
 
     later = time.time() + 2 * 86400
     monkeypatch.setattr(time, "time", lambda: later)
