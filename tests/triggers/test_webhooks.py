@@ -1,4 +1,6 @@
 import asyncio
+import hmac
+import time
 
 import pytest
 
@@ -38,6 +40,32 @@ async def test_bodies_are_read_as_senders_write_them(server):
         await post(server, headers=form, content=content)
     bodies = [event["body"] for event in await events(server.mill)]
     assert bodies == [{"a": "b=c"}, {"a": "1", "b": "x y"}, "\ufffd plain", None]
+
+
+async def test_a_signed_webhook_takes_only_what_its_sender_signed_lately(server):
+    body, now = b'{"a":  "\xc3\xa9"}', int(time.time())
+
+    def digest(before):
+        return hmac.new(b"shared", before.encode() + body, "sha256").hexdigest()
+
+    def stripe(at):
+        return {"Stripe-Signature": f"t={at},v1=replaced,v1={digest(f'{at}.')}"}
+
+    def slack(at):
+        return {"X-Slack-Signature": f"v0={digest(f'v0:{at}:')}", "X-Slack-Request-Timestamp": str(at)}
+
+    async def statuses(*signatures, content=body):
+        return {(await post(server, headers=each, content=content)).status_code for each in signatures}
+
+    sound = {"X-Hub-Signature-256": f"sha256={digest('')}"}, stripe(now), slack(now)
+    await install(server.mill, reacting(webhook=KEY, **{"signed-with": "$SIGNING"}))
+    assert await statuses(*sound, {}) == {503}
+    await server.mill.secrets.set("SIGNING", "shared")
+    assert await statuses({}, stripe(now - 400), slack(now - 400), stripe("x"), {"X-Slack-Signature": b"\xff"}) == {401}
+    assert await statuses(*sound, content=body + b" ") == {401}
+    assert await statuses({"X-Hub-Signature-256": digest("1.")}, content=b"1." + body) == {401}
+    assert await statuses(*sound) == {202}
+    assert [event["body"] for event in await events(server.mill)] == [{"a": "é"}] * 3
 
 
 async def test_only_the_right_key_of_a_job_that_is_on_opens(server):

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import time
 from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from hashlib import sha256
@@ -12,10 +13,11 @@ from urllib.parse import parse_qsl, unquote
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
-from flowmill.core.problem import FlowmillError, NotFound, Problem, Unavailable
+from flowmill.core.problem import FlowmillError, NotFound, Problem, Unauthenticated, Unavailable
 from flowmill.formats.workflow import secret_names
 from flowmill.triggers.events import Events, Held, Started
 from flowmill.triggers.schedule import Schedule
+from flowmill.triggers.signatures import is_signed
 
 CREDENTIALS = frozenset({"authorization", "proxy-authorization", "cookie", "x-api-token"})
 """Headers that a flow's conditions see, and that are not stored with the run."""
@@ -48,7 +50,9 @@ async def deliver(events: Events, trigger: Schedule, key: str, call: Call) -> St
     path = f"/{trigger.owner}/{key}"  # a proxy repeats it in headers of its own
     headers = _grouped((name, value) for name, value in call.headers if path not in unquote(value))
     event_id = next((headers[name][0] for name in DELIVERY_IDS if name in headers), None) or None
-    body = _body(await call.read())
+    data = await call.read()
+    await _check_signature(events, trigger, data, dict(call.headers))
+    body = _body(data)
     try:
         if trigger.trigger:
             variables = {"body": body, "headers": headers, "parameters": _grouped(call.query)}
@@ -56,7 +60,7 @@ async def deliver(events: Events, trigger: Schedule, key: str, call: Call) -> St
         else:
             started = await events.fire(trigger, _job_event(body, headers, call.query), event_id)
     except Held:
-        raise Unavailable("webhook-held", "the webhook cannot start its run for now", "send it again later") from None
+        raise _held() from None
     await events.note_last(trigger, [started])
     return started
 
@@ -68,6 +72,7 @@ async def present_fault(events: Events, trigger: Schedule) -> Problem | None:
     try:
         if trigger.source == "webhook":
             await _key(events, trigger)
+            await _signing_secret(events, trigger)
         await events.draft(trigger, "", of_target=True)
     except FlowmillError as error:
         await events.note(trigger, error.problem)
@@ -112,12 +117,36 @@ async def _key(events: Events, trigger: Schedule) -> str:
         webhook: Any = trigger.trigger[1]
         return await events.context(trigger).text(webhook.key)
     assert trigger.written
-    runnable, job = trigger.written
-    if not (names := list(secret_names(job.webhook))):
-        return job.webhook or ""
-    if key := (await events.services.secrets.values(names, runnable.definition.namespace))[names[0]]:
-        return key
+    return await _resolved(events, trigger, trigger.written[1].webhook)
+
+
+async def _check_signature(events: Events, trigger: Schedule, data: bytes, headers: dict[str, str]) -> None:
+    try:
+        secret = await _signing_secret(events, trigger)
+    except FlowmillError as error:
+        await events.note(trigger, error.problem)
+        raise _held() from None
+    if secret and not is_signed(data, headers, secret, time.time()):
+        fix = "give the sender the secret that `signed-with` names, and check both clocks"
+        raise Unauthenticated("bad-signature", "the request's signature is missing, wrong or too old", fix)
+
+
+async def _signing_secret(events: Events, trigger: Schedule) -> str:
+    return await _resolved(events, trigger, trigger.written[1].signed_with) if trigger.written else ""
+
+
+async def _resolved(events: Events, trigger: Schedule, written: str | None) -> str:
+    """A job's text, or the secret that it names."""
+    assert trigger.written
+    if not (names := list(secret_names(written))):
+        return written or ""
+    if value := (await events.services.secrets.values(names, trigger.written[0].definition.namespace))[names[0]]:
+        return value
     raise FlowmillError("missing-secret", f"the secret {names[0]} has no value", f"flowmill secrets set {names[0]}")
+
+
+def _held() -> Unavailable:
+    return Unavailable("webhook-held", "the webhook cannot start its run for now", "send it again later")
 
 
 def _body(data: bytes) -> Any:

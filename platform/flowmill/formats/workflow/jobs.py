@@ -73,6 +73,8 @@ class Job(Spec):
     """Which of the slots that passed with no server running still get a run."""
     webhook: str | None = None
     """Fires for a request to `/hooks/NAME/KEY`. This is the key, or `$NAME` for a secret."""
+    signed_with: str | None = None
+    """For a webhook: `$NAME` of the secret that GitHub, Stripe or Slack signs each request with."""
     after: After | list[str] | str | None = None
     states: list[Ending] | None = None
     """For an `after` that gives only names: how those runs must have ended."""
@@ -140,6 +142,8 @@ class Job(Spec):
             yield "inputs", f"`{key}` is in both `inputs` and `context`", "remove one"
         if self.webhook is not None and (not self.webhook.strip() or "/" in self.webhook):
             yield "webhook", "a webhook's key cannot be empty or have a `/`", "write a long random word, or `$SECRET`"
+        if self.signed_with is not None and not (self.webhook and self.signed_with.startswith("$")):
+            yield "signed-with", "`signed-with` takes a secret's name, beside `webhook`", "write it as `$NAME`"
         if self.after is not None and not self.upstream().workflows:
             yield "after", "`after` names no workflow", "write it like `after: [load-orders]`"
         if self.poll and self.poll.type in ("workflow", "wait", "batch"):
