@@ -1,9 +1,10 @@
-"""A caller chooses no path for `file` or `send`, but a name within a folder that the author spelt out."""
+"""A caller chooses no path for a task, but a name within a folder that the author spelt out."""
 
 import pytest
 
 from flowmill import Flowmill
 from flowmill.app.operations import Operations
+from tests.support.api import Api
 from tests.support.definitions import compute, install, task, workflow
 from tests.support.server import served
 from tests.support.teams import calling
@@ -43,7 +44,10 @@ async def runs_of(mill, role):
         ([compute("pick", {"p": "$.get('v').split()[1]"}), file("delete", "$.(p)")], "drop pay.csv", REFUSED),
         ([file("read", "f'inbox/{$.(v)}.csv'")], "?", REFUSED),
         ([mailing("$.get('v')")], {"from": "pay.csv"}, REFUSED),
-        ([mailing([{"from": "f'inbox/{$.(v)}'"}])], "../pay.csv", "bad-url"),
+        ([mailing([{"from": "f'inbox/{$.(v)}'"}])], "../pay.csv", REFUSED),
+        ([task("sql", "ask", config={"url": "sqlite:a.db", "query": "select 1", "to": "$.(v)"})], "pay.csv", REFUSED),
+        ([task("script", "sh", config={"language": "shell", "source": "true", "files": "$.(v)"})], "pay.csv", REFUSED),
+        ([task("document", "sync", config={"action": "sync", "from": "$.(v)"}, document_name="'a'")], "inbox", REFUSED),
         ([file("read", "f'inbox/{$.(v)}.csv'")], "a", None),
         ([file("read", "$.get('v')")], "inbox/*.csv", None),
         ([file("write", "$.get('v')", to="f'notes/{$.(v)}.txt'")], "why?", None),
@@ -58,6 +62,16 @@ async def test_a_runners_text_leads_nowhere_else(project, steps, given, code):
         direct, called = [(await runs.start(name, {"v": given}))["error"] for name in ("direct", "parent")]
     assert (direct and direct["code"], bool(called)) == (code, bool(code))
     assert "kept" in (project / "pay.csv").read_text()
+
+
+async def test_a_download_is_refused_before_it_is_fetched(project):
+    with Api("new") as api:
+        async with Flowmill(project.parent / "home", project, {}) as mill:
+            await install(
+                mill, workflow("w", task("http", "get", config={"url": api.url, "to": "$.(v)"}), inputs=INPUTS)
+            )
+            run = await (await runs_of(mill, "runner")).start("w", {"v": "pay.csv"})
+    assert (run["error"]["code"], api.requests) == (REFUSED, [])
 
 
 async def test_an_upload_and_an_editors_or_a_parents_path_are_read_and_a_webhooks_is_not(project):

@@ -56,6 +56,7 @@ class BigQueryTask(Task):
     async def run(self, attempt: Attempt, scope: TaskScope) -> Values:
         from flowmill.connectors.sql.address import read_address
         from flowmill.connectors.sql.bigquery import connect
+        from flowmill.tasks.places import check_places
 
         config, services = self.config, scope.services
         parts = config.url, config.source or config.jobs, config.to, config.options
@@ -67,6 +68,7 @@ class BigQueryTask(Task):
             raise FlowmillError("bad-url", "this is not BigQuery's URL", "write bigquery://project/dataset")
         for key in QUERY_OPTIONS & {str(each).replace("_", "-") for each in address.options}:
             raise FlowmillError("bad-option", f"`{key}` is for a query, and would not hold here", "remove it")
+        await check_places(config, attempt, scope, reads=["source"], writes=["url", "to"])
         with connect(address, services.settings, services.network, attempt) as place:
             if config.action == "wait":
                 return await place.wait(_texts(source, "jobs", least=0))

@@ -98,8 +98,10 @@ class DocumentTask(Task):
     async def _sync(self, attempt: Attempt, scope: TaskScope, bounds: Bounds) -> Values:
         from flowmill.documents.sync.mirror import Mirror, SyncRequest
         from flowmill.files import Access
+        from flowmill.tasks.places import check_places
 
         config, services = self.config, scope.services
+        await check_places(config, attempt, scope, reads=["source"])
         # Nothing is journaled: a sync that is resumed finds in the store what it has done and paid for.
         embed = self._embed(attempt, scope)._replace(once=lambda _, call: attempt.in_flight(call()))
         request = SyncRequest(

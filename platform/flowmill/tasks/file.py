@@ -10,6 +10,7 @@ from flowmill.core.ids import derived_id
 from flowmill.core.problem import FlowmillError, NotFound, Problem
 from flowmill.engine.attempt import Attempt
 from flowmill.tasks.base import Task, TaskScope, task
+from flowmill.tasks.places import CLIMBS, check_places
 from flowmill.tasks.spec import Spec, Text, refusal, spec
 
 if TYPE_CHECKING:
@@ -145,12 +146,8 @@ class _Work:
         self._transfer = Transfer(self._files, self._access, layout, reading, config.mode or "replace")
 
     async def do(self) -> Values:
-        from flowmill.tasks.places import check_places
-
-        written, where = self._config.written, (self._config.at, self._attempt, self._scope)
-        if self._config.action != "write":
-            await check_places(written.get("from", written.get("source")), *where)
-        await check_places(written.get("to"), *where, globs=False)
+        reads = [] if self._config.action == "write" else ["source"]
+        await check_places(self._config, self._attempt, self._scope, reads=reads, writes=["to"])
         result: Values = await getattr(self, f"_{self._config.action}")()
         return result
 
@@ -271,12 +268,12 @@ async def load_table(
 
 
 def _url(value: Any, key: str) -> str:
-    from flowmill.tasks.places import check_climb
-
     if not isinstance(value, str) or not value:
         cause = f"`{key}` gave {'nothing' if value in (None, '') else f'a {type(value).__name__}'}, not a file's name"
         raise FlowmillError("bad-value", cause, "give a path or URL; to save rows, use `action: write`")
-    check_climb(value, key)
+    if CLIMBS.search(value):
+        cause = f"`{key}` holds `..`, which could lead out of its folder"
+        raise FlowmillError("bad-url", cause, "give the path without it")
     return value
 
 

@@ -108,10 +108,12 @@ class HttpTask(Task):
         from flowmill.files import Access
         from flowmill.files.export import Layout, batches_from
         from flowmill.tasks.file import load_table
+        from flowmill.tasks.places import check_places
 
         config, files, access = self.config, scope.services.files, Access(scope.variables, attempt)
         for problem in config.misfits(to):
             raise FlowmillError(problem.code, problem.cause, problem.fix, problem.at)
+        await check_places(config, attempt, scope, writes=["to"])
         place = None if is_table_url(to) else await files.check_writable(to, access)
         draft = attempt.folder() / f".download-{new_id()}"
         try:

@@ -1,13 +1,13 @@
 """Keeps a caller's text from choosing which files a task reaches, with credentials that the caller lacks."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from flowmill.access.rights import ENVIRONMENT
 from flowmill.access.roster import Reach
 from flowmill.access.users import Users
-from flowmill.core.problem import FlowmillError, Position
+from flowmill.core.problem import FlowmillError
 from flowmill.core.run import LOCAL, Run
 from flowmill.engine import records
 from flowmill.engine.attempt import Attempt
@@ -15,43 +15,49 @@ from flowmill.expressions.authored import each_text, marking_expression, own, pi
 from flowmill.files.local import run_file
 from flowmill.files.patterns import is_glob
 from flowmill.tasks.base import TaskScope
+from flowmill.tasks.spec import Spec
 
-_CLIMBS = re.compile(r"(^|[/\\])\.\.([/\\]|$)")
-
-
-def check_climb(place: str, key: str) -> None:
-    if _CLIMBS.search(place):
-        cause = f"`{key}` holds `..`, which could lead out of its folder"
-        raise FlowmillError("bad-url", cause, "give the path without it")
+CLIMBS = re.compile(r"(^|[/\\])\.\.([/\\]|$)")
 
 
 async def check_places(
-    written: Any,
-    at: Position,
+    config: Spec,
     attempt: Attempt,
     scope: TaskScope,
     *,
+    reads: Collection[str] = (),
+    writes: Collection[str] = (),
     among: Callable[[Any], Any] = lambda value: value,
-    globs: bool = True,
 ) -> None:
-    """Raises if the caller gave the start of a place, or a wildcard in it. `among` picks the places from the value."""
+    """Raises if the caller gave the start of a place, `..` in it, or a wildcard in one that is read.
+
+    `reads` and `writes` name fields of `config`, and `among` picks the places out of a field's value.
+    """
 
     def marked(text: str) -> Any:
-        return marking_expression(text, at)(scope.state, scope) if "$." in text else own(text)
+        return marking_expression(text, config.at)(scope.state, scope) if "$." in text else own(text)
 
-    if "$." not in str(written) or (origin := attempt.run.origin) == LOCAL or origin.token == ENVIRONMENT:
+    if (origin := attempt.run.origin) == LOCAL or origin.token == ENVIRONMENT:
+        return
+    written = {config.aliases.get(key, key.replace("-", "_")): value for key, value in config.written.items()}
+    if not (computed := [field for field in (*reads, *writes) if "$." in str(written.get(field))]):
         return
     root = await _root(attempt, scope)
-    if not (said := await _said_by_outsider(root, scope)):
-        return
-    for each in _texts(among(each_text(written, marked))):
-        is_chosen = _starts_with_any(each, said) or (globs and _is_widened(each, said))
-        if is_chosen and not run_file(place := plain(each), attempt):
-            definition = await scope.services.look_up(root.kind, root.name, root.version)
-            if not re.search(f"['\"]{re.escape(place)}\\\\?['\"]", str(definition.written)):  # as a default is
-                cause = f"{place.partition('?')[0]!r:.200} comes from the caller, who may not choose a path"
-                fix = 'give an upload; or in the workflow spell out the folder, as in f"inbox/{$.(name)}"'
-                raise FlowmillError("place-not-allowed", cause, fix, at)
+    said = await _said_by_outsider(root, scope)
+    for field in computed if said else ():
+        for each in _texts(among(each_text(written[field], marked))):
+            place = plain(each)
+            if _starts_with_any(each, said) or CLIMBS.search(place) or (field in reads and _is_widened(each, said)):
+                await _refuse_unless_harmless(place, root, config, attempt, scope)
+
+
+async def _refuse_unless_harmless(place: str, root: Run, config: Spec, attempt: Attempt, scope: TaskScope) -> None:
+    definition = await scope.services.look_up(root.kind, root.name, root.version)
+    is_spelt_out = re.search(rf"['\"]{re.escape(place)}\\?['\"]", str(definition.written))  # as a default is
+    if not (is_spelt_out or run_file(place, attempt)):
+        cause = f"{place.partition('?')[0]!r:.200} comes from the caller, who may not choose a path"
+        fix = 'give an upload; or in the workflow spell out the folder, as in f"inbox/{$.(name)}"'
+        raise FlowmillError("place-not-allowed", cause, fix, config.at)
 
 
 def _starts_with_any(marked: str, said: set[str]) -> bool:

@@ -64,6 +64,7 @@ class ScriptTask(Task):
         from flowmill.connectors.scripts.docker import Container
         from flowmill.connectors.scripts.folder import Folder
         from flowmill.connectors.scripts.function import call
+        from flowmill.tasks.places import check_places
 
         config, services = self.config, scope.services
         given = _named(config.files and config.files(scope.state, scope), "files")
@@ -73,6 +74,7 @@ class ScriptTask(Task):
         container = None if config.image is None else Container(config.image)
 
         async def work() -> Any:
+            await check_places(config, attempt, scope, reads=["files"], writes=["output_files"])
             access, shared = Access(scope.variables, attempt), scope.shared_folder
             folder = Folder.of(attempt, attempt.run.id, attempt.walk.name, shared or attempt.path)
             async with services.connectors.scripts.bench(folder, shared=bool(shared)) as bench:

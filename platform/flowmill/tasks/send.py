@@ -114,9 +114,9 @@ async def _owners_address(attempt: Attempt, scope: TaskScope) -> str | None:
 
 async def _attachments(given: Any, config: SendConfig, attempt: Attempt, scope: TaskScope) -> list[Attachment]:
     from flowmill.files import Access
-    from flowmill.tasks.places import check_climb, check_places
+    from flowmill.tasks.places import check_places
 
-    await check_places(config.written["attachments"], config.at, attempt, scope, among=_places)
+    await check_places(config, attempt, scope, reads=["attachments"], among=_places)
     files, access = scope.services.files, Access(scope.variables, attempt)
     found: list[Attachment] = []
     for each in given if isinstance(given, list) else [given]:
@@ -128,7 +128,6 @@ async def _attachments(given: Any, config: SendConfig, attempt: Attempt, scope: 
                 Attachment(name, text if isinstance(text, bytes) else as_text(text).encode(errors="replace"), *details)
             )
             continue
-        check_climb(str(entry["from"]), "attachments")
         if not (sources := await files.list(str(entry["from"]), access)):
             raise NotFound("file-not-found", f"no file to attach matches {entry['from']!r:.200}", "check the pattern")
         check_attached(sum(source.size for source in sources) + sum(len(one.content) for one in found))

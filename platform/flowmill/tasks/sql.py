@@ -66,6 +66,7 @@ class SqlTask(Task):
     async def run(self, attempt: Attempt, scope: TaskScope) -> Values:
         from flowmill.connectors.sql import Query
         from flowmill.files import Access
+        from flowmill.tasks.places import check_places
 
         config = self.config
         url, options, to = given = [
@@ -78,6 +79,7 @@ class SqlTask(Task):
         query, access = Query(config.query, scope.inputs, options or {}), Access(scope.variables, attempt)
 
         async def call() -> Values:
+            await check_places(config, attempt, scope, writes=["url", "to"])
             if to:
                 return await self._export(url, query, to, access, scope) | query.facts
             rows = await scope.services.sql.rows(url, query, access)
