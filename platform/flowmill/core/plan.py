@@ -151,7 +151,7 @@ class Scope(Protocol):
         """Apply the items' outputs, in item order."""
 
     def split(self, needed: list[Any]) -> "Scope":
-        """A scope for one child of a graph, given the scopes of all that it needs, directly or not, in listed order."""
+        """A scope for one child of a graph, given those that it needs and this one lacks, in listed order."""
 
     def merge(self, ended: list[Any]) -> None:
         """Apply the scopes of a graph's children, in listed order."""

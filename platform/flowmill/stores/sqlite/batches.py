@@ -45,6 +45,7 @@ JOBS = "batch_jobs JOIN runs ON runs.number = run"
 UNFINISHED = "runs.state IN ('queued', 'running', 'paused')"
 HOLDER = f"(SELECT runs.id FROM {JOBS} WHERE batch_jobs.id = batch_claims.job AND {UNFINISHED})"
 IN_JOB = f"key BETWEEN ?1 * {SPAN} AND ?1 * {SPAN} + {SPAN - 1}"
+IS_DONE, NOT_FAILED = f"status = {Status.DONE}", f"status != {Status.FAILED}"
 
 
 class SqliteBatches:
@@ -121,7 +122,7 @@ class SqliteBatches:
         return _in_one_step(lambda db: _clear(db, _number(db, job), "1", spares=True))
 
     def shrinking(self, job: str, *, keep_spares: bool) -> Write[bool]:
-        return _in_one_step(lambda db: _clear(db, _number(db, job), "status != 2", spares=not keep_spares))
+        return _in_one_step(lambda db: _clear(db, _number(db, job), NOT_FAILED, spares=not keep_spares))
 
     def setting_aside(self, job: str) -> Write[bool]:
         return _in_one_step(lambda db: _set_aside(db, _number(db, job), _number(db, job)))
@@ -250,10 +251,11 @@ def _put_rows(db: Connection, job: int, rows: Sequence[StoredRow]) -> None:
 
 def _set_aside(db: Connection, job: int, heir: int) -> None:
     # Numbered by key, which no spare from a provider or from another job has.
-    rows = f"SELECT ?2, digest, key, iif(status = 1, 1, 0), result, journal FROM batch_rows WHERE {IN_JOB}"
-    db.execute(f"INSERT OR IGNORE INTO batch_spares {rows} AND (status = 1 OR journal NOT NULL)", (job, heir))
+    status = f"iif({IS_DONE}, status, {Status.BEGUN})"
+    rows = f"SELECT ?2, digest, key, {status}, result, journal FROM batch_rows WHERE {IN_JOB}"
+    db.execute(f"INSERT OR IGNORE INTO batch_spares {rows} AND ({IS_DONE} OR journal NOT NULL)", (job, heir))
     # Another job's failures stay with it, to be looked at.
-    _clear(db, job, "1" if job == heir else "status != 2", spares=False)
+    _clear(db, job, "1" if job == heir else NOT_FAILED, spares=False)
     db.execute(f"UPDATE batch_rows SET journal = NULL WHERE {IN_JOB}", (job,))
 
 
