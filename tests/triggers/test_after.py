@@ -25,6 +25,13 @@ async def test_the_end_of_a_run_is_the_event_and_a_new_job_has_no_past(mill):
     assert ((view := await listed(mill))["trigger"], view["last"]["state"]) == ("after", "success")
 
 
+async def test_a_job_still_hears_of_runs_once_the_clock_is_set_back(mill, monkeypatch):
+    await install(mill, LOAD, reacting(after="load"))
+    monkeypatch.setattr(time, "time", lambda real=time.time: real() - 600)
+    run = await mill.run("load")
+    assert [event["run"] for event in await relayed(mill)] == [run.id]
+
+
 @pytest.mark.parametrize(
     ("job", "counts"),
     [

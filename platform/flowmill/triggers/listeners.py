@@ -69,7 +69,7 @@ class Listeners:
         self, trigger: Schedule, change: Change, upstream: UpstreamRun, memories: dict[str, Values]
     ) -> Heard | None:
         following, key = follower(trigger, change, upstream, self._events), trigger.key
-        if not (following.fits() and await self._was_there(trigger, change.time)):
+        if not (following.fits() and await self._was_there(trigger, upstream.run, change.time)):
             return None
         may_follow = await self._services.teams.may_follow(trigger.kind, trigger.owner, upstream.run)
         if not may_follow or trigger.target in await upstream.chain():
@@ -100,16 +100,18 @@ class Listeners:
                 return await events.fire(trigger, heard.event, heard.id, more=heard.more, refusal=held.problem)
         return None
 
-    async def _was_there(self, trigger: Schedule, moment: float) -> bool:
+    async def _was_there(self, trigger: Schedule, run: Run, moment: float) -> bool:
         """A new trigger has no past, though changes may have waited long for a server."""
         declared = trigger.trigger or trigger.written
         assert declared
         if declared[0].definition.saved <= moment:
             return True
         revisions = await self._store.definitions.revisions(trigger.kind, trigger.owner)
-        then = [each.body for each in revisions if each.saved <= moment]
+        then = [each for each in revisions if each.saved <= moment][-1:]
+        # Times tell nothing once the clock has been set back, but the run's version of the catalog still does.
+        then += filter(None, [await self._store.definitions.get(trigger.kind, trigger.owner, run.version)])
         listed, name = ("triggers", "id") if trigger.trigger else ("jobs", "name")
-        return bool(then) and any(str(each.get(name)) == trigger.job for each in then[-1].get(listed) or ())
+        return any(str(job.get(name)) == trigger.job for each in then for job in each.body.get(listed) or ())
 
 
 async def _all(works: Iterable[Awaitable[T]]) -> list[T]:
