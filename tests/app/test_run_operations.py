@@ -9,6 +9,7 @@ from flowmill.app.operations import Operations
 from flowmill.core.run import run_folder
 from flowmill.stores.runs import RunFilter
 from tests.support.definitions import agent, compute, install, task, workflow
+from tests.support.flows import flow_text, save
 from tests.support.probe import probe
 
 LOOP = probe("b", "$.get('n')", foreach={"name": "n", "value": "[1, 2]"})
@@ -36,6 +37,19 @@ async def test_one_idempotency_key_starts_one_run_in_whichever_process(mill, run
     assert outside.calls["a"] == 1
     with pytest.raises(FlowmillError, match="sent with another request"):
         await runs.start("w", {"x": 2}, idempotency_key="k")
+
+
+async def test_a_repeated_key_gives_a_flow_s_run_though_its_inputs_have_types_and_defaults(mill, runs):
+    text = """
+        inputs: [{id: day, type: DATE}, {id: at, type: DATETIME, defaults: "{{ now() }}"}]
+        tasks: [{id: say, type: core.log.Log, message: hello}]
+    """
+    name = await save(mill, flow_text(text))
+    first, second = [await runs.start(name, {"day": "2030-01-01"}, idempotency_key="k") for _ in range(2)]
+
+    assert first["id"] == second["id"]
+    with pytest.raises(FlowmillError, match="sent with another request"):
+        await runs.start(name, {"day": "2030-01-02"}, idempotency_key="k")
 
 
 async def test_a_replay_from_a_task_takes_over_what_came_before_it(runs, outside):

@@ -90,7 +90,7 @@ class RunOperations(KeepOperations):
                 if conflict.code != "run-exists":
                     raise
         run = await self._mill.engine.with_values(await self._mill.runs.locate(run_id))
-        if run.name != name or run.inputs != (inputs or {}) or not self._actor.may_see(run):
+        if not (run.name == name and self._actor.may_see(run) and await self._was_given(run, inputs or {})):
             raise Conflict("key-reused", "this idempotency key was sent with another request", "use a new key")
         return await (self.result(run_id) if wait else self.get(run_id))
 
@@ -285,6 +285,15 @@ class RunOperations(KeepOperations):
         if self._actor.workflows is None:
             return replace(where, sight=self._actor.sight)
         return replace(where, token=self._actor.origin.token, children=False, parent=None)
+
+    async def _was_given(self, run: Run, inputs: Json) -> bool:
+        """A flow's run holds its inputs read as their types, and with defaults, which may differ from try to try."""
+        if run.kind != "flow":
+            return run.inputs == inputs
+        admit = (await self._mill.catalog.plan(run.kind, run.name, run.version)).admit
+        assert admit
+        admitted, given = admit(inputs), {key.partition(".")[0] for key in inputs}
+        return all(run.inputs.get(key) == admitted.get(key) for key in given)
 
     def _task_view(self, record: Record) -> TaskView:
         """A limited token is given to outsiders. It sees how far its run has got, but no prompts or documents."""
