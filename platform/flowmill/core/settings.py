@@ -96,6 +96,8 @@ class Settings:
     """Runs that may wait in one server. Past that it answers 429."""
     max_request_mb: int = 64
     """Most megabytes in a request's body."""
+    max_uploads_mb: int = 10240
+    """Most megabytes of unexpired uploads for one user, or one token that is limited to workflows. 0 sets no limit."""
     drain_seconds: float = 25.0
     """How long a server that is told to stop lets its runs go on."""
     keep_days: float = 30.0

@@ -13,6 +13,7 @@ from typing import TypedDict
 from flowmill.app.operations import Subject
 from flowmill.app.operations.runs import RunOperations
 from flowmill.app.previews import Preview, preview_of
+from flowmill.app.upload_quota import within_quota
 from flowmill.app.views import iso_time
 from flowmill.core.problem import FlowmillError, NotFound, Unavailable
 from flowmill.core.run import APART, folder_apart, run_folder
@@ -50,9 +51,10 @@ class FileOperations(Subject):
             fix = f"give a name such as photo.png, with no folder and at most {MOST_NAME_BYTES} bytes"
             raise FlowmillError("bad-file-name", f"{name[:60]!r} cannot name a file", fix)
         path = uploads_folder(self._mill.settings.home).resolve() / os.urandom(16).hex() / name
-        await asyncio.to_thread(_write, path, data)
-        if mirror := self._mill.services.mirror:
-            await mirror.save(f"{UPLOADS}/{path.parent.name}")
+        async with within_quota(self._mill, self._actor, len(data), self._life):
+            await asyncio.to_thread(_write, path, data)
+            if mirror := self._mill.services.mirror:
+                await mirror.save(f"{UPLOADS}/{path.parent.name}")
         return UploadView(reference=str(path), name=name, size=len(data), expires=iso_time(time.time() + self._life))
 
     async def list(self, run_id: str) -> builtins.list[FileView]:
