@@ -203,7 +203,8 @@ def read_api(definition: Definition) -> Api:
     """The connector's document, parsed once for each revision."""
     key = definition.name, definition.revision
     # Unsaved definitions, and those of two stores, can share a name and revision.
-    if (kept := _kept.get(key)) and kept[0] == definition:
+    if (kept := _kept.get(key)) and (kept[0] is definition or kept[0] == definition):
+        _kept[key] = definition, kept[1]  # so that the next call need not compare the whole document
         return kept[1]
     try:
         api = Api(_document(definition))

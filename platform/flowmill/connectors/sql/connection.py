@@ -5,7 +5,7 @@ from typing import Any, ClassVar, TypeVar
 
 from flowmill.connectors.sql.base import Batch
 from flowmill.connectors.sql.statements import Statement, Syntax, rendered
-from flowmill.connectors.sql.values import rows_in
+from flowmill.connectors.sql.values import named, rows_in
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Unavailable, nearest
 
@@ -140,7 +140,7 @@ def batched(names: Sequence[str], chunks: Iterable[Sequence[Sequence[Any]]]) -> 
     rows: list[Values] = []
     size, is_empty = 0, True
     for chunk in filter(None, chunks):
-        rows += [dict(zip(names, row, strict=True)) for row in chunk]
+        rows += named(names, chunk)
         size += len(chunk) * weight(chunk[-1])
         if len(rows) >= BATCH_ROWS or size >= BATCH_BYTES:
             check_names(names)

@@ -3,7 +3,7 @@
 import asyncio
 
 from flowmill.connectors.sql.base import Batch
-from flowmill.connectors.sql.values import plain, rows_in
+from flowmill.connectors.sql.values import are_plain, plain, rows_in
 from flowmill.core.codec import Values, encode
 from flowmill.core.problem import FlowmillError, TooLarge
 from flowmill.core.settings import Settings
@@ -30,7 +30,8 @@ class Rows:
 
 def plain_rows(batch: Batch) -> list[Values]:
     try:
-        return [{name: plain(value) for name, value in row.items()} for row in rows_in(batch)]
+        rows = rows_in(batch)
+        return [*rows] if are_plain(rows) else [{name: plain(value) for name, value in row.items()} for row in rows]
     except (ValueError, OverflowError) as error:
         raise FlowmillError("sql-failed", f"a value cannot be read: {error}", "cast its column to text") from None
 

@@ -35,21 +35,27 @@ class Threaded:
         # Some statements, such as `vacuum`, cannot be in a transaction; alone they need none.
         is_several = len(script) > 1 or query.repeats is not None
         wrapped = is_plain or (is_several and not any(each.steers_transaction for each in script))
+        is_reset = False
 
         def begin(connection: Connection) -> None:
             connection.begin(writes=writes)
             if not wrapped:
                 connection.commit()
 
-        async with self.context.pool.lease(await self.recipe(writes=writes), begin) as lease:
-            connection = lease.connection
-            batches = _results(connection, script, query)
-            while (batch := await lease.call(lambda: next(batches, None))) is not None:
-                yield batch
+        def work(connection: Connection) -> Iterator[Batch]:
+            """Its end shares a turn on the connection's thread, since a turn costs more than a small query."""
+            nonlocal is_reset
+            yield from _results(connection, script, query)
             if query.holds_commit and writes:
                 yield UNCOMMITTED
-            await lease.call(connection.commit)
-            lease.is_clean = is_plain and await lease.call(lambda: connection.reset(script))
+            connection.commit()
+            is_reset = is_plain and connection.reset(script)
+
+        async with self.context.pool.lease(await self.recipe(writes=writes), begin) as lease:
+            batches = work(lease.connection)
+            while (batch := await lease.call(lambda: next(batches, None))) is not None:
+                yield batch
+            lease.is_clean = is_reset
 
     async def load(self, load: Load, batches: AsyncIterator[Batch]) -> int:
         from flowmill.connectors.sql.loading import Loading

@@ -1,10 +1,11 @@
 """Values on their way between a driver and a run."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import chain, repeat
 from typing import Any
 
 from flowmill.connectors.sql.base import Batch
@@ -34,15 +35,28 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, list | tuple | set) else str(value)
 
 
+def are_plain(rows: list[Values]) -> bool:
+    """Whether `plain` would change no cell. Asking is many times quicker than doing it."""
+    return _PLAIN.issuperset(map(type, chain.from_iterable(map(dict.values, rows))))
+
+
+def named(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Values]:
+    return list(map(dict, map(zip, repeat(names), rows)))
+
+
 def rows_in(batch: Batch) -> list[Values]:
     if isinstance(batch, list):
         return batch
-    return [dict(zip(batch.schema.names, row, strict=True)) for row in zip(*map(_listed, batch.columns), strict=True)]
+    return named(batch.schema.names, zip(*map(_listed, batch.columns), strict=True))
 
 
 def python_rows(batch: Batch, adapted: Callable[[Any], Any]) -> Iterator[Sequence[Any]]:
-    """The rows of an Arrow batch."""
-    return zip(*(map(adapted, _listed(column)) for column in batch.columns), strict=True)
+    """The rows of an Arrow batch. Every driver takes text and numbers as they are."""
+    columns = (
+        _listed(column) if str(column.type) in ("string", "int64", "double") else map(adapted, _listed(column))
+        for column in batch.columns
+    )
+    return zip(*columns, strict=True)
 
 
 def with_json(batch: Batch, columns: list[int]) -> Batch:
@@ -61,18 +75,15 @@ def with_json(batch: Batch, columns: list[int]) -> Batch:
 
 def for_file(batch: Batch, format: str | None) -> Batch:
     """The file layer knows decimals only in Arrow, so they go that way to Parquet, and as exact text elsewhere."""
-    if not isinstance(batch, list) or not batch:
-        return batch
-    columns = {name: [row[name] for row in batch] for name in batch[0]}
-    kinds = {name: set(map(type, cells)) for name, cells in columns.items()}
-    if all(each <= _PLAIN for each in kinds.values()):
+    if not isinstance(batch, list) or are_plain(batch):
         return batch
     from flowmill.files.rows import table
 
     if format == "parquet":
         import pyarrow as pa
 
-        for name in [name for name in columns if kinds[name] & {dict, list}]:
+        columns = {name: [row[name] for row in batch] for name in batch[0]}
+        for name in [name for name, cells in columns.items() if not {dict, list}.isdisjoint(map(type, cells))]:
             columns[name] = [cell if cell is None else json_text(cell) for cell in columns[name]]
         with suppress(pa.ArrowException, OverflowError, TypeError):
             return pa.record_batch(columns)
