@@ -23,8 +23,8 @@ def main() -> int:
     names = [module.name for module in pkgutil.iter_modules(workloads.__path__)]
     known = {name.replace("_", "-"): importlib.import_module(f"{workloads.__name__}.{name}") for name in names}
     options = _options(known)
-    bench = Bench(options.repeat, options.scale, peers=not options.no_peers)
-    rows: list[report.Row] = []
+    bench = Bench(options.repeat, options.scale, peers=not options.no_peers, only=options.only)
+    rows: list[report.Row | report.Table] = []
     failures = {}
     for name in options.workloads or [name for name in known if name not in ON_REQUEST]:
         print(name, file=sys.stderr)
@@ -51,6 +51,7 @@ def _options(known: dict[str, ModuleType]) -> argparse.Namespace:
     )
     parser.add_argument("--repeat", type=int, default=3, metavar="N", help="turns for each contender (default: 3)")
     parser.add_argument("--scale", type=float, default=1, metavar="X", help="multiply sizes; targets hold for 1")
+    parser.add_argument("--only", nargs="+", default=(), metavar="WORD", help="the features with one in their names")
     parser.add_argument("--no-peers", action="store_true", help="measure Flowmill alone")
     parser.add_argument("--json", action="store_true", help="print JSON, with every turn's figure")
     options = parser.parse_args()

@@ -34,6 +34,7 @@ class Bench:
     scale: float
     peers: bool
     used: set[str] = field(default_factory=set)
+    only: Sequence[str] = ()
 
     def size(self, full: int) -> int:
         return max(1, round(full * self.scale))

@@ -51,14 +51,31 @@ class Row:
         return outcomes
 
 
-def as_json(bench: Bench, rows: list[Row], failures: dict[str, str]) -> str:
-    shown = [asdict(row) | {"medians": row.medians, "goals": row.outcomes()} for row in rows]
+@dataclass
+class Table:
+    """Figures in columns of their own, after two of words."""
+
+    columns: list[str]
+    lines: list[list[str]]
+    note: str
+
+    def markdown(self) -> list[str]:
+        rule = ["---", "---", *["--:"] * (len(self.columns) - 2)]
+        return [*(f"| {' | '.join(cells)} |" for cells in (self.columns, rule, *self.lines)), "", self.note, ""]
+
+
+def as_json(bench: Bench, rows: list[Row | Table], failures: dict[str, str]) -> str:
+    shown = [
+        asdict(row) | ({"medians": row.medians, "goals": row.outcomes()} if isinstance(row, Row) else {})
+        for row in rows
+    ]
     return json.dumps({**_setting(bench), "rows": shown, "failures": failures}, indent=2)
 
 
-def as_markdown(bench: Bench, rows: list[Row], failures: dict[str, str]) -> str:
-    lines = ["| Workload | Unit | Flowmill | Others | Ratio | Target | Aim |", "|---|---|--:|---|---|---|---|"]
-    for row in rows:
+def as_markdown(bench: Bench, rows: list[Row | Table], failures: dict[str, str]) -> str:
+    head = ["| Workload | Unit | Flowmill | Others | Ratio | Target | Aim |", "|---|---|--:|---|---|---|---|"]
+    lines = []
+    for row in (row for row in rows if isinstance(row, Row)):
         figures, outcomes = row.medians, row.outcomes()
         ours = _number(figures.pop(FLOWMILL))
         others = ", ".join(f"{name} {_number(value)}" for name, value in figures.items())
@@ -68,7 +85,10 @@ def as_markdown(bench: Bench, rows: list[Row], failures: dict[str, str]) -> str:
     lines += [f"| {name} | | failed | | | | |" for name in failures]
     setting = _setting(bench)
     note = "Medians of {repeat} at scale {scale:g}; {machine}, Python {python}, load {load:.1f}.".format(**setting)
-    return "\n".join([*lines, "", " ".join([note, ", ".join(setting["peers"])]).strip()])
+    tables = [line for row in rows if isinstance(row, Table) for line in row.markdown()]
+    return "\n".join(
+        [*([*head, *lines, ""] if lines else []), *tables, " ".join([note, ", ".join(setting["peers"])]).strip()]
+    )
 
 
 def _setting(bench: Bench) -> dict[str, Any]:
