@@ -103,7 +103,7 @@ class Database:
             connection.close()
 
     def _connect(self, wait: float) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, 5, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self.path, timeout=5, isolation_level=None, check_same_thread=False)
         self._connections.append(connection)
         for pragma in ("synchronous=FULL", "fullfsync=ON", "cache_size=-16000"):
             connection.execute(f"PRAGMA {pragma}")

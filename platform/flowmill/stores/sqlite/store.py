@@ -92,7 +92,7 @@ def _upgrade_patiently(path: Path, patience: float) -> None:
 
 
 def _upgrade(path: Path, patience: float) -> None:
-    with closing(sqlite3.connect(path, patience, isolation_level=None)) as db:
+    with closing(sqlite3.connect(path, timeout=patience, isolation_level=None)) as db:
         if _format(db, path) == len(FORMATS):
             return
         db.execute("PRAGMA journal_mode=WAL")
