@@ -87,6 +87,12 @@ async def test_a_token_that_is_limited_to_workflows_cannot_sign_in(site):
         assert ("can only run plain" in answer.text, len(http.cookies)) == (True, 0)
 
 
+async def test_a_line_number_of_any_size_opens_the_editor(site):
+    async with stranger(site) as http:
+        await http.post("/console/sign-in", data={"token": ADMIN_KEY})
+        assert (await http.get(f"/console/definitions/workflow?name=flowmill-batch&line={10**25}")).status_code == 200
+
+
 async def test_the_api_ignores_the_cookie(site):
     async with stranger(site) as http:
         cookie = (await http.post("/console/sign-in", data={"token": ADMIN_KEY})).headers["set-cookie"].split(";")[0]
@@ -153,7 +159,7 @@ async def test_another_origin_can_do_nothing_with_the_cookie(browser, site):
 async def test_a_browser_without_fetch_metadata_is_judged_by_its_origin(site):
     async with stranger(site) as http:
         await http.post("/console/sign-in", data={"token": ADMIN_KEY})
-        for origin, status in {"http://127.0.0.1:1": 403, "null": 403, site.url: 303}.items():
+        for origin, status in {"http://127.0.0.1:1": 403, "null": 403, "http://[": 403, site.url: 303}.items():
             assert (await http.post("/console/sign-out", headers={"origin": origin})).status_code == status
 
 

@@ -42,6 +42,6 @@ async def test_an_eval_is_started_followed_and_compared(site, page, monkeypatch)
     assert worse["x"] + worse["width"] < better["x"]
     differing = page.locator(".eval-rows tbody tr")
     await expect(differing).to_have_count(10)
-    await expect(differing.first).to_contain_text(f"text {MARKUP} 1label oddwrongevenrightodd")
+    await expect(differing.first).to_contain_text(f"text: {MARKUP} 1label: oddwrongevenrightodd")
     await page.get_by_role("link", name="All its runs").click()
     await expect(page.get_by_role("row").last).to_contain_text("under minimum")

@@ -16,7 +16,7 @@ from pyarrow import parquet
 
 from flowmill.core.run import run_folder
 from tests.support.browser import live, press, visiting
-from tests.support.definitions import write
+from tests.support.definitions import task, workflow, write
 from tests.support.provider import Say
 from tests.support.run_samples import APPROVAL, FLOW, KEY, MANY, MARKUP, OUTER, TRIAGE
 
@@ -120,6 +120,20 @@ async def test_a_waiting_run_is_answered_or_cancelled_and_a_viewer_only_looks(si
     await press(page, "Cancel")
     await press(page, "Cancel the run")
     await expect(state(page)).to_have_text("cancelled")
+
+
+async def test_an_answer_being_typed_outlasts_another_questions_end(site, page):
+    each = {"name": "n", "value": "[1, 2]", "concurrent": True}
+    ask = task("wait", "ask", foreach=each, config={"resume": {"properties": {"note": {"type": "string"}}}})
+    await site.client.definitions.save_body("workflow", workflow("two-questions", ask)["workflow"])
+    run = await start(site, "two-questions", wait=False)
+    await live(page, f"runs/{run}")
+    notes = page.get_by_label("Note")
+    await expect(notes).to_have_count(2)
+    await page.locator("section", has_text="ask[1] waits").get_by_label("Note").fill("half a thought")
+    await site.client.runs.answer(run, {}, task="ask[0]")
+    await expect(notes).to_have_count(1)
+    await expect(notes).to_have_value("half a thought")
 
 
 async def test_a_large_runs_failed_item_comes_first(site, page):

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 from importlib import import_module
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
@@ -92,4 +92,4 @@ def _is_foreign(request: HTTPConnection) -> bool:
     if site := headers.get("sec-fetch-site"):
         is_link = headers.get("sec-fetch-mode") == "navigate" and request.scope.get("method") == "GET"
         return site not in ("same-origin", "none") and not is_link
-    return "origin" in headers and urlsplit(headers["origin"]).netloc != headers.get("host")
+    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")

@@ -14,6 +14,7 @@ from nicegui import ui
 from nicegui.elements.mixins.text_element import TextElement
 
 from flowmill.app.views import ProblemView
+from flowmill.core.jsontext import to_json
 
 Cell = str | int | Callable[[], object] | None
 Tone = Literal["primary", "plain", "danger"]
@@ -43,6 +44,12 @@ def launch_url(kind: str, name: str, **query: object) -> str:
 
 def sentence(cause: str) -> str:
     return cause[:1].upper() + cause[1:]
+
+
+def cut(shown: Any, longest: int) -> str:
+    """Text as it is and anything else as JSON, up to `longest` characters."""
+    whole = shown if isinstance(shown, str) else to_json(shown).decode()
+    return whole[:longest] + "…" * (len(whole) > longest)
 
 
 def text(tag: str, content: str) -> TextElement:

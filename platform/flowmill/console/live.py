@@ -1,14 +1,28 @@
 """A page that keeps itself up to date, and redraws only the parts that have changed."""
 
-from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import Generic, TypeVar
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from functools import partial, wraps
+from typing import Any, Generic, TypeVar, cast
 
 from nicegui import ui
 
 from flowmill.console.visit import Visit
 
 T = TypeVar("T")
+Redraw = Callable[[], Awaitable[None]]
+Method = TypeVar("Method", bound=Callable[..., Awaitable[None]])
+
+
+def in_turn(method: Method) -> Method:
+    """For a method that loads and then draws. Calls take turns, or a slow one would draw over a later one's news."""
+
+    @wraps(method)
+    async def taking_turns(self: object, *arguments: object) -> None:
+        async with vars(self).setdefault(f"_turn of {method.__name__}", asyncio.Lock()):
+            await method(self, *arguments)
+
+    return cast(Method, taking_turns)
 
 
 class Part(ui.element):
@@ -29,6 +43,24 @@ class Part(ui.element):
                 draw()
 
 
+class Parts(ui.element):
+    """One part for each key. It stays as it is while its key is there, with whatever has been typed into it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.classes("part")
+        self._parts: dict[Hashable, Part] = {}
+
+    def show(self, wanted: Mapping[Any, Callable[[], object]]) -> None:
+        for key in self._parts.keys() - wanted.keys():
+            self._parts.pop(key).delete()
+        for key, draw in wanted.items():
+            if key not in self._parts:
+                with self:
+                    self._parts[key] = Part()
+                self._parts[key].show(draw)
+
+
 class Live(Generic[T]):
     """`data` is what `load` first gave."""
 
@@ -44,7 +76,7 @@ class Live(Generic[T]):
         self._parts[part] = lambda: part.show_as(key(self.data), partial(draw, self.data))
         self._parts[part]()
 
-    def handler(self, act: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[None]]:
+    def handler(self, act: Callable[[], Awaitable[object]]) -> Redraw:
         """For a button, which may be redrawn while it acts. What it changes is shown at once."""
 
         async def handle() -> None:
@@ -54,6 +86,7 @@ class Live(Generic[T]):
 
         return handle
 
+    @in_turn
     async def refresh(self) -> None:
         self.data = await self._load()
         self.redraw()

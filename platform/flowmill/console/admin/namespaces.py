@@ -1,19 +1,17 @@
 """The namespaces that have an owner, and who they are shared with."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from nicegui import ui
 
 from flowmill.app.operations.teams import SharingView
 from flowmill.console import asking, kit
+from flowmill.console.live import Redraw
 from flowmill.console.sharing import sharing_form
 from flowmill.console.visit import Visit
 
 
-def namespaces_card(
-    visit: Visit, namespaces: list[SharingView], users: list[str], redraw: Callable[[], Awaitable[None]]
-) -> None:
+def namespaces_card(visit: Visit, namespaces: list[SharingView], users: list[str], redraw: Redraw) -> None:
     def ask_owner() -> None:
         async def save() -> None:
             await (await visit.ops()).teams.share(name.value.strip(), kind="namespace", owner=owner.value)

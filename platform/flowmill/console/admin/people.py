@@ -1,6 +1,5 @@
 """The users, for an admin."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from nicegui import ui
@@ -9,6 +8,7 @@ from flowmill.access.rights import Role
 from flowmill.app.operations.users import UserView
 from flowmill.console import asking, kit
 from flowmill.console.admin.tokens import ask_token
+from flowmill.console.live import Redraw
 from flowmill.console.visit import Visit
 from flowmill.core.problem import Conflict
 
@@ -20,7 +20,7 @@ ROLES: dict[Role, str] = {
 }
 
 
-def users_card(visit: Visit, users: list[UserView], redraw: Callable[[], Awaitable[None]]) -> None:
+def users_card(visit: Visit, users: list[UserView], redraw: Redraw) -> None:
     names = [user["name"] for user in users]
 
     def ask(user: UserView | None) -> None:

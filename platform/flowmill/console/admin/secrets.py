@@ -1,14 +1,13 @@
 """Setting a secret, from any page that finds one missing."""
 
-from collections.abc import Awaitable, Callable
-
 from nicegui import ui
 
 from flowmill.console import asking, kit
+from flowmill.console.live import Redraw
 from flowmill.console.visit import Visit
 
 
-def ask_secret(visit: Visit, name: str, then: Callable[[], Awaitable[None]]) -> None:
+def ask_secret(visit: Visit, name: str, then: Redraw) -> None:
     async def save() -> None:
         await (await visit.ops()).secrets.set(named.value.strip(), value.value.rstrip("\n"))
         kit.tell(f"Set {named.value.strip()}")

@@ -1,6 +1,5 @@
 """Listing, making and revoking tokens."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from nicegui import ui
@@ -8,9 +7,8 @@ from nicegui import ui
 from flowmill.access.rights import ROLES
 from flowmill.app.operations.users import IssuedToken, TokenView
 from flowmill.console import asking, kit
+from flowmill.console.live import Redraw
 from flowmill.console.visit import Visit
-
-Redraw = Callable[[], Awaitable[None]]
 
 LIFETIMES = {1: "In a day", 7: "In 7 days", 30: "In 30 days", 90: "In 90 days", 365: "In a year", 0: "Never"}
 

@@ -167,4 +167,4 @@ def _rows(title: str, rows: list[tuple[int, Any, Any]]) -> None:
 
 def _brief(value: Any) -> None:
     text = value if isinstance(value, str) else as_json(value, None)
-    ui.label(text[:LONGEST_CELL] + "…" * (len(text) > LONGEST_CELL)).classes("brief mono")
+    ui.label(kit.cut(text, LONGEST_CELL)).classes("brief mono")

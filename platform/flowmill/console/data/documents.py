@@ -1,6 +1,6 @@
 """Viewing, adding, editing and deleting one document."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,12 +8,11 @@ from nicegui import ui
 
 from flowmill.app.views import CollectionView, DocumentView
 from flowmill.console import asking, kit
+from flowmill.console.live import Redraw
 from flowmill.console.typed_json import as_json, json_in, object_in
 from flowmill.console.visit import Visit
 from flowmill.core.caller import Progress
 from flowmill.core.problem import Conflict
-
-Redraw = Callable[[], Awaitable[None]]
 
 
 async def show_document(visit: Visit, document_id: str, redraw: Redraw) -> None:

@@ -18,6 +18,7 @@ from flowmill.console.definitions.differences import side_by_side
 from flowmill.console.definitions.shown import Shown, look_up
 from flowmill.console.definitions.starters import CONNECTOR_ATTACHMENT, STARTERS
 from flowmill.console.graph import Graph
+from flowmill.console.live import in_turn
 from flowmill.console.visit import Visit
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
@@ -35,7 +36,6 @@ class Editor:
     ) -> None:
         self._visit, self._kind, self._shown, self._on_change = visit, kind, shown, on_change
         self._lines: dict[str, int] = {}
-        self._looking = asyncio.Lock()
         self._others = ui.label().classes("notice")
         self._others.set_visibility(False)
         key = derived_id(visit.actor.origin.user, kind, shown.name if shown else "")
@@ -79,14 +79,14 @@ class Editor:
             return None
         return "Python" if self._shown and self._shown.detail["body"].get("filetype") == "pyscript" else "YAML"
 
+    @in_turn
     async def _catch_up(self) -> None:
-        """With what is stored now. One look at a time, or a slow one could bring back older text."""
-        async with self._looking:
-            if self._shown and (now := await look_up(self._visit, self._kind, self._shown.name)) != self._shown:
-                self._shown = now
-                self._code.props.update(stored=self._stored, locked=self._is_locked, attached=self._language)
-                if self._on_change:
-                    self._on_change(now)
+        """With what is stored now."""
+        if self._shown and (now := await look_up(self._visit, self._kind, self._shown.name)) != self._shown:
+            self._shown = now
+            self._code.props.update(stored=self._stored, locked=self._is_locked, attached=self._language)
+            if self._on_change:
+                self._on_change(now)
 
     def _go(self, path: str) -> None:
         self._graph.select(path)

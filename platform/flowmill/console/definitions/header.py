@@ -2,7 +2,7 @@
 
 from nicegui import ui
 
-from flowmill.console import kit
+from flowmill.console import asking, kit
 from flowmill.console.definitions.shown import Shown
 from flowmill.console.visit import Visit
 
@@ -58,8 +58,5 @@ def _copy(visit: Visit, shown: Shown) -> None:
         )
         ui.navigate.to(kit.definition_url(shown.kind, result["definitions"][0]["name"]))
 
-    with kit.dialog(f"Copy {shown.name}") as asking:
-        to = ui.input("Name of the copy", value=f"{shown.name}-copy").props("autofocus").on("keydown.enter", make)
-        with kit.line().classes("end"):
-            kit.button("Not now", asking.close)
-            kit.button("Make the copy", make, tone="primary")
+    with asking.form(f"Copy {shown.name}", "Make the copy", make):
+        to = asking.field("Name of the copy", f"{shown.name}-copy", required=True).props("autofocus")

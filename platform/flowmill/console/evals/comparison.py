@@ -19,7 +19,6 @@ from flowmill.app.eval_views import (
 from flowmill.app.wording import dollars
 from flowmill.console import kit
 from flowmill.console.listing import pager
-from flowmill.core.jsontext import to_json
 from flowmill.evals.results import Estimate, Result, Score, VariantResult
 
 LONGEST_VALUE = 2000
@@ -31,12 +30,15 @@ def scores(result: Result) -> None:
     variants = result["variants"]
     for place, first in enumerate(variants[0]["scores"]):
         found = [variant["scores"][place] for variant in variants]
-        own = _axis(found, [0, 1] if first["yes_no"] else [s["minimum"] for s in found if s["minimum"] is not None])
+        own = _axis(found, minimums := [score["minimum"] for score in found if score["minimum"] is not None])
         gains = _axis([score["difference"] for score in found if score["difference"]], [0])
         columns = ["Variant", ">Score", "95% interval", "", ">Difference", "95% interval", "", "Verdict"]
         width = len(columns) if len(variants) > 1 else 4
         rows = (_score_row(v["name"], score, own, gains)[:width] for v, score in zip(variants, found, strict=True))
-        with kit.card("Scores" if first["name"] == "score" else first["name"], flush=True):
+        marks = ["the minimum"] * bool(minimums) + ["a difference of 0"] * (len(variants) > 1)
+        with kit.card("Scores" if first["name"] == "score" else f"Score: {first['name']}", flush=True) as header:
+            with header:
+                ui.label(f"Dashes mark {' and '.join(marks)}" if marks else "").classes("muted small")
             kit.table(columns[:width], rows).classes("eval-scores")
 
 
@@ -118,15 +120,11 @@ def _answer(answer: AnswerView) -> None:
 
 
 def _value(value: Any) -> None:
-    def text(each: Any) -> str:
-        whole = each if isinstance(each, str) else to_json(each).decode()
-        return whole if len(whole) <= LONGEST_VALUE else f"{whole[:LONGEST_VALUE]}…"
-
     with ui.element().classes("eval-value"):
         if not (isinstance(value, dict) and 0 < len(value) <= 20):
-            ui.label(text(value))
+            ui.label(kit.cut(value, LONGEST_VALUE))
             return
         for key, each in value.items():
             with ui.element():
-                kit.text("span", f"{key} ").classes("muted")
-                kit.text("span", text(each))
+                kit.text("span", f"{key}: ").classes("muted")
+                kit.text("span", kit.cut(each, LONGEST_VALUE))

@@ -6,7 +6,7 @@ from nicegui import ui
 
 from flowmill.app.eval_views import EvalRunView, EvalView, figure, outcome_of
 from flowmill.app.wording import spending
-from flowmill.console import kit
+from flowmill.console import asking, kit
 from flowmill.console.live import watched
 from flowmill.console.visit import Visit
 
@@ -22,7 +22,7 @@ async def list_evals(visit: Visit) -> None:
         if not evals:
             kit.empty("No evals yet", ADVICE, "balance")
             return
-        kit.table(["Eval", "Last run", "Scores", ">Rows", "Started", ""], (_eval_row(visit, each) for each in evals))
+        kit.table(["Eval", "Last run", "Scores", ">Rows", "Started", ">"], (_eval_row(visit, each) for each in evals))
 
     with kit.heading("Evals", "Prompts, models and workflows, compared on labelled rows."):
         if visit.actor.has("editor"):
@@ -54,19 +54,16 @@ async def show_eval(visit: Visit, name: str) -> None:
 
 
 def run_button(visit: Visit, name: str, label: str = "Run", *, tone: kit.Tone = "plain") -> None:
-    async def ask() -> None:
+    def ask() -> None:
         async def start() -> None:
             rows = None if limit.value is None else int(limit.value)
             run = await (await visit.ops()).evals.start(name, limit=rows, again=bool(again.value), wait=False)
             ui.navigate.to(kit.url("evals", run["id"]))
 
-        with kit.dialog(f"Run {name}") as asking:
+        with asking.form(f"Run {name}", "Start", start):
             ui.label("Answers that earlier runs paid for are used again, so only what is new costs anything.")
             limit = ui.number("Only the first rows, as a trial", min=1, precision=0).props("autofocus")
             again = ui.checkbox("Pay for new answers to every row")
-            with kit.line().classes("end"):
-                kit.button("Not now", asking.close)
-                kit.button("Start", start, tone="primary")
 
     if visit.actor.has("runner"):
         kit.button(label, ask, icon="play_arrow", tone=tone).props["aria-label"] = f"{label}: {name}"
@@ -77,7 +74,8 @@ def _eval_row(visit: Visit, view: EvalView) -> list[kit.Cell]:
         ui.link(view["name"], kit.url("evals", name=view["name"]))
         ui.label(view["title"] or ", ".join(view["variants"])).classes("muted small cut")
 
-    last: list[kit.Cell] = _run_cells(view["last"]) if view["last"] else ["Not run yet", "", "", ""]
+    never: list[kit.Cell] = [lambda: ui.label("Not run yet").classes("muted"), "", "", ""]
+    last = _run_cells(view["last"]) if view["last"] else never
     return [name, *last, partial(run_button, visit, view["name"])]
 
 

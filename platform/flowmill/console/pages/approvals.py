@@ -1,12 +1,14 @@
 """The inbox of questions that the visitor may answer."""
 
+from functools import partial
+
 from nicegui import ui
 
 from flowmill.app.inbox import QuestionPage, QuestionView
 from flowmill.console import kit
 from flowmill.console.forms import answer_form
 from flowmill.console.frame import Entry, page
-from flowmill.console.live import Live, watched
+from flowmill.console.live import Live, Parts, watched
 from flowmill.console.visit import Visit
 
 SHOWN = 25
@@ -19,12 +21,8 @@ async def approvals(visit: Visit) -> None:
         return await (await visit.ops()).runs.questions(limit=SHOWN)
 
     def follow(found: QuestionPage) -> None:
-        """A card stays as it is while its question is open, with whatever has been typed into it."""
         wanted = {(each["run"]["id"], each["task"], each["message"]): each for each in found["questions"]}
-        for key in cards.keys() - wanted.keys():
-            cards.pop(key).delete()
-        with inbox:
-            cards.update({key: _card(visit, each, live) for key, each in wanted.items() if key not in cards})
+        cards.show({key: partial(_card, visit, each, live) for key, each in wanted.items()})
         if found["more"]:
             ui.label(f"These are the {SHOWN} oldest. Others follow as you answer.").classes("muted")
         elif not wanted:
@@ -32,16 +30,15 @@ async def approvals(visit: Visit) -> None:
                 advice = ADVICE if visit.actor.has("runner") else "Answering takes the role runner. Ask an admin."
                 kit.empty("Nothing is waiting for you", advice, "task_alt")
 
-    cards: dict[tuple[str, str, str], ui.element] = {}
     kit.heading("Approvals", "Runs that wait for your answer, oldest first.")
     live = await watched(visit, load, 3)
-    inbox = kit.stack().classes("inbox")
+    cards = Parts()
     live.part(follow)
 
 
-def _card(visit: Visit, question: QuestionView, live: Live[QuestionPage]) -> ui.element:
+def _card(visit: Visit, question: QuestionView, live: Live[QuestionPage]) -> None:
     run = question["run"]
-    with ui.element("article").classes("card question") as card:
+    with ui.element("article").classes("card question"):
         with kit.stack():
             with kit.text("h2", ""):
                 ui.link(run["name"], kit.run_url(run["id"]))
@@ -55,4 +52,3 @@ def _card(visit: Visit, question: QuestionView, live: Live[QuestionPage]) -> ui.
                 ]
             )
         answer_form(visit, run["id"], question, live.refresh)
-    return card

@@ -13,6 +13,7 @@ from flowmill.console.definitions.revisions import revisions
 from flowmill.console.definitions.shown import Shown, look_up
 from flowmill.console.definitions.starters import PURPOSES
 from flowmill.console.frame import Entry, page
+from flowmill.console.listing import offset_in
 from flowmill.console.sharing import sharing_form
 from flowmill.console.visit import Visit
 from flowmill.core.definition import KINDS
@@ -45,7 +46,7 @@ async def definition(
     tab: str = "",
     old: int | None = None,
     new: int | None = None,
-    line: int = 0,
+    line: str = "",
 ) -> None:
     """Without a name, a new one."""
     if not (known := next((each for each in KINDS if each == kind), None)):
@@ -78,7 +79,7 @@ async def definition(
             with kit.card():
                 await sharing_form(visit, known, name)
         case _:
-            Editor(visit, known, shown, draw_top).open_at(line)
+            Editor(visit, known, shown, draw_top).open_at(offset_in(line))
 
 
 def _new_menu() -> None:

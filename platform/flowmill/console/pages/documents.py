@@ -110,7 +110,7 @@ def _summary(about: CollectionView | None, total: int, *, is_ranked: bool) -> st
 def _glimpse(value: Any) -> str:
     is_record = isinstance(value, dict) and value
     whole = " · ".join(f"{key}: {_plain(each)}" for key, each in value.items()) if is_record else _plain(value)
-    return whole[:GLIMPSE] + "…" * (len(whole) > GLIMPSE)
+    return kit.cut(whole, GLIMPSE)
 
 
 def _plain(value: Any) -> str:

@@ -1,6 +1,5 @@
 """What can be done to a run."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, cast
 
@@ -8,15 +7,14 @@ from nicegui import ui
 
 from flowmill.app.views import RunDetail
 from flowmill.console import kit
+from flowmill.console.live import Redraw
 from flowmill.console.visit import Visit
 from flowmill.core.definition import Kind
 from flowmill.core.problem import NotFound
 from flowmill.core.run import ROWS_FAILED, State
 
-Refresh = Callable[[], Awaitable[None]]
 
-
-def buttons(visit: Visit, run: RunDetail, has_batch: bool, refresh: Refresh) -> None:
+def buttons(visit: Visit, run: RunDetail, has_batch: bool, refresh: Redraw) -> None:
     if has_batch:
         kit.link_button("Batch", kit.url("batches", run["id"]), icon="table_rows")
     if not visit.actor.has("runner"):
@@ -60,14 +58,14 @@ async def go_to_line(visit: Visit, run: RunDetail) -> None:
     ui.navigate.to(kit.definition_url(cast(Kind, holder["kind"]), holder["name"], line=error["line"]))
 
 
-async def _cancel(visit: Visit, run: RunDetail, refresh: Refresh) -> None:
+async def _cancel(visit: Visit, run: RunDetail, refresh: Redraw) -> None:
     consequence = "Its tasks stop where they are. What has finished is kept, and a restart goes on from there."
     if await kit.confirm("Cancel this run?", consequence, "Cancel the run"):
         await (await visit.ops()).runs.cancel(run["id"])
         await refresh()
 
 
-async def _restart(visit: Visit, run: RunDetail, action: str, refresh: Refresh) -> None:
+async def _restart(visit: Visit, run: RunDetail, action: str, refresh: Redraw) -> None:
     consequence = "It goes on from where it stopped. Tasks that finished are not run again."
     if (options := await _ask(action, consequence, run, fresh=run["state"] == "failed")) is not None:
         await (await visit.ops()).runs.resume(run["id"], wait=False, **options)

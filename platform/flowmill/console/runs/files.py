@@ -9,10 +9,9 @@ from flowmill.app.operations.files import FileView
 from flowmill.app.previews import Preview
 from flowmill.console import kit
 from flowmill.console.controls import text_filter
-from flowmill.console.live import Part
+from flowmill.console.live import Part, in_turn
 from flowmill.console.signing import ROOT
 from flowmill.console.visit import Visit
-from flowmill.core.jsontext import to_json
 
 MOST_FILES = 100
 MOST_COLUMNS = 30
@@ -56,6 +55,7 @@ class Files:
         if folder:
             ui.label(folder).classes("muted small cut folder").props["title"] = folder
 
+    @in_turn
     async def _pick(self, path: str) -> None:
         self._picked = path
         self._preview.show(self._previewed, path, await (await self._visit.ops()).files.preview(self._run_id, path))
@@ -84,5 +84,4 @@ def _rows(rows: list[Any]) -> None:
 
 
 def _cell(value: Any) -> str:
-    text = "" if value is None else value if isinstance(value, str) else to_json(value).decode()
-    return text[:LONGEST_CELL] + "…" * (len(text) > LONGEST_CELL)
+    return "" if value is None else kit.cut(value, LONGEST_CELL)

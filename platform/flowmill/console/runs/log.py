@@ -7,6 +7,7 @@ from nicegui import ui
 from flowmill.app.operations.runs import FoundLogView
 from flowmill.console import kit
 from flowmill.console.controls import choice, text_filter
+from flowmill.console.live import in_turn
 from flowmill.console.signing import ROOT
 from flowmill.console.visit import Visit
 
@@ -31,7 +32,7 @@ class Lines(ui.element, component="lines.js"):
                 "level": line["level"],
                 "source": " · ".join(filter(None, [line["name"] * (line["run"] != within), line["path"]])),
                 "href": ROOT + kit.run_url(line["run"], task=line["path"], tab="" if line["path"] else "log"),
-                "message": line["message"][:LONGEST_LINE] + "…" * (len(line["message"]) > LONGEST_LINE),
+                "message": kit.cut(line["message"], LONGEST_LINE),
             }
             for line in lines
         ]
@@ -57,6 +58,7 @@ class RunLog:
             with ui.element() as self._nothing:
                 kit.empty("No lines", "A run logs its errors, its warnings, and what its scripts print.", "subject")
 
+    @in_turn
     async def refresh(self) -> None:
         found = await (await self._visit.ops()).runs.search_logs(
             self._words.value[:1000],

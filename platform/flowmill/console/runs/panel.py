@@ -12,7 +12,7 @@ from flowmill.app.ledger import step_of
 from flowmill.app.operations.steps import AttemptView, StepView
 from flowmill.console import kit
 from flowmill.console.controls import choice
-from flowmill.console.live import Part
+from flowmill.console.live import Part, in_turn
 from flowmill.console.runs.actions import replay
 from flowmill.console.runs.attempt import attempt_view
 from flowmill.console.runs.gantt import Gantt, is_repeated
@@ -68,6 +68,7 @@ class Items:
             self._back = kit.icon_button("chevron_left", "Previous items", partial(self._turn, -PAGE))
             self._on = kit.icon_button("chevron_right", "Next items", partial(self._turn, PAGE))
 
+    @in_turn
     async def refresh(self) -> None:
         screen, chosen = self._screen, self._state.value
         step = screen.step(self._path)
@@ -109,6 +110,7 @@ class Task:
             kit.text("h3", "Log")
             self._lines = Lines().classes("inset")
 
+    @in_turn
     async def refresh(self) -> None:
         ops, run_id = await self._screen.visit.ops(), self._screen.run["id"]
         try:

@@ -12,7 +12,7 @@ from flowmill.app.operations.steps import StepView
 from flowmill.app.views import RunDetail
 from flowmill.console import kit
 from flowmill.console.controls import on_step, remember
-from flowmill.console.live import Part
+from flowmill.console.live import Part, Parts, in_turn
 from flowmill.console.runs import actions, summary, tabs
 from flowmill.console.runs.files import Files
 from flowmill.console.runs.gantt import is_repeated
@@ -57,7 +57,7 @@ class RunScreen:
             self._buttons = Part()
         with kit.card():
             self._facts, self._trouble = Part(), Part()
-        self._waits = Part()
+        self._waits = Parts()
         self._names = [name for name in TABS if name != "expressions" or visit.actor.has("runner")]
         self._in_address = self._known(tab)
         with ui.tabs(value=self._in_address, on_change=self._turn) as self._tabs:  # type: ignore[arg-type]
@@ -82,6 +82,7 @@ class RunScreen:
     def go_to(self, tab: str) -> None:
         self._tabs.value = tab
 
+    @in_turn
     async def refresh(self) -> None:
         ops, before = await self.visit.ops(), self.run
         self.run = await ops.runs.get(before["id"])
@@ -99,7 +100,8 @@ class RunScreen:
         found = await ops.steps.list(run["id"], quick=quick)
         self.steps, self.is_partial = found["steps"], found["partial"]
         if not self.task and not self.is_partial:
-            self.task = await self._most_telling(ops)
+            telling = await self._most_telling(ops)
+            self.task = self.task or telling  # one may have been picked meanwhile
         self._facts.show(summary.facts, run)
         # What changes while it runs is left out, so that these are not redrawn under the pointer.
         steady: RunDetail = {**run, "usage": []}
@@ -126,7 +128,7 @@ class RunScreen:
             for step in self.steps
         )
         waits = await ops.runs.waits(self.run["id"]) if may_wait else []
-        self._waits.show(summary.waiting, self.visit, self.run["id"], waits, self.refresh)
+        self._waits.show(summary.waiting(self.visit, self.run["id"], waits, self.refresh))
 
     def _known(self, tab: str) -> str:
         return tab if tab in self._names else self._names[0]

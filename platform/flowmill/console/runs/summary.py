@@ -1,5 +1,6 @@
 """The top of a run's page: its facts, its error, and what it waits for."""
 
+from collections.abc import Callable
 from functools import partial
 
 from nicegui import ui
@@ -9,7 +10,8 @@ from flowmill.app.waits import WaitView
 from flowmill.app.wording import duration, state_of
 from flowmill.console import kit
 from flowmill.console.forms import answer_form
-from flowmill.console.runs.actions import Refresh, go_to_line
+from flowmill.console.live import Redraw
+from flowmill.console.runs.actions import go_to_line
 from flowmill.console.runs.table import SHORT_ID, own_labels, spent
 from flowmill.console.visit import Visit
 
@@ -49,22 +51,29 @@ def trouble(visit: Visit, run: RunDetail) -> None:
                 kit.button(f"Go to line {error['line']}", partial(go_to_line, visit, run), icon="code")
 
 
-def waiting(visit: Visit, run_id: str, waits: list[WaitView], answered: Refresh) -> None:
-    if not waits:
-        return
+def waiting(visit: Visit, run_id: str, waits: list[WaitView], answered: Redraw) -> dict[str, Callable[[], object]]:
+    """For `Parts`, so that an answer which is being typed outlasts a change in the other waits."""
+    shown = sorted(waits, key=lambda wait: wait["reason"] != "answer")[:MOST_WAITS]
+    parts: dict[str, Callable[[], object]] = {
+        repr(each): partial(_wait, visit, run_id, each, answered) for each in shown
+    }
+    if len(waits) > MOST_WAITS:
+        more = f"And {len(waits) - MOST_WAITS:,} more."
+        parts[more] = lambda: ui.label(more).classes("muted")
+    return parts
+
+
+def _wait(visit: Visit, run_id: str, wait: WaitView, answered: Redraw) -> None:
     with kit.card():
-        for wait in sorted(waits, key=lambda wait: wait["reason"] != "answer")[:MOST_WAITS]:
-            with kit.line():
-                kit.text("h2", f"{wait['task'] or 'The run'} {REASONS[wait['reason']]}")
-                for awaited in wait["runs"][:MOST_WAITS]:
-                    ui.link(awaited[:SHORT_ID], kit.run_url(awaited)).classes("mono")
-                if wait["until"]:
-                    ui.label("· goes on").classes("muted")
-                    kit.when(wait["until"]).classes("muted")
-            if wait["reason"] == "answer":
-                answer_form(visit, run_id, wait, answered)
-        if len(waits) > MOST_WAITS:
-            ui.label(f"And {len(waits) - MOST_WAITS:,} more.").classes("muted")
+        with kit.line():
+            kit.text("h2", f"{wait['task'] or 'The run'} {REASONS[wait['reason']]}")
+            for awaited in wait["runs"][:MOST_WAITS]:
+                ui.link(awaited[:SHORT_ID], kit.run_url(awaited)).classes("mono")
+            if wait["until"]:
+                ui.label("· goes on").classes("muted")
+                kit.when(wait["until"]).classes("muted")
+        if wait["reason"] == "answer":
+            answer_form(visit, run_id, wait, answered)
 
 
 def _run_link(run_id: str | None) -> kit.Cell:

@@ -7,7 +7,7 @@ from nicegui import ui
 from flowmill.app.views import problem_view
 from flowmill.console import kit
 from flowmill.console.controls import choice
-from flowmill.console.live import Part
+from flowmill.console.live import Part, in_turn
 from flowmill.console.runs.gantt import is_repeated
 from flowmill.core.problem import FlowmillError
 
@@ -28,7 +28,8 @@ class Tester:
                     self._language = choice("Language", LANGUAGES, first, self._try)
                     self._moment = choice("Moment", {"after": "After", "before": "Before"}, "", self._try)
                     self._task = choice("Task", self._tasks(), screen.task, self._try).classes("grow")
-                self._source = ui.textarea().props("aria-label=Expression rows=6 spellcheck=false").classes("source")
+                self._source = ui.textarea(placeholder=WHOLE_STATE[first]).classes("source")
+                self._source.props("aria-label=Expression rows=6 spellcheck=false")
                 self._source.on("keydown.ctrl.enter", self._try).on("keydown.meta.enter", self._try)
                 with kit.line():
                     kit.button("Evaluate", self._try, icon="play_arrow", tone="primary")
@@ -51,10 +52,13 @@ class Tester:
         picked = [self._screen.task] if self._screen.task and "*" not in self._screen.task else []
         return {"": "the whole run"} | {path: path for path in (*paths, *picked)}
 
+    @in_turn
     async def _try(self) -> None:
         """With nothing typed, it shows the whole state."""
         language, ops = self._language.value, await self._screen.visit.ops()
-        self._source.props["placeholder"] = WHOLE_STATE[language]
+        # An update would send the text back as it was here, over what has been typed since.
+        if self._source.props["placeholder"] != WHOLE_STATE[language]:
+            self._source.props["placeholder"] = WHOLE_STATE[language]
         source = self._source.value.strip()
         try:
             found = await ops.steps.evaluate(
