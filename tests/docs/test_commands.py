@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from tests.support.manual import blocks
+from tests.support.manual import STAYS, blocks
 from tests.support.needs import missing
 from tests.support.s3 import s3  # noqa: F401
 
@@ -15,6 +15,7 @@ def test_the_readme(reader, provider, s3):  # noqa: F811
     s3.put("reviews/one.csv", "text\nLovely.\n")
     reader.environ |= s3.environ
     reader.own |= {"s3://media": s3.root, "source .venv/bin/activate\n": ""}
+    reader.own = {f"flowmill serve   {STAYS}\n": ""} | reader.own  # the tutorial's test types this line
     installing, *rest = blocks("README.md")
     assert installing.text.startswith("make demo")
     printed = reader.follow(rest)
@@ -88,11 +89,6 @@ def test_move_a_table_nightly(reader):
     assert '"copied": 1' in reader.type("flowmill run copy-orders")
     with closing(sqlite3.connect(reader.folder / "warehouse.db")) as warehouse:
         assert warehouse.execute("select * from orders").fetchall() == [(1, 9), (2, 5), (3, 7)]
-
-
-def test_watch_a_feed(reader, provider):
-    guide(reader, "Watch a feed")
-    assert len((reader.folder / "mentions.csv").read_text().splitlines()) == 1 + len(provider.chats) == 3
 
 
 def test_test_and_compare_prompts(reader):

@@ -37,7 +37,7 @@ def whole_files(part):
     """The example itself, or the files that it could be a part of."""
     if isinstance(part, list):
         return [{"workflow": WORKFLOW | {"tasks": part}}]
-    if is_flow(part) or "workflow" in part:
+    if is_flow(part) or next(iter(part)) == "workflow":
         return [part]
     if "config" in part and "type" not in part:
         return [as_task({"type": kind} | part) for kind in ("prompt", "document", "file")]
