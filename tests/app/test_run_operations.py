@@ -9,7 +9,7 @@ from flowmill.app.operations import Operations
 from flowmill.core.run import run_folder
 from flowmill.stores.runs import RunFilter
 from tests.support.definitions import agent, compute, install, task, workflow
-from tests.support.flows import flow_text, save
+from tests.support.flows import flow_text, save, until
 from tests.support.probe import probe
 
 LOOP = probe("b", "$.get('n')", foreach={"name": "n", "value": "[1, 2]"})
@@ -50,6 +50,20 @@ async def test_a_repeated_key_gives_a_flow_s_run_though_its_inputs_have_types_an
     assert first["id"] == second["id"]
     with pytest.raises(FlowmillError, match="sent with another request"):
         await runs.start(name, {"day": "2030-01-02"}, idempotency_key="k")
+
+
+async def test_a_limited_token_cannot_end_its_own_flow_s_pause(mill):
+    name = await save(mill, flow_text("tasks: [{id: check, type: core.flow.Pause}]"))
+    await mill.users.save("shop", "runner")
+    _, secret = await mill.users.issue("shop", workflows=[name])
+    outsider = Operations(mill, await mill.users.authenticate(secret)).executions
+    run_id = (await outsider.start(name, {}))["id"]
+    await until(mill, run_id, ["PAUSED"])
+
+    with pytest.raises(FlowmillError, match="token-limited"):
+        await outsider.resume(run_id, {})
+    await Operations(mill).executions.resume(run_id, {})
+    await until(mill, run_id, ["SUCCESS"])
 
 
 async def test_a_replay_from_a_task_takes_over_what_came_before_it(runs, outside):

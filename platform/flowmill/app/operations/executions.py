@@ -135,6 +135,7 @@ class ExecutionOperations(Subject):
     async def resume(self, run_id: str, inputs: Json) -> None:
         """End the Pause that the run waits in."""
         run = await self._steerable(run_id)
+        self._actor.require("runner")  # an outsider is not to approve their own request
         await self._mill.engine.answer(run.id, await pause_key(run, inputs, self._mill.services), inputs)
 
     async def kill(self, run_id: str) -> None:
