@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Literal
 
 from flowmill.app.mill import Flowmill
+from flowmill.app.secret_uses import uses_of
 from flowmill.app.views import CheckView
 from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
-from flowmill.formats.workflow import secret_names
 from flowmill.models import ModelChoice
 from flowmill.models.provider import providers
 
@@ -110,13 +110,13 @@ async def _project(mill: Flowmill) -> CheckView:
 
 
 async def _secrets(mill: Flowmill) -> CheckView:
-    definitions = await mill.store.definitions.current()
-    users = {name: definition.name for definition in definitions for name in secret_names(definition.body)}
     try:
-        values = await mill.secrets.values({*users, *(secret.name for secret in await mill.secrets.names())})
+        values = await mill.secrets.values({secret.name for secret in await mill.secrets.names()})
     except FlowmillError as error:
         return failed_check("secrets", error)
-    if missing := [f"{name} (in {user})" for name, user in sorted(users.items()) if not values[name]]:
+    known = [name for name, value in values.items() if value]
+    uses = uses_of(await mill.store.definitions.current(), known, mill.settings.environ)
+    if missing := {use["secret"]: f"{use['secret']} (in {use['name']})" for use in uses if use["missing"]}.values():
         return troubled_check("secrets", "warning", f"no value for {', '.join(missing)}", "flowmill secrets set NAME")
     return passed_check("secrets", f"{len(values)} set, none missing")
 
