@@ -69,6 +69,41 @@ def test_a_broken_dotenv_line_is_placed_but_not_shown(tmp_path):
     assert "hunter2" not in str(found[0])
 
 
+@pytest.mark.parametrize("line", ["KEY:hunter2", "$env:KEY=hunter2", "KEY=\u201chunter2\u201d", "K\0E\0Y\0=\0hunter2"])
+def test_a_dotenv_line_that_would_be_misread_is_refused(tmp_path, line):
+    found = problems(project=write(tmp_path, {".env": f"PASSED_ON\nQUOTE='\u201ca\u201d'\n{line}\n"}))
+
+    assert (places(found), "hunter2" in str(found[0])) == ([("bad-env-file", ".env", 3)], False)
+
+
+@pytest.mark.parametrize("name", ["FLOWMILL_DAILY_BUGDET", "flowmill_daily_budget", "FLOWMILL_DAILY-BUDGET"])
+def test_a_mistyped_variable_is_refused(tmp_path, name):
+    in_file = problems(project=write(tmp_path, {".env": f"{name}=5"}))
+
+    assert places(in_file) == [("unknown-setting", ".env", 1)]
+    assert in_file[0].fix == problems(home=tmp_path, environ={name: "5"})[0].fix == "write 'FLOWMILL_DAILY_BUDGET'"
+
+
+def test_other_variables_with_our_prefix_are_left_alone(tmp_path):
+    names = "PORT SERVICE_HOST STORE_PORT TEMPORAL_PORT WORKER_PORT SECRET_MODEL API_KEY INPUTS RESULT VERSION"
+    environ = {f"FLOWMILL_{name}": "1" for name in names.split()}
+
+    assert load_settings(tmp_path, environ=environ).environ == environ
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("max-runs: 0", "max-runs cannot be '0'"),
+        ("prices: {a: {input: $1}}", "prices['a']['input'] cannot be '$1'"),
+        ("models: {a: }", "models['a'] cannot be empty"),
+        ("smtp-url: [smtp://ann:hunter2@host]", "smtp-url cannot be that"),
+    ],
+)
+def test_a_bad_setting_names_the_very_value_unless_it_is_secret(tmp_path, line, said):
+    assert problems(project=write(tmp_path, {"flowmill.yml": line}))[0].cause == said
+
+
 def test_home_is_the_argument_else_the_variable_else_in_the_project(tmp_path):
     environ = {"FLOWMILL_HOME": str(tmp_path / "variable")}
 

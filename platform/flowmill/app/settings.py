@@ -8,7 +8,7 @@ from dataclasses import fields
 from itertools import takewhile
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple, get_args, get_origin
 
 import orjson
 
@@ -19,6 +19,16 @@ from flowmill.gallery.scan import is_shared, settings_file
 HOME_FOLDER = ".flowmill"
 
 _TYPES: dict[str, Any] = {f.name: f.type for f in fields(Settings) if f.name not in ("home", "project", "environ")}
+_HIDDEN = {f.name for f in fields(Settings) if not f.repr}
+"""These may hold a password."""
+_ABOVE_ZERO = {
+    *("batch_concurrency", "foreach_concurrency", "max_runs", "max_result_mb", "max_download_mb", "max_request_mb"),
+    *("model_timeout", "connector_timeout", "worker_timeout", "short_seconds"),
+}
+"""0 lifts some limits, but with these it would let nothing through."""
+_VARIABLES = {
+    f"FLOWMILL_{name.upper()}" for name in (*_TYPES, "home", "url", "api_key", "vault_key", "git_token", "token")
+}
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
@@ -27,6 +37,13 @@ class _Given(NamedTuple):
     value: Any
     spelling: str
     at: Position | None = None
+
+
+class _Unfit(Exception):
+    def __init__(self, value: Any, wanted: str) -> None:
+        self.value, self.wanted = value, wanted
+        self.under = ""
+        """The keys that lead to the value, within its setting."""
 
 
 def find_project(start: Path) -> Path:
@@ -63,7 +80,7 @@ def load_settings(
         assert folder is not None
         home = process.get("FLOWMILL_HOME") or folder / os.path.expanduser(dotenv.get("FLOWMILL_HOME") or HOME_FOLDER)
 
-    problems: list[Problem] = []
+    problems = list(_mistyped(variables, places))
     given = [
         *(_from_file(folder, problems) if folder else ()),
         *_from_variables(dotenv, places),
@@ -80,29 +97,24 @@ def _absolute(path: Path | str) -> Path:
 
 
 def _dotenv(project: Path, process: Mapping[str, str]) -> tuple[dict[str, str], dict[str, Position]]:
-    """The variables in the project's `.env`, and where each stands."""
-    path = project / ".env"
-    if not path.is_file():
+    if not (path := project / ".env").is_file():
         return {}, {}
-    from io import StringIO
+    from flowmill.app.dotenv import read_dotenv
 
-    from dotenv.parser import parse_stream
-    from dotenv.variables import parse_variables
+    return read_dotenv(path, process)
 
-    from flowmill.formats.yaml import read_text
 
-    values: dict[str, str] = {}
-    places, problems = {}, []
-    for key, value, (typed, line), broken in parse_stream(StringIO(read_text(path))):
-        at = Position(str(path), line + typed[: len(typed) - len(typed.lstrip())].count("\n"))
-        if broken:  # the line may hold a secret, so it is not shown
-            problems.append(Problem("bad-env-file", "the line is not `NAME=value`", "check its name and quotes", at))
-        elif key and value is not None:
-            if "${" in value and not typed.partition("=")[2].lstrip().startswith("'"):
-                value = "".join(part.resolve({**values, **process}) for part in parse_variables(value))
-            values[key], places[key] = value, at
-    refuse_errors(problems)
-    return values, places
+def _mistyped(variables: Mapping[str, str], places: Mapping[str, Position]) -> Iterator[Problem]:
+    """A slip in a budget's name must not leave no budget. Names far from ours may be anyone's, such as Kubernetes'."""
+    for variable in variables:
+        prefix, _, name = variable.upper().partition("_")
+        if prefix != "FLOWMILL" or variable in _VARIABLES or name.startswith(("SECRET_", "TEST_")):
+            continue
+        from difflib import get_close_matches
+
+        if close := get_close_matches(name, [each.partition("_")[2] for each in _VARIABLES], 1, 0.8):
+            fix = f"write 'FLOWMILL_{close[0]}'"
+            yield Problem("unknown-setting", f"{variable!r} is not a setting", fix, places.get(variable))
 
 
 def _from_variables(variables: Mapping[str, str], places: Mapping[str, Position]) -> Iterator[_Given]:
@@ -140,13 +152,17 @@ def _checked(given: list[_Given], problems: list[Problem]) -> dict[str, Any]:
             continue
         try:
             values[name] = _as_type(value, _TYPES[name])
-        except ValueError as wanted:
-            problems.append(Problem("bad-setting", f"{spelling} cannot be {value!r:.80}", f"write {wanted}", at))
+            if name in _ABOVE_ZERO and not values[name]:
+                raise _Unfit(value, "a number above 0, or leave it out")
+        except _Unfit as unfit:
+            shown = "that" if name in _HIDDEN else "empty" if unfit.value is None else f"{unfit.value!r:.80}"
+            cause = f"{spelling}{unfit.under} cannot be {shown}"
+            problems.append(Problem("bad-setting", cause, f"write {unfit.wanted}", at))
     return values
 
 
 def _as_type(value: Any, kind: Any) -> Any:
-    """Text, or a value of the type already, as `kind`. A ValueError says what was wanted."""
+    """Text, or a value of the type already, as `kind`."""
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is Any:
         return value
@@ -154,23 +170,19 @@ def _as_type(value: Any, kind: Any) -> Any:
         if isinstance(value, list | tuple):
             arguments = tuple(each for each in arguments if get_origin(each) is tuple) or arguments
         return _as_type(value, next(argument for argument in arguments if argument is not NoneType))
-    if origin is Literal:
-        if value not in arguments:
-            raise ValueError(f"one of {', '.join(arguments)}")
-        return value
     if origin:
         return _as_mapping(value, arguments[1]) if issubclass(origin, Mapping) else _as_tuple(value, arguments[0])
     if kind is bool:
         if (switch := _SWITCHES.get(str(value).lower())) is None:
-            raise ValueError("true or false")
+            raise _Unfit(value, "true or false")
         return switch
     if kind in (int, float):
         with suppress(ValueError):
             if 0 <= (number := kind(str(value))) < math.inf:
                 return number
-        raise ValueError(f"a {'whole ' if kind is int else ''}number, 0 or more, with no unit")
+        raise _Unfit(value, f"a {'whole ' if kind is int else ''}number, 0 or more, with no unit or commas")
     if not isinstance(value, str | Path):
-        raise ValueError("text")
+        raise _Unfit(value, "text")
     return kind(value)
 
 
@@ -178,16 +190,20 @@ def _as_mapping(value: Any, kind: Any) -> dict[str, Any]:
     if isinstance(value, str):
         with suppress(ValueError):
             value = orjson.loads(value)
-    try:
-        return {key: _as_type(item, kind) for key, item in value.items()}
-    except AttributeError:
-        raise ValueError('a mapping, such as {"name": "value"}') from None
-    except ValueError as wanted:
-        raise ValueError(f"for each name {wanted}") from None
+    if not isinstance(value, Mapping):
+        raise _Unfit(value, 'a mapping, such as {"name": "value"}')
+    typed = {}
+    for key, item in value.items():
+        try:
+            typed[key] = _as_type(item, kind)
+        except _Unfit as unfit:
+            unfit.under = f"[{key!r}]{unfit.under}"
+            raise
+    return typed
 
 
 def _as_tuple(value: Any, kind: Any) -> tuple[Any, ...]:
     items = [item.strip() for item in value.split(",")] if isinstance(value, str) else value
     if not isinstance(items, list | tuple):
-        raise ValueError("a list, or values with commas between them")
+        raise _Unfit(value, "a list, or values with commas between them")
     return tuple(_as_type(item, kind) for item in items)
