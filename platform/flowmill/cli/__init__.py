@@ -9,6 +9,7 @@ from importlib import import_module
 
 from flowmill.cli.arguments import add_url
 from flowmill.cli.output import note
+from flowmill.cli.parser import Parser
 from flowmill.cli.process import BAD_CALL, CLOSED_PIPE, INTERRUPTED, carry_out, fill_closed_streams
 from flowmill.core.problem import FlowmillError, Problem, nearest
 
@@ -60,6 +61,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UnicodeEncodeError:
         note(str(Problem("not-utf8", "an argument is not valid UTF-8 text", "check the terminal's encoding")))
         return BAD_CALL
+    except MemoryError:
+        note(str(Problem("out-of-memory", "the memory ran out", "give less at once; a batch streams its rows")))
+        return BAD_CALL
     except KeyboardInterrupt:
         note("")
         return INTERRUPTED
@@ -82,7 +86,7 @@ def _parse(words: list[str]) -> Namespace:
     name = words[0] if words else "--help"
     if name not in COMMANDS:
         _answer_without_command(name)
-    parser = ArgumentParser(f"flowmill {name}", description=f"{COMMANDS[name]}.")
+    parser = Parser(f"flowmill {name}", description=f"{COMMANDS[name]}.")
     parser.formatter_class = RawDescriptionHelpFormatter
     import_module(f"flowmill.cli.commands.{name}").define(parser)
     if name not in ONLY_HERE:
@@ -96,9 +100,11 @@ def _parse(words: list[str]) -> Namespace:
     return args
 
 
-def _read(parser: ArgumentParser, words: list[str]) -> Namespace:
+def _read(parser: Parser, words: list[str]) -> Namespace:
     if parser.get_default("intermixed"):  # options may stand among the positionals; subcommands rule that out
-        return parser.parse_intermixed_args(words)
+        args, left = parser.parse_known_intermixed_args(words)
+        parser.refuse(left)
+        return args
     names_action = words and (not words[0].startswith("-") or words[0] in ("-h", "--help"))
     if (action := parser.get_default("default_action")) and not names_action:
         return parser.parse_args([action, *words])
@@ -120,4 +126,11 @@ def _answer_without_command(word: str) -> None:
 
         parser.add_argument("--version", action="version", version=f"flowmill {version('flowmill')}")
         parser.parse_args([word])
-    raise FlowmillError("unknown-command", f"{word[:60]!r} is not a command", nearest(word, COMMANDS))
+    raise FlowmillError("unknown-command", f"{word[:60]!r} is not a command", _instead_of(word))
+
+
+def _instead_of(word: str) -> str:
+    if word.lower().endswith((".yml", ".yaml")):
+        return f"write `flowmill run {word[:200]}`"
+    same_letters = next((name for name in COMMANDS if sorted(name) == sorted(word.lower())), word.lower())
+    return nearest(same_letters, [*COMMANDS, "--version"], "`flowmill --help` lists them")

@@ -53,10 +53,10 @@ def count(text: str) -> int:
     return int(text)
 
 
-def pair(word: str) -> tuple[str, str]:
+def pair(word: str, example: str = 'question="Who won?"') -> tuple[str, str]:
     key, equals, value = word.partition("=")
     if not (key and equals):
-        fix = 'put a value with spaces in quotes, as in question="Who won?"'
+        fix = f"write it like {example}, with quotes around a value that has spaces"
         raise FlowmillError("bad-input", f"{word[:60]!r} is not key=value", fix)
     return key, value
 
@@ -75,14 +75,21 @@ def typed(text: str) -> Any:
 def json_object(given: str, option: str) -> dict[str, Any]:
     """From JSON text, `@file` or `@-`."""
     source = given[1:] if given.startswith("@") else None
+    text = given if source is None else read(source)
     try:
-        value = json.loads(given if source is None else read(source), parse_constant=_not_json)
+        value = json.loads(text, parse_constant=_not_json)
     except (ValueError, RecursionError) as error:
         cause, at = str(error), None
-        if isinstance(error, json.JSONDecodeError) and source:
-            cause, at = error.msg, Position(source, error.lineno, error.colno)
         fix = """write it like '{"key": "value"}', or name a file as @FILE"""
-        raise FlowmillError("bad-json", f"{option} is not JSON: {cause}", fix, at) from None
+        if source:
+            at = Position(_shown(source))
+            fix = "write one object, with double quotes, and with no comment, code fence or comma before a bracket"
+            if isinstance(error, json.JSONDecodeError):
+                cause, at = error.msg, Position(at.file, error.lineno, error.colno)
+        elif os.path.isfile(given):
+            fix = f"write @{given}"
+        cause = f"{option} is not JSON: {cause}" if text.strip() else f"{option} is empty"
+        raise FlowmillError("bad-json", cause, fix, at) from None
     if not isinstance(value, dict):
         raise FlowmillError("bad-json", f"{option} is not a JSON object", 'put it under a key: {"key": ...}')
     return value
@@ -90,7 +97,7 @@ def json_object(given: str, option: str) -> dict[str, Any]:
 
 def read(source: str) -> str:
     """The text of a file or a pipe; of stdin for `-`."""
-    at = Position("stdin" if source == "-" else source)
+    at = Position(_shown(source))
     try:
         with sys.stdin.buffer if source == "-" else open(os.path.expanduser(source), "rb") as file:
             data = file.read(MAX_MEGABYTES * 2**20 + 1)
@@ -102,6 +109,10 @@ def read(source: str) -> str:
     except (OSError, ValueError) as error:
         cause = f"this cannot be read: {getattr(error, 'strerror', error)}"
         raise FlowmillError("file-unreadable", cause, "check its path and permissions", at) from None
+
+
+def _shown(source: str) -> str:
+    return "stdin" if source == "-" else source
 
 
 def _not_json(constant: str) -> None:

@@ -12,6 +12,9 @@ BAD_CALL = 2
 INTERRUPTED = 128 + signal.SIGINT
 CLOSED_PIPE = 128 + signal.SIGPIPE
 
+LONGEST_CALL = 120.0
+"""Seconds for which the first Ctrl-C waits for calls that are paid for."""
+
 Work = Coroutine[Any, Any, int]
 
 

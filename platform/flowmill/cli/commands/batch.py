@@ -16,7 +16,7 @@ from flowmill.cli.batch_report import report_batch, report_estimate
 from flowmill.cli.carriers import Watcher, add_no_wait, carrier_for
 from flowmill.cli.outcome import left_running, resumable
 from flowmill.cli.output import note, show
-from flowmill.cli.process import OK
+from flowmill.cli.process import LONGEST_CALL, OK
 from flowmill.cli.progress import Display
 from flowmill.cli.session import Surface, connected
 from flowmill.core.definition import Kind
@@ -28,7 +28,6 @@ from flowmill.gallery.root import YAML_SUFFIXES
 
 KINDS: tuple[Kind, ...] = ("workflow", "prompt")
 PASSED_ON = ("model", "max_tokens", "mode", "budget", "concurrency", "limit", "format", "header")
-LONGEST_CALL = 120.0
 EPILOG = """\
 Run the same command again to go on after a crash or Ctrl-C, or to retry the
 rows that failed. No finished row is paid for twice. It exits with 1 while any
@@ -123,9 +122,9 @@ def _options(args: Namespace) -> Json:
         "to": args.to and _place(args.to, here=not args.url),
         "prompt": args.instruction and {"instruction": args.instruction, "schema": schema},
         "embed": args.embed or None,
-        "columns": dict(map(pair, args.map)) or None,
+        "columns": dict(pair(word, "text=body") for word in args.map) or None,
         "only_new": args.record or args.only_new or None,
-        "delimiter": "\t" if args.delimiter == "\\t" else args.delimiter,
+        "delimiter": "\t" if args.delimiter in ("\\t", "tab") else args.delimiter,
         **{name: getattr(args, name) for name in PASSED_ON},
     }
 

@@ -12,7 +12,7 @@ from flowmill.cli.carriers import Watcher
 from flowmill.cli.eval_report import report_eval
 from flowmill.cli.outcome import left_running
 from flowmill.cli.output import note, show_json, show_table
-from flowmill.cli.process import BAD_CALL, FAILED, OK
+from flowmill.cli.process import BAD_CALL, FAILED, LONGEST_CALL, OK
 from flowmill.cli.progress import Display
 from flowmill.cli.session import Surface, connected
 from flowmill.cli.uploads import source_for
@@ -22,7 +22,6 @@ from flowmill.formats.workflow import read_definitions
 from flowmill.formats.yaml import read_text
 from flowmill.gallery.root import YAML_SUFFIXES
 
-LONGEST_CALL = 120.0
 FILE_FAULTS = ("bad-score", "missing-column", "no-rows", "unknown-prompt", "unknown-workflow")
 """Mistakes in an eval that show only once it runs."""
 EPILOG = """\

@@ -1,6 +1,7 @@
 """`flowmill run`"""
 
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
@@ -16,10 +17,11 @@ from flowmill.cli.carriers import add_no_wait, carrier_for, see_through
 from flowmill.cli.output import note
 from flowmill.cli.process import Work
 from flowmill.cli.session import Surface, connected
-from flowmill.core.problem import Denied, FlowmillError, NotFound, Position
+from flowmill.core.problem import Denied, FlowmillError, NotFound, Position, Problem, nearest
 from flowmill.formats.yaml import load_yaml
 
 MOST_LISTED = 5
+MOST_CHECKED = 100
 # A resume would only meet the same inputs again.
 NO_TASK = "No task ran. Check the inputs, which are given as key=value."
 EPILOG = """\
@@ -51,7 +53,7 @@ def define(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Work:
     # Read before the event loop starts, while Ctrl-C can still break off a wait for stdin.
     exact = {} if args.input is None else json_object(args.input, "--input")
-    files = {key: _file_or_text(source) for key, source in map(pair, args.file)}
+    files = {key: _file_or_text(source) for key, source in (pair(word, "text=notes.md") for word in args.file)}
     return _run(args, exact, files, dict(map(pair, args.pairs)))
 
 
@@ -60,6 +62,7 @@ async def _run(args: Namespace, exact: dict[str, Any], files: dict[str, Path | s
         carrier = carrier_for(args, ops)
         if isinstance(ops, Operations):
             target = await find_target(ops.mill, args.target, args.kind)
+            await _check_names(ops, target, [*exact, *files, *words])
             _mention([run_view(run) for run in await ops.mill.runs.unfinished()])
         else:
             from flowmill.cli.uploads import target_at
@@ -110,6 +113,18 @@ def _content(path: Path) -> bytes:
     except OSError as error:
         cause = f"this cannot be read: {error.strerror}"
         raise FlowmillError("file-unreadable", cause, "check its permissions", Position(str(path))) from None
+
+
+async def _check_names(ops: Operations, target: Target, keys: list[str]) -> None:
+    """A run takes any input, so a mistyped one would only leave its place empty."""
+    if not (keys and target.kind and (found := await ops.mill.catalog.find(target.kind, target.name))):
+        return
+    if not isinstance(declared := found.body.get("inputs"), dict):
+        return
+    for key in keys[:MOST_CHECKED]:
+        is_named = re.search(rf"(?<![\w-]){re.escape(key)}(?![\w-])", found.source)
+        if not is_named and (fix := nearest(key.lower(), declared.keys() - set(keys), " ").strip()):
+            note(str(Problem("unknown-input", f"{target.name} names no input {key!r}", fix, severity="warning")))
 
 
 def _mention(unfinished: list[RunView]) -> None:

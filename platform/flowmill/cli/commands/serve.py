@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from flowmill.access.sessions import Sessions
 from flowmill.app.mill import Flowmill
+from flowmill.app.wording import counted
 from flowmill.cli.output import note
 from flowmill.cli.process import OK, log_to_stderr, until_stopped
 from flowmill.console.signing import sign_in_link
@@ -26,5 +27,5 @@ async def serve(args: Namespace) -> int:
         note(f"Serving on {url}, with the console at / and the API's documentation at {url}/api/docs")
         await until_stopped()
         if running := mill.engine.gate.running:
-            note(f"Stopping once {running} runs have come to rest. Press Ctrl-C again to stop at once.")
+            note(f"Waiting for {counted(running, 'run')} to come to rest. Press Ctrl-C again to stop at once.")
     return OK

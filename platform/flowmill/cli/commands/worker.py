@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from flowmill.app.keeper import working_for_cluster
 from flowmill.app.mill import Flowmill
+from flowmill.app.wording import counted
 from flowmill.cli.output import note
 from flowmill.cli.process import OK, log_to_stderr, until_stopped
 
@@ -20,5 +21,5 @@ async def work(args: Namespace) -> int:
         note(f"Working on {', '.join(args.queue) or 'the default queue'}")
         await until_stopped()
         if calls := mill.engine.gate.calls:
-            note(f"Stopping once {calls} calls have ended. Press Ctrl-C again to stop at once.")
+            note(f"Waiting for {counted(calls, 'call')} to end. Press Ctrl-C again to stop at once.")
     return OK
