@@ -58,7 +58,7 @@ def test_rows_come_before_the_file_has_been_read(name):
     [
         ("f.pdf", b"%PDF", "unknown-format"),
         ("s3://a.csv/data", b"a", "unknown-format"),
-        ("f.csv", b"PK\x03\x04\0\0", "file-not-utf8"),
+        ("f.csv", b"PK\x03\x04\x14\0\x06\0\x08\0\0\0!\0\xdf\xa4\xd2l", "file-not-utf8"),
         ("f.xlsx", b"a,b", "damaged-file"),
         ("f.parquet", b"a,b", "damaged-file"),
         ("f.csv.gz", gzip.compress(b"a\n" * 500, mtime=0)[:-9], "damaged-file"),

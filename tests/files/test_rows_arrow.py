@@ -29,6 +29,8 @@ def test_arrow_and_lists_give_the_same_csv(options):
             "x": [0.5, -1.25, None, 1e300],
             "ok": [True, False, None, None],
             "money": [Decimal("-1.10"), None, None, None],
+            "rate": pa.array([Decimal(0), Decimal("1e-8"), None, None], pa.decimal128(38, 10)),
+            "local": pa.array([0, 1, None, None], pa.timestamp("us", "Europe/Paris")),
             "day": [date(2025, 1, 2), None, None, None],
             "at": [datetime(2025, 1, 2, 3, tzinfo=UTC), datetime(2025, 1, 2, 3, 0, 0, 5, tzinfo=UTC), None, None],
             "tags": [["a"], [], None, None],
@@ -56,6 +58,12 @@ def test_a_later_batch_widens_its_column(first, second, kept):
 def test_avro_keeps_the_nesting_and_decimals_of_arrow():
     batch = pa.record_batch({"money": [Decimal("1.10")], "who": [{"tags": ["a"]}]})
     assert values(file_of("a.avro", batch), "a.avro") == [{"money": "1.10", "who": {"tags": ["a"]}}]
+
+
+def test_avro_keeps_maps_and_vectors():
+    kinds = {"counts": pa.map_(pa.string(), pa.int8()), "vector": pa.list_(pa.float64(), 2)}
+    rows = [{"counts": {"a": 1}, "vector": [0.5, 1.0]}]
+    assert values(file_of("a.avro", pa.RecordBatch.from_pylist(rows, pa.schema(kinds))), "a.avro") == rows
 
 
 def test_an_empty_batch_gives_its_columns():

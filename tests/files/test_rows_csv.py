@@ -61,10 +61,23 @@ def test_an_apostrophe_in_anyone_elses_file_is_kept():
         ' id ,text \n007,"a, b"\n1.10, NA \n',
         'id, text\n007, "a, b"\n1.10, " NA "\n',
         'id,text\n007,"a, b"\nid,text\n1.10, NA \n',
+        '\ufeffid,text\n007,"a, b"\n\ufeffid,text\n1.10, NA \n',
+        '\ufeff"id","text"\n007,"a, b"\n\ufeff"id","text"\n1.10, NA \n',
     ],
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(data, columns):
     assert values(data, "f.csv", *columns) == CLEAN
+
+
+def test_names_for_groups_of_columns_are_not_the_header():
+    assert values("Who,,Sums,\nid,name,net,tax\n1,a,2,3\n", "f.csv") == [
+        {"id": "1", "name": "a", "net": "2", "tax": "3"}
+    ]
+
+
+def test_utf16_gives_no_rows_even_without_a_header():
+    with pytest.raises(FlowmillError, match="the first row is not UTF-8"):
+        rows("1,a\n2,b".encode("utf-16"), "f.csv", header=False)
 
 
 def test_a_header_takes_the_name_that_is_read():

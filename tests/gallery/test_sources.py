@@ -3,7 +3,8 @@ import random
 import stat
 import tempfile
 from base64 import b64encode
-from zipfile import ZipInfo
+from io import BytesIO
+from zipfile import ZipFile, ZipInfo
 
 import pytest
 
@@ -211,3 +212,12 @@ async def test_nothing_is_brought_when_the_gallery_is_in_two_minds(mill):
     files = {name.replace("connectors/tool", "bots/three"): text for name, text in GALLERY.items()}
     installed = await mill.install(zipped(files), template="bots/one")
     assert (installed.brought, installed.warnings[0].code) == ([], "ambiguous-reference")
+
+
+def test_names_in_a_zip_are_utf8_whether_or_not_it_says_so(tmp_path):
+    with ZipFile(file := BytesIO(), "w") as packed:
+        packed.writestr("caf12.md", "text")
+    archive.unpack(file.getvalue().replace(b"caf12", "café".encode()), tmp_path)
+    assert (tmp_path / "café.md").read_text() == "text"
+    with pytest.raises(FlowmillError, match="is not UTF-8"):
+        archive.unpack(file.getvalue().replace(b"caf12", "cafés".encode("cp437")), tmp_path)

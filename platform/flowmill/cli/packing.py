@@ -16,7 +16,7 @@ from flowmill.gallery.checks import if_empty
 from flowmill.gallery.contents import read_file
 from flowmill.gallery.library import builtin
 from flowmill.gallery.neighbours import Found, Neighbours
-from flowmill.gallery.root import GALLERY_REACH, MANIFESTS, Root, manifest_in, real
+from flowmill.gallery.root import GALLERY_REACH, MANIFESTS, Root, Tally, manifest_in, real
 from flowmill.gallery.scan import SETTINGS_FILES, scan, settings_file
 from flowmill.gallery.sources import Opened
 from flowmill.models import is_model_connector
@@ -72,7 +72,7 @@ def _root(folder: Path) -> Noting:
 
 def _named(path: Path, root: Noting, *, if_ours: bool = False) -> Files:
     """The file and all that it names; nothing, if it is another program's."""
-    root = replace(root, files={})
+    root = replace(root, files={}, tally=Tally())
     contents = read_file(path, root, if_ours=if_ours)
     for listed in contents.listed:
         read_file(listed, root)

@@ -3,7 +3,7 @@
 import io
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
@@ -78,12 +78,21 @@ def members(archive: "ZipFile", name: str, size: int, *, as_named: bool = False)
     entries = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]
     if len(entries) > MOST_MEMBERS:
         raise FlowmillError("file-too-large", f"{name} holds more than {MOST_MEMBERS:,} files", "make several archives")
+    check_compression(entries, name)
     _check_growth(name, size, sum(entry.file_size for entry in entries))
     found = {entry.filename if as_named else inside(entry.filename): entry for entry in entries}
     if len(found) < len(entries):
         raise FlowmillError("bad-name", f"{name} holds two files of one name", "make the archive again")
     kept = [path for path in found if path and (as_named or not any(map(is_clutter, path.split("/"))))]
     return {path: found[path] for path in kept}
+
+
+def check_compression(entries: Iterable["ZipInfo"], name: str) -> None:
+    """Only deflate is unpacked a piece at a time. With the others, a false size could fill the memory."""
+    from zipfile import ZIP_DEFLATED, ZIP_STORED
+
+    if any(entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for entry in entries):
+        raise FlowmillError("bad-archive", f"{name} has an unusual compression", "zip it with the default settings")
 
 
 class Gunzipped(io.RawIOBase):

@@ -58,7 +58,7 @@ def _text(stream: Any, name: str, layout: Layout, room: _Room) -> str:
     unpack(stream, name, layout, held := Held())
     held.seek(0)
     try:
-        return io.TextIOWrapper(held, layout.charset or "utf-8").read().removeprefix("\ufeff")
+        return io.TextIOWrapper(held, layout.codec).read()
     except UnicodeError:
         fix = "set `charset`, or `format` if it is a file of rows"
         raise FlowmillError(

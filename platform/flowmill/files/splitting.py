@@ -10,6 +10,7 @@ from pathlib import Path
 from flowmill.core.problem import FlowmillError
 
 HELD_BYTES = 2**22
+LONGEST_LINE_MB = 128
 FEW_PARTS = 64
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) *(?:([KMGT])I?)?B?", re.IGNORECASE)
 
@@ -57,7 +58,11 @@ def _lines(source: Path, ending: bytes) -> Iterator[bytes]:
     with source.open("rb") as file:
         if file.read(len(BOM_UTF8)) != BOM_UTF8:
             file.seek(0)
-        yield from (line.removesuffix(b"\n").removesuffix(b"\r") + ending for line in file)
+        while line := file.readline(LONGEST_LINE_MB * 2**20 + 2):
+            if len(line := line.removesuffix(b"\n").removesuffix(b"\r")) > LONGEST_LINE_MB * 2**20:
+                cause = f"a line of {source.name} is over {LONGEST_LINE_MB} MB"
+                raise FlowmillError("file-too-large", cause, "put one row on each line")
+            yield line + ending
 
 
 def dealt(lines: Iterable[bytes], size: int | None, partitions: int | None, rows: int) -> Iterator[tuple[int, bytes]]:

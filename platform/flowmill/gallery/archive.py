@@ -4,12 +4,12 @@ import re
 import shutil
 import stat
 import zlib
-from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from flowmill.core.problem import FlowmillError, TooLarge
+from flowmill.files.packing import check_compression
 
 MAX_MEGABYTES = 100
 MAX_UNPACKED_MEGABYTES = 250
@@ -17,7 +17,7 @@ MAX_ENTRIES = 20_000
 MAX_DEPTH = 40
 
 _ENTRY_MARK = b"PK\x01\x02"
-_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_ENCRYPTED = 0x1
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:")
 _SMALLER = "leave out what the template does not need"
 
@@ -34,7 +34,7 @@ def unpack(data: bytes, folder: Path) -> None:
     check_size(len(data))
     _check_count(data.count(_ENTRY_MARK))  # before the directory is parsed, which takes seconds for a million
     try:
-        with ZipFile(BytesIO(data)) as archive:
+        with ZipFile(BytesIO(data), metadata_encoding="utf-8") as archive:  # macOS writes it without saying so
             for parts, entry in _files(archive):
                 path = folder.joinpath(*parts)
                 try:
@@ -44,6 +44,9 @@ def unpack(data: bytes, folder: Path) -> None:
                 except OSError as error:
                     cause = f"{'/'.join(parts)!r:.200} cannot be unpacked: {error.strerror}"
                     raise FlowmillError("bad-archive", cause, "give each file its own, short name") from None
+    except UnicodeDecodeError as error:
+        cause = f"the name {error.object!r:.200} in the zip is not UTF-8"
+        raise FlowmillError("bad-archive", cause, "rename that file, or install the unpacked folder") from None
     except (BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, OverflowError) as error:
         cause = f"this is not a zip, or it is damaged: {error!s:.200}"
         raise FlowmillError("bad-archive", cause, "zip the template's folder again") from None
@@ -57,13 +60,12 @@ def _files(archive: ZipFile) -> list[tuple[Parts, ZipInfo]]:
         is_folder = not parts or entry.filename.endswith(("/", "\\"))
         if is_folder or stat.S_ISLNK(entry.external_attr >> 16) or any(map(_is_clutter, parts)):
             continue
-        # Only deflate is unpacked a piece at a time. With the others, a false size could fill the memory.
-        if entry.flag_bits & _ENCRYPTED or entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-            cause = f"{'/'.join(parts)!r:.200} has a password or an unusual compression"
-            raise FlowmillError("bad-archive", cause, "zip it again with the default settings")
+        if entry.flag_bits & _ENCRYPTED:
+            raise FlowmillError("bad-archive", f"{'/'.join(parts)!r:.200} has a password", "zip it again without one")
         files.append((parts, entry))
         folders.update(parts[:depth] for depth in range(1, len(parts)))
         _check_count(len(files) + len(folders))
+    check_compression((entry for _, entry in files), "the archive")
     if sum(entry.file_size for _, entry in files) > MAX_UNPACKED_MEGABYTES * 2**20:
         cause = f"the archive unpacks to over the limit of {MAX_UNPACKED_MEGABYTES} MB"
         raise TooLarge("archive-too-large", cause, _SMALLER)
@@ -72,9 +74,6 @@ def _files(archive: ZipFile) -> list[tuple[Parts, ZipInfo]]:
 
 def _parts(entry: ZipInfo) -> Parts:
     name = entry.filename.replace("\\", "/")
-    if not entry.flag_bits & _UTF8_NAME:
-        with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
-            name = name.encode("cp437").decode()
     parts = tuple(part for part in name.split("/") if part not in ("", "."))
     if ".." in parts or (parts and _ABSOLUTE.match(name)):
         cause = f"the archive's {name!r:.200} leads outside it"

@@ -12,7 +12,7 @@ from flowmill.gallery.contents import Contents, read_file
 from flowmill.gallery.library import builtin_templates
 from flowmill.gallery.listings import Dataset
 from flowmill.gallery.names import Claim, Name, settle
-from flowmill.gallery.root import GALLERY_REACH, MANIFESTS, Root, manifest_in, real
+from flowmill.gallery.root import GALLERY_REACH, MANIFESTS, Root, Tally, manifest_in, real
 from flowmill.gallery.scan import MAX_ENTRIES, Scan, scan, settings_file
 
 
@@ -118,7 +118,7 @@ class Reader:
         if self.project and folder.is_relative_to(self.project) and (not downloaded or settings_file(self.project)):
             folder = self.project
         root = self.bounds or Root(folder, GALLERY_REACH)
-        return replace(root, state=self.state, shown_from=root.shown_from or Path.cwd())
+        return replace(root, state=self.state, shown_from=root.shown_from or Path.cwd(), tally=Tally())
 
     def _file(self, path: Path) -> Bundle:
         root = self._root(path.parent)

@@ -93,7 +93,7 @@ def _checked_connector(connector: Definition, listing: Listing) -> Definition:
         body = yaml.value["connector"]
         try:
             path = listing.root.find(yaml.text(body, "filename"), listing.path, yaml.at(body, "filename"))
-            connector = replace(connector, attachment=read_text(path, MAX_ATTACHMENT_MEGABYTES))
+            connector = replace(connector, attachment=listing.root.read(path, MAX_ATTACHMENT_MEGABYTES))
         except FlowmillError as error:
             needless = isinstance(error, NotFound) and is_model_connector(connector.name)
             listing.problems.append(replace(error.problem, severity="warning" if needless else "error"))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Invalid, Position, Problem, nearest
-from flowmill.formats.yaml import Yaml, load_yaml, read_text
+from flowmill.formats.yaml import Yaml, load_yaml
 from flowmill.gallery.root import Root
 
 _DOCUMENT_KEYS = ("name", "title", "description", "filename", "filetype", "metadata")
@@ -100,7 +100,7 @@ class Listing:
         if not isinstance(metadata := entry.get("metadata") or {}, dict):
             fix = "write `key: value` lines under it"
             raise FlowmillError("wrong-type", "`metadata` is not a mapping", fix, yaml.at(entry, "metadata"))
-        text = read_text(path, MAX_MEGABYTES)
+        text = self.root.read(path, MAX_MEGABYTES)
         value = read(text, self.root.shown(path))
         return Dataset(yaml.text(entry, "name"), metadata, value, yaml.at(entry, "name"), filename, filetype, text)
 

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from flowmill.core.problem import FlowmillError, NotFound, Position, nearest
+from flowmill.core.problem import FlowmillError, NotFound, Position, TooLarge, nearest
 
 MANIFESTS = ("_install.yml", "_install.yaml")
 YAML_SUFFIXES = (".yml", ".yaml")
 
+MAX_READ_MEGABYTES = 250
 GALLERY_REACH = 4
 """Levels from a template's folder up to the top of its gallery, at most."""
 
@@ -20,6 +21,11 @@ def manifest_in(folder: Path) -> Path | None:
 
 def real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
+
+
+@dataclass(slots=True)
+class Tally:
+    characters: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +43,7 @@ class Root:
     """Files under this folder go by their relative path in messages."""
     on_use: Callable[[Path], None] | None = None
     """Told of each path that is named, before it is looked at."""
+    tally: Tally = field(default_factory=Tally)
 
     def shown(self, path: Path) -> str:
         near = self.shown_from and path.is_relative_to(self.shown_from)
@@ -60,6 +67,18 @@ class Root:
             fix = nearest(relative, near, f"give its path from {named_in.name}, or remove the entry")
             raise NotFound("file-not-found", f"there is no file {name!r:.200}", fix, at)
         return path
+
+    def read(self, path: Path, megabytes: int) -> str:
+        """A data file or script that `find` gave. All are held at once, and one may be named any number of times."""
+        from flowmill.formats.yaml import read_text
+
+        most = MAX_READ_MEGABYTES * 2**20
+        text = read_text(path, megabytes) if self.tally.characters <= most else ""
+        self.tally.characters += len(text)
+        if self.tally.characters <= most:
+            return text
+        cause = f"with this, the files that are named add up to over {MAX_READ_MEGABYTES} MB"
+        raise TooLarge("file-too-large", cause, "load so much data with a workflow", Position(self.shown(path)))
 
     def _holds(self, path: Path, named_in: Path, listed: bool) -> bool:
         top = (self.folder, *self.folder.parents)[: self.reach + 1][-1]

@@ -1,7 +1,9 @@
 """Rows as Arrow, under one schema that loses nothing of any batch, and Arrow as plain values."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
+from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
@@ -58,6 +60,9 @@ def batches_as(schema: Any, table: Table) -> Iterator[Any]:
 def as_texts(column: Any) -> Any:
     """A list or an Arrow array, by way of Python."""
     cells = column if type(column) is list else plain_column(column)
+    if {str, type(None)}.issuperset(map(type, cells)):
+        with suppress(UnicodeEncodeError):  # half a surrogate pair
+            return pa.array(cells, pa.string())
     return pa.array([text if (text := as_text(cell)) is None else encodable(text) for cell in cells], pa.string())
 
 
@@ -102,7 +107,7 @@ def _simpler(kind: Any) -> Any:
 def _columns(batch: Batch, names: list[str]) -> dict[str, Any]:
     if type(batch) is list:
         rows = records_of(batch)
-        return {name: [row.get(name) for row in rows] for name in names}
+        return {name: list(map(dict.get, rows, repeat(name))) for name in names}
     present = dict(zip(batch.schema.names, batch.columns, strict=True))
     return {name: present[name] if name in present else pa.nulls(len(batch)) for name in names}
 

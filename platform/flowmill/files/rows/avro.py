@@ -208,7 +208,9 @@ def _type(name: str, kind: Any) -> Any:
 
     if types.is_struct(kind):
         return _record_type(name, kind)
-    if types.is_list(kind) or types.is_large_list(kind):
+    if types.is_map(kind) and types.is_string(kind.key_type):
+        return {"type": "map", "values": ["null", _type(name, kind.item_type)]}
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         return {"type": "array", "items": ["null", _type(name, kind.value_type)]}
     if types.is_decimal(kind):
         return {"type": "bytes", "logicalType": "decimal", "precision": kind.precision, "scale": kind.scale}

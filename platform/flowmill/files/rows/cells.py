@@ -81,8 +81,12 @@ class Delimited:
             texts = pc.replace_substring(column.cast(pa.string()), " ", "T")
             texts = pc.replace_substring(pc.replace_substring(texts, ".000000000", ""), "Z", "+00:00")
             texts = pc.replace_substring(texts, ".000000", "") if kind.unit == "us" else texts
+            if kind.tz not in (None, "UTC"):
+                texts = pc.replace_substring_regex(texts, r"([-+]\d\d)(\d\d)$", r"\1:\2")
         else:
-            texts = column.cast(pa.string()) if is_text or is_bare or types.is_decimal(kind) else as_texts(column)
+            # Past six places, Arrow writes a small decimal as 1.00E-8, and zero as 0E-10.
+            is_cast = is_text or is_bare or (types.is_decimal(kind) and 0 <= kind.scale <= 6)
+            texts = column.cast(pa.string()) if is_cast else as_texts(column)
         texts = texts.fill_null("")
         if is_text and self._guards and pc.any(runs := pc.match_substring_regex(texts, f"^{RUNS}")).as_py():
             runs = pc.and_not(runs, pc.match_substring_regex(texts, f"^{NEGATIVE}$"))

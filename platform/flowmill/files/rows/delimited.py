@@ -15,7 +15,7 @@ from flowmill.files.rows.names import Names
 from flowmill.files.rows.opened import Opened, fault_in, unfenced, whole_lines
 from flowmill.files.rows.output import to_new_line, write_text
 from flowmill.files.rows.records import NO_DELIMITER, OPEN_QUOTE, QUOTE_FIX, TangledQuotes, records
-from flowmill.files.rows.row import Fault, Layout, Row
+from flowmill.files.rows.row import NOT_UTF8, Fault, Layout, Row
 from flowmill.files.rows.table import Table
 
 DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
@@ -80,7 +80,10 @@ def _top(opened: Opened) -> Top | None:
         lines = chain(("\n" for _ in islice(lines, opened.layout.skip)), lines)
     if swap := _swap(opened.layout.quote):
         lines = (line.translate(swap) for line in lines)
-    head = head_of(lines)
+    head = head_of(opened, lines)
+    if head and fault_in(head[0]) is NOT_UTF8:
+        cause = f"the {'first row' if opened.layout.header is False else 'header'} is not UTF-8"
+        raise opened.error("file-not-utf8", cause, f"{NOT_UTF8.fix}; if it is xlsx or parquet, set `format`", 1)
     if declared := head and DECLARED.fullmatch(head[0]):
         head[0] = "\n"
     delimiter = (

@@ -11,7 +11,7 @@ from flowmill.core.problem import FlowmillError, Position, nearest
 from flowmill.files.packing import BLOCK, bare, compression_of, members, packed, unpacking
 from flowmill.files.rows.opened import Opened
 from flowmill.files.rows.output import Sink
-from flowmill.files.rows.row import BATCH_BYTES, BATCH_ROWS, Batch, Layout, Lines, Row, no_rows
+from flowmill.files.rows.row import BATCH_BYTES, BATCH_CELLS, BATCH_ROWS, Batch, Layout, Lines, Row, no_rows
 
 if TYPE_CHECKING:
     from flowmill.files.rows.table import Table
@@ -200,7 +200,8 @@ def _batches(module: ModuleType, opened: Opened) -> Iterator[Batch]:
         if row.error:
             raise FlowmillError("bad-row", row.error)
         batch.append(row.value)
-        if len(batch) == BATCH_ROWS or opened.taken - start > BATCH_BYTES:
+        is_full = len(batch) == BATCH_ROWS or len(batch) * len(opened.columns) > BATCH_CELLS
+        if is_full or opened.taken - start > BATCH_BYTES:
             yield batch
             batch, start = [], opened.taken
     if batch:

@@ -1,10 +1,12 @@
 """Finding the header among a table's first rows, and naming cells by it."""
 
 import re
+from functools import cached_property
 from typing import NamedTuple
 
 from flowmill.files.rows.names import Names
 from flowmill.files.rows.opened import Opened
+from flowmill.files.rows.row import MOST_CELLS
 
 SAMPLE = 100
 """Rows that are looked at before the first is given."""
@@ -35,19 +37,23 @@ class Header:
         self.line = 0
         """Rows start after it."""
         if opened.layout.header is False:
-            self.names = [unnamed(column) for column in range(max(record.extent for record in sample))]
+            self.names = [unnamed(column) for column in range(_width(opened, max(each.extent for each in sample)))]
             return
         wanted = Names(opened.layout.columns)
         found = 0 if opened.layout.header else _find(opened, sample, wanted)
         self.cells, self.line, _ = sample[found]
         # Under empty names at the end, a value in a few rows only has slipped there.
         extents = sorted(record.extent for record in sample[found:])
-        width = min(max(sample[found].extent, extents[len(extents) // 2]), len(self.cells))
+        width = _width(opened, min(max(sample[found].extent, extents[len(extents) // 2]), len(self.cells)))
         names = wanted.meant([" ".join(cell.split()) for cell in self.cells[:width]])
         if doubled := wanted.doubled(names):
             raise opened.error("ambiguous-file", f"two columns are named {doubled!r}", "rename one", self.line)
         self.names = _distinct(names)
         """Empty for a column with no name."""
+
+    @cached_property
+    def _taken(self) -> set[str]:
+        return set(self.names)
 
     def named(self, cells: list[str]) -> dict[str, str]:
         """A column with no name is only in the rows that fill it."""
@@ -58,18 +64,27 @@ class Header:
                 row[name] = cell
             elif cell.strip():
                 name = unnamed(column)
-                while name in self.names:
+                while name in self._taken:
                     name += "_"
                 row[name] = cell
         return row
 
     def is_repeated_by(self, cells: list[str]) -> bool:
-        """As where files were joined. In one column, it could be a value."""
+        """As where files were joined, each with its byte order mark. In one column, it could be a value."""
+        if cells[0].startswith("\ufeff"):
+            cells = [cells[0][1:].strip('"'), *cells[1:]]
         return cells == self.cells and len(self.names) > 1
 
 
 def unnamed(column: int) -> str:
     return f"column_{column + 1}"
+
+
+def _width(opened: Opened, columns: int) -> int:
+    if columns > MOST_CELLS:
+        cause = f"this table has more than {MOST_CELLS:,} columns"
+        raise opened.error("too-many-columns", cause, "check its line ends and `delimiter`")
+    return columns
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -117,6 +132,9 @@ def _find_by_shape(opened: Opened, sample: list[Record], possible: list[int]) ->
     is_alone = [record.follows_blank for record in sample[1:3]] == [True, False]
     if is_alone and not tables and first.filled == 1 and " " in "".join(first.cells).strip():
         raise _title_or_header(opened, first, sample[1], "delete the title")
+    # Names for groups of columns, in merged cells above the header.
+    if tables[:1] == [1] and 1 < first.filled <= (sample[1].filled + 1) // 2 and _heads_numbers(sample[1:]):
+        return 1
     # An empty first name is how data frames save their index.
     if first.filled > 1 or not tables or (len(first.cells) == first.extent == 2 == sample[tables[0]].filled):
         return 0

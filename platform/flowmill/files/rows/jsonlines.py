@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, repeat
 from typing import IO, TYPE_CHECKING
 
 from flowmill.core.jsontext import to_json
@@ -33,13 +33,12 @@ def read(opened: Opened) -> Iterator[Row]:
                 break
             yield row
         first += piece.endswith("\n")
-    head = [piece]
+    head, blanks = [piece], 0
     if len(piece) <= MAX_ROW and (second := next(pieces, "")):
-        blanks = 0
         while second and not second.strip(BLANK):
             blanks, second = blanks + second.endswith("\n"), next(pieces, "")
-        head += [*"\n" * blanks, second]
-    pieces = chain(head, pieces)
+        head.append(second)
+    pieces = chain(head[:1], repeat("\n", blanks), head[1:], pieces)
     if _is_document(head, rows, opened.format):
         yield from Walk(opened, rows, pieces, first).rows()
         return

@@ -9,6 +9,7 @@ from flowmill.files.rows.header import MOST_TITLES, SAMPLE, Record
 from flowmill.files.rows.names import Names
 from flowmill.files.rows.opened import Opened
 from flowmill.files.rows.records import OPEN_QUOTE, TangledQuotes, records
+from flowmill.files.rows.row import MAX_ROW
 
 DELIMITERS = ",;\t|"
 SAMPLE_SIZE = 2**18
@@ -18,15 +19,19 @@ QUOTED_CELL = re.compile(r'(?<![^,;\t|\r\n ])"((?:[^"]++|"")*+)"(?![^,;\t|\r\n])
 MARKS = re.compile(r'[,;\t|\r\n" ]')
 
 
-def head_of(lines: Iterator[str]) -> list[str]:
+def head_of(opened: Opened, lines: Iterator[str]) -> list[str]:
     """Enough lines to tell the layout by."""
-    head, size, filled, quotes = [], 0, 0, 0
+    head, size, blank, filled, quotes = [], 0, 0, 0, 0
     for text in lines:
         head.append(text)
         quotes += text.count('"')
         if text.strip(f"{DELIMITERS} \r\n"):
             size += len(text)
             filled += quotes % 2 == 0
+        elif (blank := blank + len(text)) > MAX_ROW:
+            if size:
+                break
+            raise opened.error("bad-csv", f"over {MAX_ROW:,} characters of blank rows come first", "delete them", 1)
         if filled >= SAMPLE or (size >= SAMPLE_SIZE and len(head) > 2) or (size and len(head) >= MOST_LINES):
             break
     return head

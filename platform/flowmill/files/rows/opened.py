@@ -1,6 +1,5 @@
 """A file being read: its bytes, its text, and how far the reading has come."""
 
-import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
@@ -52,12 +51,7 @@ class Opened(io.RawIOBase):
 
     def pieces(self, newline: str | None = None) -> Iterator[str]:
         """The text by lines, one that is too long in several pieces. Bytes that are not UTF-8 become surrogates."""
-        data = self.unpacked()
-        charset = self.layout.charset or "utf-8"
-        if (is_utf8 := codecs.lookup(charset).name == "utf-8") and data.peek(BLOCK)[:64].count(0) > 1:
-            fix = f"{NOT_UTF8.fix}; if it is xlsx or parquet, set `format`"
-            raise self.error("file-not-utf8", "this is not UTF-8 text: it may be binary, or UTF-16", fix)
-        text = io.TextIOWrapper(data, "utf-8-sig" if is_utf8 else charset, "surrogateescape", newline)
+        text = io.TextIOWrapper(self.unpacked(), self.layout.codec, "surrogateescape", newline)
         return iter(partial(text.readline, MAX_ROW + 1), "")
 
     def random_access(self) -> IO[bytes]:

@@ -19,6 +19,8 @@ from flowmill.files.rows.table import Spool, Table, plain
 
 ROWS_AT_ONCE = 1000
 ARROW_ROWS = 2**16
+SAMPLE_ROWS = 16
+MOST_ROW_MB = 128
 GROUP_ROWS = 2**20
 GROUP_BYTES = 4 * BATCH_BYTES
 
@@ -52,11 +54,22 @@ def batches(opened: Opened, most: int = ARROW_ROWS) -> Iterator[Any]:
         return
     done = 0
     for group in range(file.num_row_groups):
-        facts = file.metadata.row_group(group)
-        size = min(max(BATCH_BYTES * facts.num_rows // max(facts.total_byte_size, 1), 1), most)
+        size = min(max(BATCH_BYTES // _row_bytes(opened, file, group), 1), most)
         for batch in file.iter_batches(size, row_groups=[group], use_threads=False):
             opened.progress = (done := done + len(batch)) / file.metadata.num_rows
             yield batch.rename_columns(names)
+
+
+def _row_bytes(opened: Opened, file: Any, group: int) -> int:
+    """Roughly, for one row in memory. A long value that repeats is stored once, so the first rows are measured too."""
+    facts = file.metadata.row_group(group)
+    stored: int = facts.total_byte_size // max(facts.num_rows, 1) + 1
+    if stored > MOST_ROW_MB * 2**20:
+        raise opened.error("file-too-large", f"its rows are over {MOST_ROW_MB} MB each", "split them")
+    if stored * SAMPLE_ROWS > BATCH_BYTES:
+        return stored
+    first = next(file.iter_batches(SAMPLE_ROWS, row_groups=[group], use_threads=False), None)
+    return max(stored, first.nbytes // len(first)) if first else stored
 
 
 def write(stream: IO[bytes], layout: Layout, table: Table) -> None:

@@ -1,5 +1,6 @@
 """A row, and what a caller may say about a file of them."""
 
+import codecs
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,9 @@ MAX_ROW = 8_000_000
 """Characters."""
 BATCH_ROWS = 5000
 BATCH_BYTES = 2**23
+BATCH_CELLS = 10**6
+MOST_CELLS = 100_000
+"""In a table's header. Each short row is filled up to it."""
 SHOWN = 200
 """Characters that a broken row keeps."""
 
@@ -55,6 +59,12 @@ class Layout(NamedTuple):
     """The XML element of a row: a name, or a path such as `/shop/orders/order`."""
     schema: Any = None
     """The Avro schema to write with, as a dict or as JSON."""
+
+    @property
+    def codec(self) -> str:
+        """To read with. UTF-8 may start with a byte order mark."""
+        name = codecs.lookup(self.charset or "utf-8").name
+        return "utf-8-sig" if name == "utf-8" else name
 
 
 class Fault(NamedTuple):

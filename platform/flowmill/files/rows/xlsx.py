@@ -11,6 +11,7 @@ from openpyxl import load_workbook
 from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
+from flowmill.files.packing import members
 from flowmill.files.rows.celltext import shown
 from flowmill.files.rows.header import MOST_TITLES, SAMPLE, Header, Record
 from flowmill.files.rows.names import Names
@@ -24,7 +25,8 @@ MAX_SHARED_MEGABYTES = 200
 def read(opened: Opened) -> Iterator[Row]:
     file = opened.random_access()
     with ZipFile(file) as archive:
-        held = sum(part.file_size for part in archive.infolist() if part.filename.count("/") < 2)
+        parts = members(archive, opened.name, file.seek(0, 2), as_named=True)
+    held = sum(part.file_size for name, part in parts.items() if name.count("/") < 2)
     if held > MAX_SHARED_MEGABYTES * 2**20:
         cause = f"this workbook holds more than {MAX_SHARED_MEGABYTES} MB of distinct text"
         raise opened.error("file-too-large", cause, 'save it as "CSV UTF-8"')
