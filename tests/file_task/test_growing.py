@@ -5,7 +5,9 @@ import shutil
 import pytest
 
 from flowmill.core.caller import Caller
+from flowmill.core.run import APART, run_folder
 from flowmill.files import Access, growing
+from flowmill.files.export import write_rows
 from flowmill.files.packing import BLOCK
 from tests.support.definitions import task
 
@@ -108,3 +110,13 @@ async def test_an_append_whose_end_was_not_seen_happens_once(desk, monkeypatch):
 
     assert not (await (await desk.mill.engine.resume(failed.id)).result()).error
     assert await desk.rows("a.csv") == [OLD, NEW]
+
+
+async def test_a_run_with_a_folder_apart_takes_turns_with_all_others(desk):
+    class Apart(Caller):
+        def folder(self):
+            return own
+
+    (own := (runs := run_folder(desk.mill.settings.home, "")) / "run" / f"{APART}child").mkdir(parents=True)
+    await write_rows(desk.mill.services.files, "a.csv", Access(lambda _: {}, Apart()), [[NEW]], mode="append")
+    assert [path.parent for path in runs.rglob(".locks")] == [runs]

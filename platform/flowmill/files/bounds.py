@@ -8,7 +8,15 @@ from flowmill.core.library import template_folder
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import family_folder
 from flowmill.core.settings import Settings
-from flowmill.files.local import NAMESPACE_FILES, in_project, rehomed, uploads_folder
+from flowmill.files.local import (
+    NAMESPACE_FILES,
+    in_project,
+    is_plainly_under,
+    is_under,
+    real_root,
+    rehomed,
+    uploads_folder,
+)
 from flowmill.files.source import Access
 
 # Writing one of these into the project would install a definition or code.
@@ -24,10 +32,7 @@ class Bounds:
 
     def __init__(self, settings: Settings, access: Access) -> None:
         self._settings, self._access = settings, access
-
-    @cached_property
-    def home(self) -> Path:
-        return real(self._settings.home)
+        self.home, self._project = real_root(settings.home), settings.project and real_root(settings.project)
 
     @cached_property
     def run_folder(self) -> Path | None:
@@ -46,7 +51,7 @@ class Bounds:
         """Where `path` may be, in the order to try."""
         if os.path.isabs(path):
             return [real(rehomed(path, self.home))]
-        return [real(base / path) for base in (self._settings.project, self.run_folder) if base]
+        return [real(base / path) for base in (self._project, self.run_folder) if base]
 
     def places_to_read(self, path: str) -> list[Path]:
         """`places`, and last among the samples."""
@@ -62,10 +67,10 @@ class Bounds:
     def may_write(self, path: Path) -> bool:
         if self._in_run_folder(path):
             return True
-        project = self._settings.project
-        if project and path.is_relative_to(real(project)) and path.suffix.lower() in CODE:
+        project = self._project
+        if project and is_under(path, project) and path.suffix.lower() in CODE:
             return False
-        if project and path.is_relative_to(real(project / NAMESPACE_FILES)):  # scripts run what is there
+        if project and is_under(path, real(project / NAMESPACE_FILES)):  # scripts run what is there
             return False
         return self._is_own(path) or self.is_granted(path)
 
@@ -81,14 +86,10 @@ class Bounds:
 
     def _is_open(self, path: Path, folder: Path) -> bool:
         """A folder does not open the dot-files in it, nor Flowmill's state."""
-        return (
-            path.is_relative_to(folder)
-            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-            and (folder.is_relative_to(self.home) or not path.is_relative_to(self.home))
-        )
+        return is_plainly_under(path, folder) and (is_under(folder, self.home) or not is_under(path, self.home))
 
     def _is_own(self, path: Path) -> bool:
         return in_project(path, self._settings) or self._in_run_folder(path)
 
     def _in_run_folder(self, path: Path) -> bool:
-        return self.run_folder is not None and path.is_relative_to(family_folder(self.run_folder))
+        return self.run_folder is not None and is_under(path, family_folder(self.run_folder))

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from flowmill.core.caller import Caller
@@ -16,6 +17,22 @@ NAMESPACE_FILES = "_files"
 Stamp = tuple[int, int, int]
 _IN_SOME_HOME = re.compile(r"/.*?/runs/((?:[0-9a-f]{24}|uploads/[0-9a-f]{32})/.+)", re.DOTALL)
 _DRAFT = re.compile(r"\.(flowmill-\w+\.tmp|draft-[0-9a-f]{24}|[0-9a-f]{12})")
+
+
+@lru_cache(64)
+def real_root(folder: Path) -> Path:
+    """Of a project or a home, which stays where it is while Flowmill runs."""
+    return Path(os.path.realpath(folder))
+
+
+def is_under(path: Path, folder: Path) -> bool:
+    """As `is_relative_to`, which costs more than the rest of a small file's checks."""
+    return path.parts[: len(folder.parts)] == folder.parts
+
+
+def is_plainly_under(path: Path, folder: Path) -> bool:
+    """With no dot-name on the way."""
+    return is_under(path, folder) and not any(part.startswith(".") for part in path.parts[len(folder.parts) :])
 
 
 def uploads_folder(home: Path) -> Path:
@@ -82,7 +99,7 @@ def _upload(path: str, uploads: Path) -> Path | None:
 
 
 def project_file(path: str, settings: Settings) -> Path | None:
-    found = file_inside(settings.project.resolve(), path) if settings.project else None
+    found = file_inside(real_root(settings.project), path) if settings.project else None
     return found if found and in_project(found, settings) else None
 
 
@@ -90,10 +107,10 @@ def in_project(place: Path, settings: Settings) -> bool:
     """Whether a real place is in the project, and is neither under a dot-name nor part of Flowmill's state."""
     if settings.project is None:
         return False
-    project, home = settings.project.resolve(), settings.home.resolve()
-    if not place.is_relative_to(project) or any(part.startswith(".") for part in place.relative_to(project).parts):
+    project, home = real_root(settings.project), real_root(settings.home)
+    if not is_plainly_under(place, project):
         return False
-    return not (home.is_relative_to(project) and place.is_relative_to(home))
+    return not (is_under(home, project) and is_under(place, home))
 
 
 def file_inside(folder: Path, path: str) -> Path | None:
@@ -102,4 +119,4 @@ def file_inside(folder: Path, path: str) -> Path | None:
         found = Path(os.path.realpath(folder / path, strict=True))
     except (OSError, ValueError):
         return None
-    return found if found.is_relative_to(folder) and found.is_file() else None
+    return found if is_under(found, folder) and found.is_file() else None

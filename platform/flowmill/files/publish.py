@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 
 from flowmill.core.ids import digest
 from flowmill.core.problem import FlowmillError, Unavailable, nearest
+from flowmill.core.run import family_folder
 from flowmill.files.disk import explained, source_of
 from flowmill.files.growing import Growing, grow, mend, to_grow
 from flowmill.files.packing import BLOCK, packed
@@ -29,7 +30,6 @@ from flowmill.files.source import Access, Source, already_there
 from flowmill.files.splitting import sync
 
 MODES = ("replace", "append", "create")
-LOCKS = ".locks"
 ENDS_ANEW = {"json": b"]", "xml": b"</"}
 """An append to these formats keeps the bytes only up to the last such mark."""
 
@@ -152,7 +152,7 @@ def _changed(url: str) -> Unavailable:
 
 
 def _undo_path(url: str, noted: Path) -> Path:
-    return noted.parent.with_name(LOCKS) / f"{digest(url.encode())}.undo"
+    return _locks(noted.parent) / f"{digest(url.encode())}.undo"
 
 
 async def _existing(files: Files, url: str, access: Access) -> Source | None:
@@ -173,12 +173,17 @@ async def _turn(url: str, folder: Path | None) -> AsyncIterator[None]:
         if folder is None:
             yield
             return
-        locks = folder.with_name(LOCKS)
+        locks = _locks(folder)
         locks.mkdir(exist_ok=True)
         with (locks / digest(url.encode())[:2]).open("a") as lock:
             while not _takes(lock):
                 await asyncio.sleep(0.02)
             yield
+
+
+def _locks(folder: Path) -> Path:
+    """The same for every run of a home."""
+    return family_folder(folder).with_name(".locks")
 
 
 def _takes(lock: IO[str]) -> bool:
