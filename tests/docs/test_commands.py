@@ -32,6 +32,7 @@ def test_the_tutorial(reader, provider, s3):  # noqa: F811
         return reader.follow(blocks("docs/tutorial.md", f"{number}. "))
 
     reader.environ["AWS_ENDPOINT_URL"] = s3.endpoint
+    reader.own["aws s3"] = f"aws --endpoint-url {s3.endpoint} s3"  # an old one ignores the variable
     reader.own |= {"my-bucket": s3.name, "interval: 60": "interval: 0.5", "YOUR_OPENAI_KEY": provider.KEY}
     reader.own |= {"YOUR_KEY_ID": s3.variables["access_key_id"], "YOUR_SECRET_KEY": s3.variables["secret_access_key"]}
     step(2)
