@@ -1,9 +1,11 @@
 """What only the MongoDB store has to get right: round trips, size limits, outages and opening."""
 
 import asyncio
+import itertools
 from dataclasses import replace
 
 import pytest
+from pymongo.errors import OperationFailure
 
 from flowmill import FlowmillError
 from flowmill.core.definition import Definition
@@ -218,3 +220,20 @@ async def test_a_wrong_setting_gives_one_line_without_the_password(open_store, p
     problem = raised.value.problem
     assert (problem.code, "\n" in problem.cause, "hunter2" in str(problem)) == (code, False, False)
     assert problem.fix
+
+
+async def test_a_write_that_outlives_every_transaction_fails_alone_and_one_that_was_frozen_lands(store, monkeypatch):
+    monkeypatch.setattr(writer, "LONG_ATTEMPT", 0.0)
+
+    def lapsing(times):
+        async def apply(_):
+            if next(times, None) is not None:  # as the server answers once it has ended a transaction
+                raise OperationFailure("aborted", 251, {"errorLabels": ["TransientTransactionError"]})
+
+        return Write(apply)
+
+    writes = [counting(store), lapsing(itertools.count()), counting(store)]
+    first, error, last = await asyncio.gather(*map(store.commit, writes), return_exceptions=True)
+
+    assert (first, error.code, last) == (b"+", "write-too-large", b"++")
+    assert await store.commit(store.together(lapsing(iter([1])), counting(store))) == [None, b"+++"]

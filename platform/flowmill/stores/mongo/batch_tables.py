@@ -1,14 +1,13 @@
-"""The collections of batch jobs, and moves of many rows among them."""
+"""The collections of batch jobs, and moves of many rows among them. A move does one step, and says if more is left."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import accumulate
 
 from pymongo import IndexModel
 
 from flowmill.stores.batches import Spare, Status
 from flowmill.stores.mongo.keys import Doc, key, parts_of, plain, under, under_any
 from flowmill.stores.mongo.shelf import SHELVES
+from flowmill.stores.mongo.steps import delete_some, step
 from flowmill.stores.mongo.transaction import Transaction
 
 JOBS, CLAIMS, RESULTS = "batch_jobs", "batch_claims", "batch_results"
@@ -24,8 +23,6 @@ INDEXES = {
     SPARES: [IndexModel(["wanted_by", "number"])],
     CLAIMS: [IndexModel("job", sparse=True)],
 }
-STEP, STEP_BYTES = 5000, 16 * 2**20
-"""A transaction must fit in MongoDB's cache and end in seconds, and other commits wait behind it."""
 OWN_NUMBERS = 2**62
 """Spares made from rows are numbered from here, where none from a provider is."""
 
@@ -46,18 +43,11 @@ def spare_in(doc: Doc) -> Spare:
     return Spare(parts_of(doc["_id"])[1], doc["number"], doc["status"], doc["result"], doc["journal"])
 
 
-async def delete_some(transaction: Transaction, collection: str, where: Doc) -> bool:
-    """Like each of the moves here, it does one step, and gives whether there may be more."""
-    some, more = await _step(transaction, collection, where)
-    await transaction.delete_all(collection, some)
-    return more
-
-
 async def set_aside(transaction: Transaction, job: str, heir: str) -> bool:
     # Another job's failures stay with it, to be looked at.
     going = {} if job == heir else NOT_FAILED
     where = {"_id": under(job), "$or": [going, HAS_JOURNAL]}
-    rows, more = await _step(transaction, ROWS, where)
+    rows, more = await step(transaction, ROWS, where)
     is_paid = {"$and": [rows, {"$or": [{"status": Status.DONE.value}, HAS_JOURNAL]}]}
     paid = await transaction.find(ROWS, is_paid, sort="_id", fields=["digest", "status", "result", "journal"])
     for number, row in zip(await transaction.numbers(len(paid)), paid, strict=True):
@@ -72,7 +62,7 @@ async def set_aside(transaction: Transaction, job: str, heir: str) -> bool:
 async def bequeath(transaction: Transaction, job: str, heir: str) -> bool:
     """Move its paid work."""
     mine = {"_id": under(job)}
-    spares, more = await _step(transaction, SPARES, mine)
+    spares, more = await step(transaction, SPARES, mine)
     await add_spares(transaction, heir, [spare_in(doc) for doc in await transaction.find(SPARES, spares)])
     await transaction.delete_all(SPARES, spares)
     if more or await set_aside(transaction, job, heir):
@@ -90,16 +80,6 @@ async def expire(transaction: Transaction, runs: Doc) -> bool:
                 return True
         await transaction.delete_all(JOBS, {"run": runs})
     return False
-
-
-async def _step(transaction: Transaction, collection: str, where: Doc) -> tuple[Doc, bool]:
-    """A filter for as many of the first that match as one transaction should take, and whether that leaves any."""
-    weight = {"size": {"$cond": ["$is_cut", STEP_BYTES // 8, {"$bsonSize": "$$ROOT"}]}}
-    found = await transaction.find(collection, where, sort="_id", limit=STEP + 1, projection=weight)
-    totals = list(accumulate(doc["size"] for doc in found[:STEP]))
-    if (count := min(bisect_left(totals, STEP_BYTES) + 1, STEP)) >= len(found):
-        return where, False
-    return {"$and": [where, {"_id": {"$lte": found[count - 1]["_id"]}}]}, True
 
 
 def _spare_doc(job: str, spare: Spare) -> Doc:

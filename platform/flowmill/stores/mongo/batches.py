@@ -11,6 +11,7 @@ from flowmill.stores.mongo.batch_claims import MongoClaims
 from flowmill.stores.mongo.batch_tables import IS_FAILED, JOBS, NOT_FAILED, PARTS, ROWS, SPARES
 from flowmill.stores.mongo.keys import Doc, key, parts_of, plain, text, under
 from flowmill.stores.mongo.run_docs import BY_PARENT, RUNS, place_of
+from flowmill.stores.mongo.steps import delete_some
 from flowmill.stores.mongo.transaction import MongoWrite, Transaction, reads_of
 from flowmill.stores.write import Write
 
@@ -145,8 +146,8 @@ def _put_row(transaction: Transaction, job: str, row: StoredRow) -> None:
 
 def _deleting(job: str, rows: Doc, *, spares: bool) -> Write[bool]:
     async def apply(transaction: Transaction) -> bool:
-        more = await tables.delete_some(transaction, ROWS, {"_id": under(job)} | rows)
-        return more or (spares and await tables.delete_some(transaction, SPARES, {"_id": under(job)}))
+        more = await delete_some(transaction, ROWS, {"_id": under(job)} | rows)
+        return more or (spares and await delete_some(transaction, SPARES, {"_id": under(job)}))
 
     return MongoWrite(apply)
 

@@ -17,6 +17,10 @@ TIMES = {"serverSelectionTimeoutMS": 3000, "connectTimeoutMS": 4000, "heartbeatF
 UNAUTHORIZED, LOGIN_FAILED, WRITE_CONFLICT = 13, 18, 112
 # Beside those that the driver labels: out of time, an election, a shutdown, a full disk.
 PASSING = {UNAUTHORIZED, LOGIN_FAILED, 50, 64, 91, 134, 189, 262, 11600, 11601, 11602, 14031}
+PASSING |= {6, 7, 89, 9001, 246, 365}  # a shard out of reach, a snapshot that is not ready, a full cache
+LABELS = ("TransientTransactionError", "UnknownTransactionCommitResult", "SystemOverloadedError")
+LAPSED = {251, 290}
+"""The server has ended the transaction: between two commands, or during one."""
 LIFETIME = "transactionLifetimeLimitSeconds"
 OLDEST_WIRE_VERSION = 17  # MongoDB 6.0
 
@@ -93,7 +97,7 @@ def is_passing(error: BaseException) -> bool:
     """Whether the fault is the server's or the network's, and not that of what was sent."""
     if not isinstance(error, PyMongoError):
         return False
-    labelled = any(map(error.has_error_label, ("TransientTransactionError", "UnknownTransactionCommitResult")))
+    labelled = any(map(error.has_error_label, LABELS))
     return labelled or isinstance(error, ConnectionFailure) or code_of(error) in PASSING
 
 

@@ -6,7 +6,7 @@ from flowmill.core.codec import decode, encode
 from flowmill.stores.document_rules import text_digest
 from flowmill.stores.documents import Change, Embedding, Source, Space
 from flowmill.stores.mongo.database import Database
-from flowmill.stores.mongo.document_rows import DOCUMENTS, SPACES, TEXTS, VECTORS
+from flowmill.stores.mongo.document_rows import DOCUMENTS, DROPPED, SPACES, TEXTS, VECTORS
 from flowmill.stores.mongo.document_spaces import attach, drop, head_of, new_space, set_vector, space_of
 from flowmill.stores.mongo.keys import Doc, key, plain, text
 from flowmill.stores.mongo.transaction import IDS_AT_ONCE, MongoWrite, Transaction
@@ -18,6 +18,8 @@ class MongoEmbeddings:
         self._database = database
 
     async def spaces(self, names: Sequence[str] | None) -> list[Space]:
+        if names is None:  # as an index does to remove what has gone, first of all at the end of a reindex
+            await self._delete_dropped()
         heads = await self._database.find(SPACES, _named("_id", names), sort="_id")
         return [space_of(head) for head in heads if head["in_use"]]
 
@@ -98,6 +100,13 @@ class MongoEmbeddings:
             return True
 
         return MongoWrite(apply)
+
+    async def _delete_dropped(self) -> None:
+        """Outside a transaction, which could not hold a large collection's vectors."""
+        for space in await self._database.find(DROPPED, {}):
+            with self._database.reaching():
+                await self._database.raw[VECTORS].delete_many({"space": space["_id"]})
+                await self._database.raw[DROPPED].delete_one(space)
 
     async def _sources(self, where: Doc, after: int, limit: int, **options: str) -> list[Source]:
         where = where | {"_id": {"$gt": after}}

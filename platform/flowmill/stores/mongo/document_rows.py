@@ -13,6 +13,8 @@ from flowmill.stores.mongo.keys import Doc, plain
 
 DOCUMENTS, SCOPES = "documents", "document_scopes"
 TEXTS, SPACES, VECTORS = "document_texts", "document_spaces", "document_vectors"
+DROPPED = "document_spaces_dropped"
+"""The ids of spaces that nothing reads any more, and whose vectors are still to be deleted."""
 INDEXES = {
     DOCUMENTS: [
         IndexModel("id"),

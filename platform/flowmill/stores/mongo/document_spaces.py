@@ -11,8 +11,9 @@ from flowmill.core.codec import encode
 from flowmill.core.ids import new_id
 from flowmill.stores.document_rules import text_digest
 from flowmill.stores.documents import Embedding, Space, other_model
-from flowmill.stores.mongo.document_rows import SPACES, TEXTS, VECTORS
-from flowmill.stores.mongo.keys import Doc, key, plain, text
+from flowmill.stores.mongo.document_rows import DROPPED, SPACES, TEXTS, VECTORS
+from flowmill.stores.mongo.keys import Doc, key, plain, text, under
+from flowmill.stores.mongo.steps import delete_some
 from flowmill.stores.mongo.transaction import Transaction
 
 
@@ -82,8 +83,8 @@ def set_vector(transaction: Transaction, head: Doc, role: str, n: int, mark: str
 
 
 async def drop(transaction: Transaction, space: Doc | None) -> None:
-    if space:
-        await transaction.delete_all(VECTORS, {"space": space["id"]})
+    if space and await delete_some(transaction, VECTORS, {"_id": under(space["id"])}):
+        transaction.put(DROPPED, {"_id": space["id"]})
 
 
 async def _leave(transaction: Transaction, number: int, name: str) -> None:

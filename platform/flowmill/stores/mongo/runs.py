@@ -24,6 +24,7 @@ from flowmill.stores.mongo.run_docs import (
     run_in,
     tags_of,
 )
+from flowmill.stores.mongo.steps import delete_some
 from flowmill.stores.mongo.sweeping import sweep
 from flowmill.stores.mongo.transaction import ONLY_NUMBER, MongoWrite, Transaction, reads_of
 from flowmill.stores.runs import Entry, LogFilter, RunExists, RunFilter
@@ -34,7 +35,7 @@ T = TypeVar("T")
 
 # The key of each starts with its run's id.
 RECORDS, BLOBS, LETTERS = "records", "blobs", "letters"
-MOST_EXPIRED, MOST_EXPIRED_RECORDS = 200, 20_000
+MOST_EXPIRED, MOST_EXPIRED_RECORDS, MOST_CHILDREN = 200, 20_000, 1000
 
 
 class MongoRuns:
@@ -168,15 +169,10 @@ class MongoRuns:
     def expiring(self, before: float, keep: int) -> Write[list[str]]:
         async def apply(transaction: Transaction) -> list[str]:
             gone = await _expired(transaction, before, keep)
-            family, level = [], gone
-            while level:
-                family += level
-                children = await transaction.find(RUNS, {"parent": {"$in": list(map(text, level))}}, fields=["_id"])
-                level = [plain(doc["_id"]) for doc in children]
-            if await batch_tables.expire(transaction, {"$in": list(map(text, family))}):
-                return gone
-            await _delete(transaction, family)
-            await sweep(transaction)
+            family = await _family(transaction, gone)
+            if not await batch_tables.expire(transaction, {"$in": list(map(text, family))}):
+                await _delete(transaction, family)
+                await sweep(transaction)
             return gone
 
         return MongoWrite(apply)
@@ -252,11 +248,24 @@ async def _expired(transaction: Transaction, before: float, keep: int) -> list[s
     return gone
 
 
+async def _family(transaction: Transaction, level: list[str]) -> list[str]:
+    """These runs and all below them, children first. If that is too many, only some, with all that are below those."""
+    family: list[str] = []
+    while level:
+        below = {"parent": {"$in": list(map(text, level))}}
+        children = await transaction.find(RUNS, below, limit=MOST_CHILDREN + 1, fields=["_id"])
+        family = [] if len(children) > MOST_CHILDREN else level + family
+        level = [plain(doc["_id"]) for doc in children[:MOST_CHILDREN]]
+    return family
+
+
 async def _delete(transaction: Transaction, run_ids: list[str]) -> None:
+    """In order, up to those that hold more than one step takes. They stay, to be found again."""
     for start in range(0, len(run_ids), MOST_EXPIRED):
         some = run_ids[start : start + MOST_EXPIRED]
-        listed = {"$in": [text(run_id) for run_id in some]}
-        for collection in (RECORDS, BLOBS, LETTERS):
-            await transaction.delete_all(collection, under_any(some))
-        await transaction.delete_all(log_docs.LOGS, {"run": listed})
+        listed, keyed = {"$in": [text(run_id) for run_id in some]}, under_any(some)
+        for collection, where in ((log_docs.LOGS, {"run": listed}), (RECORDS, keyed), (BLOBS, keyed)):
+            if await delete_some(transaction, collection, where):
+                return
+        await transaction.delete_all(LETTERS, keyed)
         await transaction.delete_all(RUNS, {"_id": listed})

@@ -13,7 +13,8 @@ from pymongo.asynchronous.database import AsyncDatabase
 from pymongo.errors import PyMongoError
 from pymongo.read_concern import ReadConcern
 
-from flowmill.stores.mongo.connection import WRITE_CONFLICT, code_of, is_passing, unavailable
+from flowmill.core.problem import TooLarge
+from flowmill.stores.mongo.connection import LAPSED, LIFETIME, WRITE_CONFLICT, code_of, is_passing, unavailable
 from flowmill.stores.mongo.keys import Doc
 from flowmill.stores.mongo.transaction import Transaction, reads_of
 from flowmill.stores.write import Write
@@ -25,6 +26,8 @@ SLOTS = 64
 LONG_CONFLICT = 1.0
 """Seconds after which a rival's transaction is taken to be that of a frozen process."""
 COMMIT_MS = 10_000
+LONG_ATTEMPT = 5.0
+"""Seconds after which a transaction that the server ends is taken to have outlived its time limit."""
 
 
 class Queued(NamedTuple):
@@ -38,6 +41,10 @@ class Spoiled(Exception):
 
     def __init__(self, place: int) -> None:
         self.place = place
+
+
+class Lapsed(Exception):
+    """The writes take longer than the server lets a transaction last, so trying them as they are would never end."""
 
 
 class Writer:
@@ -89,6 +96,14 @@ class Writer:
                     else:
                         _settle(part[0], None, part[0].write.failure)
                     continue
+                except Lapsed:
+                    if len(part) > 1:  # one by one, since each halving would wait out the limit again
+                        parts += [[queued] for queued in reversed(part)]
+                    else:
+                        cause = f"a write takes longer than the MongoDB at {self._name} lets a transaction last"
+                        fix = f"write or delete less at once, or raise MongoDB's parameter {LIFETIME}"
+                        _settle(part[0], None, TooLarge("write-too-large", cause, fix))
+                    continue
                 except Exception as error:
                     if is_passing(error):
                         fault = unavailable(self._name, error)
@@ -104,11 +119,17 @@ class Writer:
         return fault
 
     async def _commit_patiently(self, batch: list[Queued]) -> None:
-        began, pause = time.monotonic(), 0.004
+        began, pause, has_lapsed = time.monotonic(), 0.004, False
         while batch:
+            tried = time.monotonic()
             try:
                 results = await self._commit(batch, began + self._patience)
             except PyMongoError as error:
+                if code_of(error) in LAPSED and time.monotonic() - tried >= LONG_ATTEMPT:
+                    if has_lapsed:
+                        raise Lapsed from None
+                    began, has_lapsed = time.monotonic(), True  # once may be a process that was frozen
+                    continue
                 waited = time.monotonic() - began
                 if not is_passing(error) or _may_have_landed(error) or waited > self._patience:
                     raise
