@@ -31,7 +31,7 @@ async def standing_for_lead(
         while True:  # again and again, in case Temporal has lost its database
             await asyncio.sleep(APPOINT_EVERY if await temporal.appoint_lead() else 2)
 
-    async with await temporal.worker(SERVERS, lead, 1):
+    async with temporal.working(lead, {SERVERS: 1}):
         appointing = asyncio.create_task(appoint())
         try:
             yield

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,6 +26,7 @@ SERVERS = "(servers)"
 """The queue of the lead."""
 
 PATIENCE = 10.0
+LAST_WORDS = 2.0
 AT_ONCE = 16
 log = logging.getLogger("flowmill")
 
@@ -56,7 +59,13 @@ class Temporal:
     async def appoint_lead(self) -> bool:
         return await self._start(LeadWorkflow, "lead", SERVERS)
 
-    async def worker(self, queue: str, activity: Any, slots: int) -> Worker:
+    async def worker(
+        self,
+        queue: str,
+        activity: Any,
+        slots: int,
+        on_failure: Callable[[BaseException], Awaitable[None]] | None = None,
+    ) -> Worker:
         # With no cache, a workflow's next task is not held back for a worker that has died.
         return Worker(
             await self.client(),
@@ -67,10 +76,52 @@ class Temporal:
             max_concurrent_activity_task_polls=2,
             max_concurrent_workflow_task_polls=2,
             max_cached_workflows=0,
+            on_fatal_error=on_failure,
             # Left alone, a heartbeat is held back for 80% of the timeout, and a short stall then costs a run.
             max_heartbeat_throttle_interval=timedelta(seconds=self._settings.worker_timeout / 3),
             graceful_shutdown_timeout=timedelta(seconds=self._settings.drain_seconds + PATIENCE),
         )
+
+    @asynccontextmanager
+    async def working(
+        self, activity: Any, slots: Mapping[str, int], drain: Callable[[], Awaitable[None]] | None = None
+    ) -> AsyncIterator[None]:
+        """Takes work from each queue in `slots`. `drain` is awaited once it takes no more.
+
+        If Temporal turns it away for good, the block is cancelled, or the process would live on and do nothing.
+        """
+        owner, failure, is_leaving = asyncio.current_task(), "", False
+
+        async def fail(error: BaseException) -> None:
+            nonlocal failure
+            if owner and not (failure or is_leaving):
+                owner.cancel()
+            failure = failure or _reason(error.__cause__ or error)
+
+        async def run(worker: Worker) -> None:
+            try:
+                await worker.run()
+            except Exception as error:  # the SDK tells `fail` of all but a failure to start
+                await fail(error)
+
+        workers = [await self.worker(queue, activity, most, fail) for queue, most in slots.items()]
+        tasks = [asyncio.create_task(run(worker)) for worker in workers]
+        try:
+            yield
+        except asyncio.CancelledError:
+            if not (failure and owner) or owner.uncancel():
+                raise
+        finally:
+            is_leaving = True
+            tasks += [asyncio.create_task(worker.shutdown()) for worker in workers]
+            if drain:
+                await drain()
+            # A worker that has failed may never finish shutting down.
+            for stuck in (await asyncio.wait(tasks, timeout=LAST_WORDS if failure else None))[1]:
+                stuck.cancel()
+        if failure:  # also if the block took the cancellation for a signal to stop
+            cause = f"Temporal at {self._address} gives this process no more work: {failure}"
+            raise Unavailable("temporal-unavailable", cause, "check the namespace and the key, then restart")
 
     async def pollers(self, queue: str) -> list[str]:
         """The processes that have asked for the queue's work in the last few minutes."""
@@ -112,9 +163,13 @@ class Temporal:
 
     async def _connect(self) -> Client:
         # TEMPORAL_API_KEY and TEMPORAL_TLS_* count, as for Temporal's own tools.
-        options = ClientConfig.load_client_connect_config(
-            disable_file=True, override_env_vars=dict(self._settings.environ)
-        )
+        try:
+            options = ClientConfig.load_client_connect_config(
+                disable_file=True, override_env_vars=dict(self._settings.environ)
+            )
+        except (OSError, RuntimeError) as error:
+            cause = f"the TEMPORAL_* variables cannot be used: {error}"
+            raise FlowmillError("bad-setting", cause, "correct the variable, or the file that it names") from None
         options["target_host"], options["namespace"] = self._address, self._namespace
         try:
             async with asyncio.timeout(PATIENCE):
@@ -127,10 +182,15 @@ class Temporal:
                 raise FlowmillError("unknown-temporal-namespace", cause, fix) from None
             raise self._unreachable(error.message) from None
         except (RuntimeError, TimeoutError) as error:
-            reason = re.findall(r'message: "([^"]+)"', str(error))
-            raise self._unreachable(reason[-1] if reason else "it does not answer as Temporal does") from None
+            raise self._unreachable(_reason(error)) from None
         return client
 
     def _unreachable(self, reason: str) -> Unavailable:
         cause = f"Temporal at {self._address} cannot be reached: {reason}"
         return Unavailable("temporal-unavailable", cause, "start it, or correct FLOWMILL_TEMPORAL")
+
+
+def _reason(error: BaseException) -> str:
+    """The SDK's core puts the server's words deep in a dump of its own error."""
+    found: list[str] = re.findall(r'message: "([^"]+)"', str(error))
+    return found[-1] if found else "it does not answer as Temporal does"

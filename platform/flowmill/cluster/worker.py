@@ -44,21 +44,18 @@ class Worker:
             check_queue(queue)
         engine, most = self._engine, max(self._settings.max_runs, 1)
         slots = {LONG: most, SHORT: most, CHILDREN: CHILDREN_AT_ONCE, SHARDS: SHARDS_AT_ONCE}
-        workers = [
-            await engine.temporal.worker(queue + kind, self.drive, slots[kind])
-            for queue in {name or USUAL_QUEUE for name in queues or [""]}
-            for kind in slots
-        ]
-        tasks = [asyncio.create_task(worker.run()) for worker in workers]
-        telling = asyncio.create_task(self._tell_the_untold())
-        try:
-            yield
-        finally:
-            telling.cancel()
-            stopping = asyncio.gather(*(worker.shutdown() for worker in workers), *tasks, return_exceptions=True)
+        places = {(queue or USUAL_QUEUE) + kind: slots[kind] for queue in queues or [""] for kind in slots}
+
+        async def drain() -> None:
             await engine.gate.drain(self._settings.drain_seconds, finish=0, also=lambda: bool(engine.active))
             await engine.close()
-            await stopping
+
+        async with engine.temporal.working(self.drive, places, drain):
+            telling = asyncio.create_task(self._tell_the_untold())
+            try:
+                yield
+            finally:
+                telling.cancel()
 
     @activity.defn(name=DRIVE)
     async def drive(self, run_id: str) -> float | None:
