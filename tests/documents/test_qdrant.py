@@ -7,6 +7,7 @@ import socket
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from qdrant_client.models import UpdateResult, UpdateStatus
 
 from flowmill import Flowmill, FlowmillError
 from flowmill.documents import Embed
@@ -159,3 +160,17 @@ async def test_a_server_that_is_down_or_misnamed_gives_one_line(tmp_path):
         for url in [address, f"http://me:hunter2@{address}", "http://127.0.0.1:port"]:
             assert (await complaint(tmp_path, url)).code == "bad-vectors-url"
         assert (await complaint(tmp_path, f"http://{address}", "hunter2\nx")).code == "bad-vectors-key"
+
+
+async def test_a_write_that_the_server_stopped_waiting_for_is_not_counted_as_done(mill, qdrant, monkeypatch):
+    await write(mill, ["apples"])
+    await found(mill, ["apples"])
+    await write(mill, ["pears"], 1)
+
+    async def upsert(*args, **options):
+        return UpdateResult(status=UpdateStatus.WAIT_TIMEOUT)
+
+    with monkeypatch.context() as patch, pytest.raises(FlowmillError, match="not yet applied"):
+        patch.setattr(qdrant.local, "upsert", upsert)
+        await found(mill, ["pears"])
+    assert await found(mill, ["pears"], 1) == ["pears"]

@@ -101,7 +101,9 @@ class ServerIndex:
         marker = models.Filter(must=[models.HasIdCondition(has_id=[MARKER]), same, older])
         with self._server.reaching() as client:
             only = models.Filter(must=[older])
-            await client.upsert(self._name, list(points.values()), update_filter=only, ordering=IN_ORDER)
+            written = await client.upsert(self._name, list(points.values()), update_filter=only, ordering=IN_ORDER)
+            if written.status != models.UpdateStatus.COMPLETED:  # a busy server may stop waiting, and still say 200
+                raise self._server.unusable("it has not yet applied a write")
             await client.set_payload(self._name, {"sequence": last}, marker, ordering=IN_ORDER)
 
     async def _marker(self) -> tuple[str, int] | None:

@@ -52,9 +52,9 @@ class Server:
         except UnexpectedResponse as error:
             raise self._refusal(error) from None
         except ResponseHandlingException as error:
-            raise self._unusable(str(error.source) or type(error.source).__name__) from None
+            raise self.unusable(str(error.source) or type(error.source).__name__) from None
         except (QdrantException, ValueError, AssertionError) as error:  # too busy, or a reply that is not Qdrant's
-            raise self._unusable(str(error)) from None
+            raise self.unusable(str(error)) from None
 
     async def collections(self) -> list[str]:
         """Raises unless this is a Qdrant that is new enough and takes our key."""
@@ -63,7 +63,7 @@ class Server:
                 version = (await client.info()).version
                 names = [each.name for each in (await client.get_collections()).collections]
         except NoCollection:
-            raise self._unusable("it answers 404") from None
+            raise self.unusable("it answers 404") from None
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
             cause = f"the Qdrant at {self._name} is version {version:.20}, and 1.16 or later is needed"
             raise FlowmillError("index-too-old", cause, "upgrade Qdrant")
@@ -82,9 +82,9 @@ class Server:
         if error.status_code in (401, 403):
             cause = f"the Qdrant at {self._name} {'refused the key' if self._key else 'needs a key'}"
             return Unavailable("index-key-refused", cause, f"set {KEY} to one that may create and write collections")
-        return self._unusable(f"it answers {error.status_code} {error.content.decode(errors='replace')}")
+        return self.unusable(f"it answers {error.status_code} {error.content.decode(errors='replace')}")
 
-    def _unusable(self, reason: str) -> Unavailable:
+    def unusable(self, reason: str) -> Unavailable:
         reason = " ".join((reason.replace(self._key, "***") if self._key else reason).split())
         fix = "check that Qdrant is running, and that the setting `vectors` names its HTTP port"
         return Unavailable("index-unavailable", f"the Qdrant at {self._name} cannot be used: {reason[:200]}", fix)

@@ -23,6 +23,15 @@ _WRONG_KEYS = {
     "InvalidToken": "the session token is wrong",
     "InvalidTokenId": "the session token is wrong",
 }
+_ARCHIVED = ("it is archived", "restore it to a class or tier that can be read")
+# These come as a 403 or a 409, and would be taken for a missing right or for a name that is taken.
+_OBSTACLES = {
+    "InvalidObjectState": _ARCHIVED,
+    "BlobArchived": _ARCHIVED,
+    "BlobBeingRehydrated": ("it is still on its way out of the archive", "try again in some hours"),
+    "RequestTimeTooSkewed": ("this machine's clock is too far from the server's", "set the clock"),
+}
+_TAKEN = ("", "PreconditionFailed", "ConditionalRequestConflict", "BlobAlreadyExists", "ConditionNotMet")
 _WRONG_REGION = ("AuthorizationHeaderMalformed", "PermanentRedirect", "IllegalLocationConstraintException")
 
 
@@ -33,7 +42,11 @@ def explain(error: Exception, verb: str, root: str, key: str, connection: Connec
     status = _STATUS.get(type(error)) or int(_first(r"status code: (\d{3})", text) or 0)
     if code in ("NoSuchBucket", "ContainerNotFound", "InvalidBucketName") or (status == 404 and verb == "list"):
         return NotFound("bucket-not-found", f"there is no {root} at {endpoint}", "check its name and the endpoint")
-    if isinstance(error, exceptions.AlreadyExistsError):
+    if code in _OBSTACLES:
+        why, fix = _OBSTACLES[code]
+        return FlowmillError("storage-refused", f"{endpoint} refused to {verb} {url}: {why}", fix)
+    # obstore raises this for every 409.
+    if isinstance(error, exceptions.AlreadyExistsError) and verb == "write" and code in _TAKEN:
         return already_there(url)
     if code in _WRONG_REGION or "redirect without LOCATION" in text:
         region = _first(r"<Region>([\w-]+)</Region>", text) or "the bucket's region"
