@@ -73,12 +73,16 @@ def test_a_pdf_gives_pages_and_bookmarks():
         (".pdf", lambda: pdf("", ""), "pdf-no-text"),
         (".pdf", lambda: pdf("Cut short")[:200], "pdf-broken"),
         (".txt", lambda: "café".encode("cp1252"), "bad-encoding"),
-        (".md", lambda: "tea".encode("utf-16-le"), "bad-encoding"),
+        (".md", lambda: "tea".encode("utf-16"), "bad-encoding"),
     ],
 )
 def test_an_unreadable_file_says_why(ending, data, code):
     with pytest.raises(FlowmillError, match=code):
         read(ending, data())
+
+
+def test_a_stray_null_does_not_cost_a_file():
+    assert [chunk.text for chunk in read(".txt", b"tea\0 time")[1]] == ["tea\0 time"]
 
 
 @pytest.mark.parametrize("joint", ["\n\n", "\n", " ", ""])

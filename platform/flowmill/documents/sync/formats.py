@@ -33,13 +33,10 @@ def format_of(name: str) -> str | None:
 
 
 def _decoded(data: bytes, encoding: str | None = None) -> str:
-    fix = "save it as UTF-8"
     try:
         text = io.TextIOWrapper(io.BytesIO(data), encoding or "utf-8-sig").read()
     except (UnicodeError, LookupError):
-        raise FlowmillError("bad-encoding", f"it is not {encoding or 'UTF-8'} text", fix) from None
-    if "\0" in text:
-        raise FlowmillError("bad-encoding", "it holds null bytes, as UTF-16 and files that are not text do", fix)
+        raise FlowmillError("bad-encoding", f"it is not {encoding or 'UTF-8'} text", "save it as UTF-8") from None
     return text.removeprefix("\ufeff")
 
 
