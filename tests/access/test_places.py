@@ -48,6 +48,8 @@ async def runs_of(mill, role):
         ([task("sql", "ask", config={"url": "sqlite:a.db", "query": "select 1", "to": "$.(v)"})], "pay.csv", REFUSED),
         ([task("script", "sh", config={"language": "shell", "source": "true", "files": "$.(v)"})], "pay.csv", REFUSED),
         ([task("document", "sync", config={"action": "sync", "from": "$.(v)"}, document_name="'a'")], "inbox", REFUSED),
+        ([task("batch", "rows", config={"from": "$.(v)", "workflow": "row"})], "pay.csv", REFUSED),
+        ([task("batch", "rows", config={"from": "$.(v)", "workflow": "row"})], ["pay.csv"], None),
         ([file("read", "f'inbox/{$.(v)}.csv'")], "a", None),
         ([file("read", "$.get('v')")], "inbox/*.csv", None),
         ([file("write", "$.get('v')", to="f'notes/{$.(v)}.txt'")], "why?", None),
@@ -56,7 +58,7 @@ async def runs_of(mill, role):
 )
 async def test_a_runners_text_leads_nowhere_else(project, steps, given, code):
     async with Flowmill(project.parent / "home", project, {}) as mill:
-        await install(mill, workflow("direct", *steps, inputs=INPUTS))
+        await install(mill, workflow("row", compute("one", {})), workflow("direct", *steps, inputs=INPUTS))
         await install(mill, workflow("parent", calling("direct", inputs=INPUTS), inputs=INPUTS))
         runs = await runs_of(mill, "runner")
         direct, called = [(await runs.start(name, {"v": given}))["error"] for name in ("direct", "parent")]

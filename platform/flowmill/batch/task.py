@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import field
 from typing import Any, ClassVar
 
+from flowmill.access.rights import BATCH_WORKFLOW
 from flowmill.core.definition import Kind
 from flowmill.core.problem import Problem
 from flowmill.engine.attempt import Attempt
@@ -84,5 +85,11 @@ class BatchTask(Task):
 
     async def run(self, attempt: Attempt, scope: TaskScope) -> Any:
         from flowmill.batch.job import run_batch
+        from flowmill.tasks.places import check_places
 
+        def unless_rows(value: Any) -> Any:
+            return value if isinstance(value, str) else None
+
+        if attempt.run.parent or attempt.run.name != BATCH_WORKFLOW:  # whose callers' rights are checked at the door
+            await check_places(self.config, attempt, scope, reads=["source"], writes=["to"], among=unless_rows)
         return await run_batch(self, attempt, scope)

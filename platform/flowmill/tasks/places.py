@@ -40,34 +40,42 @@ async def check_places(
     if (origin := attempt.run.origin) == LOCAL or origin.token == ENVIRONMENT:
         return
     written = {config.aliases.get(key, key.replace("-", "_")): value for key, value in config.written.items()}
-    if not (computed := [field for field in (*reads, *writes) if "$." in str(written.get(field))]):
+    # Most places begin with the author's text, and need no look at who started the run or with what.
+    doubtful = [
+        (each, wild)
+        for field in (*reads, *writes)
+        if "$." in str(written.get(field))
+        for each in _texts(among(each_text(written[field], marked)))
+        if (wild := _wild_values(each) if field in reads else []) or _is_open(each) or CLIMBS.search(plain(each))
+        if not run_file(plain(each), attempt)
+    ]
+    if not doubtful or not (said := await _said_by_outsider(root := await _root(attempt, scope), scope)):
         return
-    root = await _root(attempt, scope)
-    said = await _said_by_outsider(root, scope)
-    for field in computed if said else ():
-        for each in _texts(among(each_text(written[field], marked))):
-            place = plain(each)
-            if _starts_with_any(each, said) or CLIMBS.search(place) or (field in reads and _is_widened(each, said)):
-                await _refuse_unless_harmless(place, root, config, attempt, scope)
+    definition = str((await scope.services.look_up(root.kind, root.name, root.version)).written)
+    for each, wild in doubtful:
+        is_spelt_out = re.search(rf"['\"]{re.escape(plain(each))}\\?['\"]", definition)  # as a default is
+        if _is_chosen(each, wild, said) and not is_spelt_out:
+            cause = f"{plain(each).partition('?')[0]!r:.200} comes from the caller, who may not choose a path"
+            fix = 'give an upload; or in the workflow spell out the folder, as in f"inbox/{$.(name)}"'
+            raise FlowmillError("place-not-allowed", cause, fix, config.at)
 
 
-async def _refuse_unless_harmless(place: str, root: Run, config: Spec, attempt: Attempt, scope: TaskScope) -> None:
-    definition = await scope.services.look_up(root.kind, root.name, root.version)
-    is_spelt_out = re.search(rf"['\"]{re.escape(place)}\\?['\"]", str(definition.written))  # as a default is
-    if not (is_spelt_out or run_file(place, attempt)):
-        cause = f"{place.partition('?')[0]!r:.200} comes from the caller, who may not choose a path"
-        fix = 'give an upload; or in the workflow spell out the folder, as in f"inbox/{$.(name)}"'
-        raise FlowmillError("place-not-allowed", cause, fix, config.at)
+def _is_open(marked: str) -> bool:
+    """Whether it begins with a value, and not with the author's text."""
+    return any(not is_authors for _, is_authors in pieces(marked)[:1])
 
 
-def _starts_with_any(marked: str, said: set[str]) -> bool:
-    parts, place = pieces(marked), _bare(plain(marked))
-    return bool(parts) and not parts[0][1] and any(place.startswith(text) or place in text for text in said)
+def _wild_values(marked: str) -> list[str]:
+    return [_bare(piece) for piece, is_authors in pieces(marked) if not is_authors and is_glob(piece)]
 
 
-def _is_widened(marked: str, said: set[str]) -> bool:
-    wild = [_bare(piece) for piece, is_authors in pieces(marked) if not is_authors and is_glob(piece)]
-    return any(is_glob(text) and (text in piece or piece in text) for piece in wild for text in said)
+def _is_chosen(marked: str, wild: list[str], said: set[str]) -> bool:
+    place = _bare(plain(marked))
+    return (
+        bool(CLIMBS.search(place))
+        or any(is_glob(text) and (text in piece or piece in text) for piece in wild for text in said)
+        or (_is_open(marked) and any(place.startswith(text) or place in text for text in said))
+    )
 
 
 async def _root(attempt: Attempt, scope: TaskScope) -> Run:

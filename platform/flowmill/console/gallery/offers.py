@@ -7,6 +7,7 @@ from nicegui import ui
 from flowmill.app.operations.templates import OfferView
 from flowmill.app.wording import counted
 from flowmill.console import asking, kit, listing
+from flowmill.console.controls import matches
 from flowmill.console.gallery.preview import carry_out, needs_a_look, show_preview, template_url
 from flowmill.console.gallery.sources import Source
 from flowmill.console.visit import Visit
@@ -19,8 +20,7 @@ def show_offers(visit: Visit, offers: list[OfferView], source: Source | None = N
     """With no `source`, they are the built-in ones."""
 
     def show(words: str) -> None:
-        wanted = words.lower().split()
-        found = [each for each in offers if all(word in _text_of(each) for word in wanted)]
+        found = [each for each in offers if matches(words, each["title"], each["description"], each["path"])]
         cards.clear()
         with cards:
             for offer in found[:MOST_SHOWN]:
@@ -35,10 +35,6 @@ def show_offers(visit: Visit, offers: list[OfferView], source: Source | None = N
             search.on_value_change(lambda: show(search.value or ""))
     cards, note = ui.element().classes("offers"), ui.label().classes("muted")
     show("")
-
-
-def _text_of(offer: OfferView) -> str:
-    return f"{offer['title']} {offer['description']} {offer['path']}".lower()
 
 
 def _card(visit: Visit, offer: OfferView, source: Source | None) -> None:
