@@ -3,11 +3,26 @@
 from importlib import import_module
 
 from benchmarks.features.jobs import REGISTERED, Feature
+from flowmill.formats.flow.base import FlowTask, flow_types
+from flowmill.formats.flow.types import short_name
+from flowmill.tasks.base import task_types
 
 SUBJECTS = ("plans", "prompts", "calls", "files", "databases", "documents", "operations")
+LEFT_OUT = ("bigquery", "brokers", "notifications_mail", "s3", "sqs", "transfer", "steering", "triggers")
+"""How the names start of flows' modules that are not timed: their tasks need a server, or act on other runs."""
 
 
 def features() -> list[Feature]:
     for subject in SUBJECTS:
         import_module(f"{__name__}.{subject}")
     return REGISTERED
+
+
+def untimed(defined: set[str]) -> list[str]:
+    """The task types of workflows, and the modules of flows' tasks, that none of these types stands for."""
+    modules = {
+        name: cls.__module__.rpartition(".")[2] for name, cls in flow_types().items() if issubclass(cls, FlowTask)
+    }
+    left = set(modules.values()) - {modules.get(short_name(name)) for name in defined}
+    in_flows = [f"flows' {module}.py" for module in sorted(left) if not module.startswith(LEFT_OUT)]
+    return sorted(task_types().keys() - defined) + in_flows

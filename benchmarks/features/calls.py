@@ -93,6 +93,18 @@ async def send(site: Site, n: int) -> Job:
     return await workflow(site, tasks, {"items": items}, lambda: echoed(site, items))
 
 
+@feature(50, "messages")
+async def slack_flow(site: Site, n: int) -> Job:
+    """A hook's answer is not passed on, so what is checked is that each task succeeded."""
+    tell = {"id": "tell", "type": "slack.SlackIncomingWebhook", "url": f"{site.address}/echo"}
+    items, tasks = data.texts(n), over_items(tell | {"messageText": "{{ taskrun.value }}"}, at_once=16)
+
+    async def bare() -> Any:
+        return ["SUCCESS" for _ in await echoed(site, [{"text": item} for item in items])]
+
+    return await flow(site, tasks, gathered("{{ tasks.tell[item].state | toJson }}"), {"items": items}, bare)
+
+
 @feature(1000, "orders")
 async def python_script(site: Site, n: int) -> Job:
     config = {"language": "python", "source": f"return {TOTAL}"}

@@ -9,11 +9,12 @@ import duckdb
 
 from benchmarks.features import data
 from benchmarks.features.files import file_task, taken
-from benchmarks.features.jobs import Job, Values, feature, flow, workflow
+from benchmarks.features.jobs import Call, Job, Values, feature, flow, workflow
 from benchmarks.features.site import Site
 
 SHOP = "sqlite:data/shop.db"
 ALL = "select * from orders"
+BY_PRICE = "select id::int as id, c2::double as price, c3 as city from 'data/rows.parquet' order by price, id"
 
 
 def load(path: Path, rows: list[Values]) -> None:
@@ -84,14 +85,26 @@ async def csv_to_table(site: Site, n: int) -> Job:
     return await workflow(site, tasks, {}, bare, seen=lambda _: taken(site.path("shop.db"), fetch))
 
 
-@feature(2000, "rows")
-async def duckdb_rows(site: Site, n: int) -> Job:
-    source = data.write_parquet(site.path("rows.parquet"), data.rows(n))
-    query = "select id::int as id, c2::double as price, c3 as city from '{}' order by price, id"
+def sorted_by_duckdb(site: Site, count: int) -> Call:
+    source = data.write_parquet(site.path("rows.parquet"), data.rows(count))
 
     def bare() -> Any:
         with duckdb.connect() as database:
-            return database.sql(query.format(source)).to_arrow_table().to_pylist()
+            return database.sql(BY_PRICE.replace("data/rows.parquet", str(source))).to_arrow_table().to_pylist()
 
-    tasks = [sql_task("$['rows']", url="duckdb:", query=query.format("data/rows.parquet"))]
-    return await workflow(site, tasks, {}, bare)
+    return bare
+
+
+@feature(2000, "rows")
+async def duckdb_rows(site: Site, n: int) -> Job:
+    return await workflow(site, [sql_task("$['rows']", url="duckdb:", query=BY_PRICE)], {}, sorted_by_duckdb(site, n))
+
+
+@feature(2000, "rows")
+async def duckdb_rows_flow(site: Site, n: int) -> Job:
+    task = {"id": "query", "type": "jdbc.duckdb.Query", "url": "jdbc:duckdb:", "sql": BY_PRICE, "fetchType": "FETCH"}
+    tasks, inputs = (
+        [task | {"inputFiles": {"data/rows.parquet": "{{ inputs.file }}"}}],
+        {"file": site.path("rows.parquet")},
+    )
+    return await flow(site, tasks, "{{ outputs.query.rows }}", inputs, sorted_by_duckdb(site, n))

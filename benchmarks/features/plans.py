@@ -175,11 +175,16 @@ async def foreach(site: Site, n: int) -> Job:
     return await workflow(site, tasks, {"items": items}, lambda: kept(site, items, map(str.upper, items)))
 
 
-@feature(300, "items")
+@feature(200, "items of 2 tasks")
 async def foreach_flow(site: Site, n: int) -> Job:
-    items, tasks = data.texts(n), over_items({"id": "shout", "type": RETURN, "format": "{{ taskrun.value | upper }}"})
-    result = gathered("{{ outputs.shout[item].value | toJson }}")
-    return await flow(site, tasks, result, {"items": items}, lambda: kept(site, items, map(str.upper, items)))
+    shout = {"id": "shout", "type": RETURN, "format": "{{ taskrun.value | upper }}"}
+    echo = {"id": "echo", "type": RETURN, "format": "{{ currentEachOutput(outputs.shout).value }}"}
+    items, result = data.texts(n), gathered("{{ outputs.echo[item].value | toJson }}")
+
+    def bare() -> Any:
+        return kept(site, items, (item.upper() for item in items for _ in range(2)))[1::2]
+
+    return await flow(site, over_items(shout, echo), result, {"items": items}, bare)
 
 
 @feature(300, "visits")
@@ -242,6 +247,8 @@ async def wait_log_kv_flow(site: Site, n: int) -> Job:
         {"id": "get", "type": "core.kv.Get", "key": "key{{ taskrun.iteration }}"},
         at_once=16,
     )
-    items, result = data.texts(n), gathered("{{ outputs.get[item].value | toJson }}")
+    tasks.append({"id": "lines", "type": "core.log.Fetch", "tasksId": ["say"]})
+    items, values = data.texts(n), gathered("{{ outputs.get[item].value | toJson }}")
+    result = "[{{ outputs.lines.size }}, " + values + "]"
     steps = [item for item in items for _ in range(6)]
-    return await flow(site, tasks, result, {"items": items}, lambda: kept(site, items, steps)[::6])
+    return await flow(site, tasks, result, {"items": items}, lambda: [n, kept(site, items, steps)[::6]])

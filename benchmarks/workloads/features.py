@@ -3,6 +3,8 @@ Each has a usual size, and is timed at a hundredth of that (small) and at ten ti
 on one store that starts with 20,000 runs. A door's result must equal the bare library's. Growth is the API's time
 for a unit at the large size over that at the usual one. The command line's times include the start of its process.
 A name that ends in -flow is in the flow format. benchmarks/features holds the table; --only picks from it by name.
+It fails unless each task type of workflows is timed, and one from each module of flows' tasks. Not timed are
+what needs another server (buckets, brokers, mail, PostgreSQL and the like), triggers, and the local chat model.
 """
 
 import sys
@@ -24,10 +26,9 @@ def measure(bench: Bench) -> Iterator[Table]:
 
 
 async def _lines(bench: Bench) -> list[list[str]]:
-    from benchmarks.features import features
+    from benchmarks.features import features, untimed
     from benchmarks.features.site import opened
     from benchmarks.features.timing import BARE, DOORS, sizes, times
-    from flowmill.tasks.base import task_types
 
     picked = [each for each in features() if not bench.only or any(word in each.name for word in bench.only)]
     if not picked:
@@ -46,8 +47,8 @@ async def _lines(bench: Bench) -> list[list[str]]:
             size = f"{sizes(bench, feature)['large']:,} {feature.unit}"
             shown = f"**{growth:.1f}**" if growth > STEEPEST else f"{growth:.1f}"
             lines.append([feature.name, size, *doors, _ms(bare), f"{ours / bare:.1f}", shown])
-    if not bench.only and (missing := task_types().keys() - site.types):
-        raise Failed(f"no feature has a task of the type {', '.join(sorted(missing))}")
+    if not bench.only and (missing := untimed(site.types)):
+        raise Failed(f"no feature has a task of {', '.join(missing)}")
     return lines
 
 
