@@ -77,14 +77,14 @@ class HttpTask(Task):
     config: HttpConfig
 
     async def run(self, attempt: Attempt, scope: TaskScope) -> Values:
-        from flowmill.connectors.restapi.direct import direct_request, parse_url
+        from flowmill.connectors.restapi.direct import direct_request, login_name, parse_url
         from flowmill.connectors.restapi.message import Reply
 
         config = self.config
         parts = config.url, config.method, config.headers, config.body, config.to
         address, method, headers, body, to = given = [part and part(scope.state, scope) for part in parts]
         url = parse_url(str(address))
-        login = scope.variables(f"{url.scheme}://{url.host_port_subcomponent}")
+        login = scope.variables(login_name(url))
         method = str(method or ("GET" if body is None else "POST"))
         request = direct_request(method, url, headers or {}, body, login, attempt.idempotency_key)
 

@@ -68,7 +68,8 @@ def _content(message: Message, text: str) -> EmailMessage:
     for each in sorted(message.attachments, key=lambda each: not each.inline):
         name = one_line(each.name).replace("=?", "=_") or "attachment"
         main, sub = _media_type(each)
-        options: Values = {"maintype": main, "subtype": sub, "filename": name, "params": _charset(main, each.content)}
+        params = {"charset": "utf-8"} if main == "text" else {}
+        options: Values = {"maintype": main, "subtype": sub, "filename": name, "params": params}
         if each.inline and shown:
             shown.add_related(
                 each.content, cid=f"<{_content_id(one_line(each.name))}>", disposition="inline", **options
@@ -91,8 +92,3 @@ def _media_type(attachment: Attachment) -> tuple[str, str]:
     guess, packing = mimetypes.guess_type(attachment.name)
     found = _MEDIA_TYPE.match(attachment.media_type or (not packing and guess) or "")
     return (found[1], found[2]) if found else ("application", "octet-stream")
-
-
-def _charset(main_type: str, content: bytes) -> dict[str, str]:
-    is_utf8 = main_type == "text" and content.decode(errors="ignore").encode() == content
-    return {"charset": "utf-8"} if is_utf8 else {}

@@ -4,7 +4,7 @@ from typing import Any
 
 from flowmill.connectors import Connectors
 from flowmill.connectors.messages.message import Message, Variables
-from flowmill.connectors.restapi.direct import direct_request, parse_url
+from flowmill.connectors.restapi.direct import direct_request, login_name, parse_url
 from flowmill.connectors.restapi.message import Handling, Reply
 from flowmill.core.caller import Caller
 from flowmill.core.codec import Values
@@ -25,7 +25,7 @@ async def post(
 ) -> Reply:
     """An error names the URL's host and nothing more of it, even if the server quotes the rest."""
     url = parse_url(address)
-    login = variables(f"{url.scheme}://{url.host_port_subcomponent}")
+    login = variables(login_name(url))
     request = direct_request("POST", url, plain(message.headers) or {}, body, login, message.id)
     parts = (*url.parts, *url.raw_parts, *url.query.values())
     request.secrets += [part for part in parts if len(part) >= SHORTEST_KEY]

@@ -34,6 +34,11 @@ def parse_url(text: str) -> URL:
     raise FlowmillError("bad-url", "the address is not an HTTP URL", "write it as https://host/path")
 
 
+def login_name(url: URL) -> str:
+    """The entry of `context-variables` that holds its credentials."""
+    return f"{url.scheme}://{url.host_port_subcomponent}"
+
+
 def direct_request(method: str, url: URL, headers: Values, body: Any, login: Values, idempotency_key: str) -> Request:
     """`login` may hold `username` and `password`, `token`, `authorization` and `headers`; `headers` win over it.
 

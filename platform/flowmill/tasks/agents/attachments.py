@@ -71,10 +71,10 @@ def _listed(value: Any) -> list[Any]:
 
 
 async def _download(place: str, attempt: Attempt, scope: TaskScope) -> tuple[str, bytes]:
-    from flowmill.connectors.restapi.direct import direct_request, parse_url
+    from flowmill.connectors.restapi.direct import direct_request, login_name, parse_url
 
     url = parse_url(place)
-    login = scope.variables(f"{url.scheme}://{url.host_port_subcomponent}")
+    login = scope.variables(login_name(url))
     request = direct_request("GET", url, {}, None, login, attempt.idempotency_key)
     return url.name or str(url.host), (await scope.services.connectors.send(request, attempt)).body
 

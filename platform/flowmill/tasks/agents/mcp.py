@@ -18,10 +18,10 @@ class McpSource(Source):
         super().__init__(use, scope)
         self._given = given = use.mcp if isinstance(use.mcp, McpUse) else McpUse(url=use.mcp)
         if given.url:
-            from flowmill.connectors.restapi.direct import direct_request, parse_url
+            from flowmill.connectors.restapi.direct import direct_request, login_name, parse_url
 
             url = parse_url(str(given.url(scope.state, scope)))
-            login = scope.variables(f"{url.scheme}://{url.host_port_subcomponent}")
+            login = scope.variables(login_name(url))
             place: Any = direct_request("POST", url, {}, None, login, "")
         else:
             place = Program(given.command, {key: self._resolved(value) for key, value in given.env.items()})
