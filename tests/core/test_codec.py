@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowmill import FlowmillError
-from flowmill.core.codec import decode, encode
+from flowmill.core.codec import decode, encode, encoded_values
 from flowmill.core.jsontext import to_json
 
 scalars = st.one_of(
@@ -46,3 +46,10 @@ def test_json_gives_dates_as_text_and_keeps_big_integers():
 def test_other_values_are_refused_by_type(value):
     with pytest.raises(FlowmillError, match="is not a plain value"):
         encode(value)
+
+
+def test_values_cut_from_a_record_are_as_encoded_alone():
+    values = ["é\ud800", [(1, 2), {3: {4}}], 2**70, None]
+    items = ["path", None, dict(enumerate(values[:2])), [{"inner": 1}], {}, dict(enumerate(values[2:]))]
+
+    assert encoded_values(items, encode(items)) == {id(value): encode(value) for value in values}

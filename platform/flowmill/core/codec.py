@@ -62,3 +62,21 @@ def encode(value: Any) -> bytes:
 
 def decode(data: bytes) -> Any:
     return msgpack.unpackb(data, ext_hook=_unpack_extra, strict_map_key=False, unicode_errors="surrogatepass")
+
+
+def encoded_values(items: list[Any], data: bytes) -> dict[int, bytes]:
+    """What `encode` gives for each value of the dicts among `items`, by its id. It is cut from their `data`."""
+    reader, found = msgpack.Unpacker(max_buffer_size=len(data)), {}
+    reader.feed(data)
+    reader.read_array_header()
+    for item in items:
+        if type(item) is not dict:
+            reader.skip()
+            continue
+        reader.read_map_header()
+        for value in item.values():
+            reader.skip()
+            start = reader.tell()
+            reader.skip()
+            found[id(value)] = data[start : reader.tell()]
+    return found

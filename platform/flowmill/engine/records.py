@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from flowmill.core.codec import Blob, Values, decode, encode
+from flowmill.core.codec import Blob, Values, decode, encode, encoded_values
 from flowmill.core.ids import digest
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import Record, State
@@ -55,8 +55,9 @@ class Encoder:
         if len(body) < LARGE and not shared:
             return Entry(record.path, self._sealer.seal(body))
         large: dict[int, tuple[Any, Blob, bytes]] = {}
-        self._with_blobs(self._with_known(shared), large)
-        fields[VALUE_FIELDS] = [self._with_blobs(values, large) for values in fields[VALUE_FIELDS]]
+        encoded = encoded_values(fields, body)
+        self._with_blobs(self._with_known(shared), encoded, large)
+        fields[VALUE_FIELDS] = [self._with_blobs(values, encoded, large) for values in fields[VALUE_FIELDS]]
         # Only now that no value was refused may we count on these blobs being stored.
         new = {blob.digest: data for _, blob, data in large.values() if blob.digest not in self._stored}
         self._stored.update(new)
@@ -81,10 +82,10 @@ class Encoder:
         known = self._known
         return values and {key: known[id(v)][1] if id(v) in known else v for key, v in values.items()}
 
-    def _with_blobs(self, values: Any, large: dict[int, tuple[Any, Blob, bytes]]) -> Any:
+    def _with_blobs(self, values: Any, encoded: dict[int, bytes], large: dict[int, tuple[Any, Blob, bytes]]) -> Any:
         small = {}
         for key, value in (values or {}).items():
-            if id(value) not in large and len(data := encode(value)) >= LARGE:
+            if id(value) not in large and len(data := encoded.get(id(value)) or encode(value)) >= LARGE:
                 self._check_size(len(data))
                 large[id(value)] = value, Blob(digest(data), len(data)), data
             small[key] = large[id(value)][1] if id(value) in large else value
