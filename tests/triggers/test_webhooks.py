@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from flowmill.core.problem import Invalid
+from flowmill.core.problem import Invalid, StoreDown
 from tests.support.definitions import agent, install, task
 from tests.support.events import ended, events, listed, reacting
 from tests.support.server import bearer, served
@@ -31,6 +31,17 @@ async def test_a_request_is_the_event_and_never_an_input_or_an_expression(server
     view = await listed(server.mill)
     assert (view["trigger"], view["state"], view["last"]["run"]) == ("webhook", "active", run.id)
     assert KEY not in str(view)
+
+
+async def test_a_request_whose_run_is_stored_is_accepted_though_the_store_then_fails(server, monkeypatch):
+    async def down(*_, **__):
+        raise StoreDown("store-unavailable", "the disk is full")
+
+    await install(server.mill, reacting(webhook=KEY))
+    monkeypatch.setattr(server.mill.events.ledger, "note_fired", down)
+    answer = await post(server)
+    (run,) = await ended(server.mill)
+    assert (answer.status_code, answer.json()) == (202, {"run": run.id})
 
 
 async def test_bodies_are_read_as_senders_write_them(server):

@@ -61,7 +61,8 @@ async def deliver(events: Events, trigger: Schedule, key: str, call: Call) -> St
             started = await events.fire(trigger, _job_event(body, headers, call.query), event_id)
     except Held:
         raise _held() from None
-    await events.note_last(trigger, [started])
+    with suppress(Unavailable):  # the run is on disk, and an error would have it sent again
+        await events.note_last(trigger, [started])
     return started
 
 
