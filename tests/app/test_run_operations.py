@@ -1,5 +1,7 @@
 import asyncio
+import math
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from flowmill import Flowmill, FlowmillError
 from flowmill.app.operations import Operations
 from flowmill.core.run import run_folder
+from flowmill.formats.workflow import references
 from flowmill.stores.runs import RunFilter
 from tests.support.definitions import agent, compute, install, task, workflow
 from tests.support.flows import flow_text, save, until
@@ -64,6 +67,21 @@ async def test_a_limited_token_cannot_end_its_own_flow_s_pause(mill):
         await outsider.resume(run_id, {})
     await Operations(mill).executions.resume(run_id, {})
     await until(mill, run_id, ["SUCCESS"])
+
+
+async def test_a_server_does_not_read_the_project_for_each_look_at_a_run_under_way(mill, runs, outside, monkeypatch):
+    outside.hanging = {"a"}
+    run = await runs.start("w", wait=False)
+    mill.serving, mill._next_sync = True, math.inf
+    monkeypatch.setattr(mill, "sync", None)
+    assert (await runs.get(run["id"]))["edited"] == []
+
+
+async def test_a_failed_run_is_shown_though_its_definition_no_longer_reads(mill, runs, outside, monkeypatch):
+    outside.failing = {"c"}
+    run = await runs.start("w")
+    monkeypatch.setattr("flowmill.app.reports.references", lambda found: references(replace(found, source="{")))
+    assert (await runs.get(run["id"]))["state"] == "failed"
 
 
 async def test_a_replay_from_a_task_takes_over_what_came_before_it(runs, outside):

@@ -1,11 +1,13 @@
 """Views that take more than one look at the store."""
 
+from contextlib import suppress
+
 from flowmill.access.rights import Actor
 from flowmill.app.catalog import RUNNABLE
 from flowmill.app.mill import Flowmill
 from flowmill.app.views import RunDetail, RunView, run_detail, run_view
 from flowmill.core.definition import KINDS, Definition, Kind
-from flowmill.core.problem import FlowmillError, NotFound, nearest
+from flowmill.core.problem import FlowmillError, Invalid, NotFound, nearest
 from flowmill.core.run import Run
 from flowmill.formats.workflow.files import references
 from flowmill.gallery.library import builtin
@@ -22,6 +24,8 @@ async def describe_run(mill: Flowmill, run: Run) -> RunDetail:
     if run.is_settled:
         return run_detail(run)
     interrupted = bool(await mill.runs.unfinished([run.id]))
+    # A run under way is asked about often, and may share a recent look at the project's files.
+    await (mill.sync() if interrupted or run.state.finished else mill.refresh())
     return run_detail(run, interrupted=interrupted, edited=await _edited_since(mill, run))
 
 
@@ -52,7 +56,6 @@ async def revisions(
 
 
 async def _edited_since(mill: Flowmill, run: Run) -> list[str]:
-    await mill.sync()
     definitions, edited = mill.store.definitions, []
     used = [(run.kind, run.name)]
     for kind, name in used:  # grows as it is walked
@@ -62,5 +65,6 @@ async def _edited_since(mill: Flowmill, run: Run) -> list[str]:
         if now and now.revision != then.revision:
             edited.append(f"{kind} {name}")
         if kind in RUNNABLE:
-            used += sorted({(reference.kind, reference.name) for reference in references(then)}.difference(used))
+            with suppress(Invalid):  # an earlier release stored it, and its runs are still to be shown
+                used += sorted({(reference.kind, reference.name) for reference in references(then)}.difference(used))
     return edited
