@@ -146,6 +146,7 @@ class Ordeal:
             found = (self.users.listed(f"name=flowmill-batch&state={state}") for state in ("warning", "failed"))
             short = [run for runs in found for run in runs]
             for run in short:
+                self._note_stored()
                 self.faults[f"batch retried after {run['error']['code'] if run['error'] else 'rubbish'}"] += 1
                 self.users.insist(f"/api/batches/{run['id']}/retry", {"wait": False})
             return not short
