@@ -34,6 +34,9 @@ DATA = {"events": {}, "rows": [{"a": "x"}, {"a": None}], "token": "hunter2", "no
         ("$.get('rows').append(1)", "in place", "[*items, item]"),
         ("[1, 2", "not a Python expression", "quotes"),
         ("$name + 1", "not a Python expression", "$.get('name')"),
+        ("len($)) + (1", "not a Python expression", "quotes"),
+        ("dict($=1)", "`$` cannot name", "quotes"),
+        ("$.get(“a”)", "invalid character", "plain quotes"),
         ("[len]", "function", "call it"),
     ],
 )

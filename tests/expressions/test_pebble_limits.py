@@ -27,7 +27,8 @@ def tight(monkeypatch):
 @pytest.mark.parametrize(
     "source",
     [
-        "{{ 1..99999999999 }}",
+        "{{ 1..20000001 }}",
+        "{{ 1..99999 | chunk(1) | length }}",
         "{% set r = 1..9999 %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}",
         "{% set s = 'ab' %}{% for i in 1..99 %}{% set s = s ~ s %}{% endfor %}",
         "{% set n = 9 %}{% for i in 1..99 %}{% set n = n * n %}{% endfor %}",

@@ -89,6 +89,7 @@ RUNAWAYS = [
     "json.dumps([[1]], indent=10**10)",
     "re.sub('', 'b' * 10**6, 'a' * 10**6)",
     "re.compile('((a{999}){999}){999}')",
+    "re.compile('(' + 'a?' * 4000 + '){99999}')",
     "re.match('(a|aa)+$', 'a' * 99 + 'b')",
     *(
         use.replace("X", value)

@@ -9,6 +9,12 @@ from flowmill.formats.flow.files import read_flow
 from tests.support.flows import execution, flow_text, run_flow, save, task_run
 
 LOG = "tasks:\n  - {id: a, type: core.log.Log, message: hi}\n"
+ENDLESS = """
+    tasks: [{id: a, type: core.flow.Pause}]
+    pluginDefaults:
+      - type: core.flow
+        values: {errors: [{id: b, type: core.flow.Pause}]}
+"""
 
 
 @pytest.mark.parametrize(
@@ -25,6 +31,9 @@ LOG = "tasks:\n  - {id: a, type: core.log.Log, message: hi}\n"
         (LOG + "pluginDefaults:\n  - type: core.log.Log\n    values:\n      level: LOUD\n", "bad-value", 8, "WARN"),
         (LOG + "inputs:\n  - {id: n, type: INT, min: few}\n", "bad-input-spec", 6, "whole number"),
         (LOG + "retry: {type: exponential, interval: PT1S}\n", "missing-key", 5, "maxInterval"),
+        (LOG + "inputs:\n  - {id: s, type: STRING, validator: '(a{999}){999}'}\n", "bad-input-spec", 6, "repeats"),
+        (LOG + "inputs:\n  - {id: t, type: DATETIME, after: '0001-01-01T00:00+05'}\n", "bad-input-spec", 6, "years"),
+        (ENDLESS, "repeated-id", 6, "plugin default"),
     ],
 )
 def test_a_mistake_is_refused_with_its_line_and_a_fix(body, code, line, words):
@@ -41,6 +50,12 @@ async def test_every_spelling_of_a_type_runs(mill, name):
     found = await run_flow(mill, f"tasks:\n  - {{id: a, type: {name}, format: 1.10}}")
 
     assert task_run(found, "a")["outputs"] == {"value": "1.10"}
+
+
+def test_reading_stops_after_a_hundred_mistakes():
+    body = "tasks:\n" + "".join(f"  - {{id: t{number}, type: core.log.Logg}}\n" for number in range(500))
+
+    assert len(read_flow(flow_text(body), "flow.yml")[1]) == 100
 
 
 async def test_a_task_beats_the_flow_which_beats_the_settings_unless_forced(tmp_path):
@@ -91,3 +106,9 @@ async def test_a_copy_runs_under_its_new_name(mill):
     run = await mill.run(await save(mill, renamed(definition, "acme.lab/copy").source))
 
     assert (await execution(mill, run.id))["namespace"] == "acme.lab"
+
+
+async def test_a_pattern_that_would_run_for_ever_is_stopped(mill, monkeypatch):
+    monkeypatch.setattr("flowmill.expressions.python.patterns.MAX_MATCH_SECONDS", 0.02)
+    with pytest.raises(Invalid, match="takes more than"):
+        await run_flow(mill, LOG + "inputs: [{id: s, type: STRING, validator: '(a|aa)+'}]", {"s": "a" * 99 + "b"})

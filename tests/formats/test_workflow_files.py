@@ -1,4 +1,6 @@
-from flowmill.formats.workflow import read_definitions
+import pytest
+
+from flowmill.formats.workflow import read_definitions, spec_of
 
 BROKEN = """\
 workflow:
@@ -63,3 +65,10 @@ def test_a_file_with_no_known_root_key_says_which_was_meant():
 def test_a_config_text_that_only_looks_like_an_expression_is_refused():
     source = """workflow: {name: w, tasks: [{type: log, name: say, config: {message: "$['rows']"}}]}"""
     assert "not-an-expression" in [problem.code for problem in read_definitions(source, "w.yml")[1]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_default_that_python_would_warn_of_is_read_in_silence():
+    (definition,), _ = read_definitions("workflow:\n  name: w\n  inputs:\n    a: $.get('a', '\\d')\n", "w.yml")
+
+    assert spec_of(definition).input_schema()["properties"]["a"]["default"] == "\\d"

@@ -81,6 +81,7 @@ def test_standard_tags_and_empty_documents_are_accepted():
         ("a:\n    b: 1\n  c: 2\n", 3, "indentation"),
         ("a: 1\nb\nc: 2\n", 2, "key: value"),
         ("a:\n  b:\xa01\n  c: 2\n", 2, "no-break space"),
+        ("a:\n  b: 1\n\xa0\xa0c: 2\n", 3, "no-break space"),
         ("```yaml\na: 1\n```\n", 1, "Markdown"),
         ("a: @me\n", 1, "`@`"),
         ("a: 1\nb: \x07\n", 2, "control character"),

@@ -1,6 +1,7 @@
 """Whole files through `validate`: our own, spoilt, and ones made up from the specs of every type."""
 
 import asyncio
+from contextlib import suppress
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
@@ -8,7 +9,8 @@ from tempfile import TemporaryDirectory
 
 from flowmill import Flowmill
 from flowmill.app.outline import outline_of
-from flowmill.core.problem import FlowmillError
+from flowmill.core.problem import Conflict, FlowmillError
+from flowmill.formats.flow.base import FlowTask
 from flowmill.formats.flow.files import flow_of
 from flowmill.formats.flow.input_schema import input_schema
 from flowmill.formats.flow.specs import Flow
@@ -110,6 +112,7 @@ def damaged(pick):
 HARMLESS = ("log", "fail", "expression", "group", "core.log.", "core.debug.", "core.output.", "core.kv.", "core.state.")
 HARMLESS += ("core.execution.", "core.storage.", "core.templating.", "serdes.", "compress.", "core.flow.")
 """Types that reach nothing outside the home."""
+ROWS = ['{"a": 1}\n{"b": [2]}', "{a:2030-01-31T09:00Z,b:2030-01-31T}", "a,b\n1,2\n", "<a><b>1</b></a>", "[1]\n2", ""]
 WAITING = frozenset(
     {"retry", "jobs", "notify", "triggers", "listeners", "until", "next", "connector", "queue", "worker_group"}
 )
@@ -127,7 +130,7 @@ def running(pick):
             return
         while not active.task.done() and active.run.state != "paused":
             await asyncio.wait([active.task], timeout=0.02)
-        if not active.task.done():
+        with suppress(Conflict):  # it has ended
             await mill.runs.cancel(active.run.id)
         await active.result()
         for record in await journal_of(mill, active.run.id):
@@ -141,7 +144,14 @@ def running(pick):
 
     inventor = Inventor(pick, pick.random() < 0.7, HARMLESS, WAITING)
     if inventor.is_flow:
-        return written(inventor.made(Flow, 3) | {"namespace": "acme"}), check
+        # Neither a failure nor a missing input keeps the next task from its turn.
+        flow = inventor.made(Flow, 2) | {"namespace": "acme", "disabled": False}
+        flow["tasks"] = [{"id": "file", "type": "io.kestra.plugin.core.storage.Write", "content": pick.choice(ROWS)}]
+        for task in (inventor.made(FlowTask, 2) for _ in range(2)):
+            files = {key: "{{ outputs.file.uri }}" for key in ("from", "items") if key in task}
+            flow["tasks"].append(task | files | {"allowFailure": True})
+        flow["inputs"] = [each | {"required": False} for each in flow.get("inputs", [])]
+        return written(flow), check
     return written({"workflow": inventor.made(spec_class("workflow"), 3)}), check
 
 

@@ -96,6 +96,11 @@ def test_p13_a_time_of_day_comes_once_for_each_day_of_a_year(zone, line):
     assert days == [start.date() + timedelta(days=1 + number) for number in range(365)]
 
 
+def test_no_time_is_lost_where_the_clocks_change_off_the_hour():
+    found = times("*/12 3 * * *", 1, after=datetime(2030, 9, 29, 1, tzinfo=ZoneInfo("Pacific/Chatham")))
+    assert found == [datetime(2030, 9, 28, 14, 3, tzinfo=UTC)]
+
+
 @pytest.mark.parametrize("day", [(3, 30), (10, 26)])
 def test_p13_a_line_for_every_hour_keeps_its_pace_when_the_clocks_change(day):
     found = times("*/30 * * * *", 100, after=datetime(2030, *day, tzinfo=ZoneInfo("Europe/London")))

@@ -15,6 +15,7 @@ from flowmill.tasks.spec import Duration, Spec
 
 BAD: Any = object()
 """In place of a value that was refused, so that reading can go on to the other mistakes."""
+MOST_ERRORS = 100
 BOOLEANS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 WORDS = {str: "text", bool: "true or false", int: "a whole number", float: "a number", list: "a list", dict: "a map"}
 
@@ -122,6 +123,8 @@ class Reader:
             return BAD
 
     def _task(self, slot: Slot) -> Any:
+        if self._has_enough():
+            return BAD
         name = slot.value.get("type")
         if isinstance(name, str) and (cls := task_type(name)):
             # One that stands alone under a key may take that as its name.
@@ -154,8 +157,19 @@ class Reader:
         if any(value is BAD for value in values.values()):
             return BAD
         result = cls(at=at, written=mapping, **values)
-        self.problems += result.problems_at(self._yaml.at)
+        self._check(result)
         return result
+
+    def _check(self, spec: Spec) -> None:
+        for problem in spec.problems_at(self._yaml.at):
+            self.problems.append(problem)
+            if self._has_enough():
+                break
+
+    def _has_enough(self) -> bool:
+        """Finding the fix for a mistake is slow, and nobody reads thousands of them."""
+        latest = self.problems[-MOST_ERRORS:]
+        return len(latest) == MOST_ERRORS and all(problem.severity == "error" for problem in latest)
 
     def _unknown_key(self, cls: Any, mapping: Any, key: str) -> None:
         if key not in cls.inert:

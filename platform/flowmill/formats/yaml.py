@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from flowmill.core.problem import FlowmillError, Invalid, NotFound, Position, Problem
-from flowmill.formats.yaml_errors import QUOTE, explain
+from flowmill.formats.yaml_errors import LAID_OUT_WRONGLY, NO_BREAK_SPACE, QUOTE, explain
 
 MAX_MEGABYTES = 5
 MAX_DEPTH = 100
@@ -202,6 +202,8 @@ class _Builder:
                 cause = "a value that starts with `{` or `[` is read as YAML, and this one has no text for a key"
                 raise self._refusal("yaml-syntax", cause, QUOTE, event)
             key = key_spelling.value
+            if not key_spelling.style and NO_BREAK_SPACE.match(key):  # or it would pass for an unknown key
+                raise self._refusal("yaml-syntax", *LAID_OUT_WRONGLY, event)
             value, spelling = self._node(self._next(), depth)
             if key == "<<" and not key_spelling.style:
                 self._merge(value, mapping, places, event)

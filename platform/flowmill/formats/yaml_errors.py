@@ -11,7 +11,8 @@ QUOTE = "put the whole value in double quotes, or on its own lines after `|`"
 _INDENT = "line it up with the keys or dashes that it belongs with"
 _OPENS_QUOTE = re.compile(r"""(?::|^\s*-)\s+(?:"(?:[^"\\]|\\.)*|'(?:[^']|'')*)$""")
 _CLOSES_QUOTE = re.compile(r"""(?::|^\s*-)\s+(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')\s*(?:#.*)?$""")
-_NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w-]{1,200}:)?\xa0")
+NO_BREAK_SPACE = re.compile(r"[ -]*+(?:[\w-]{1,200}:)?\xa0")
+LAID_OUT_WRONGLY = "the line is laid out with a no-break space, as in pasted text", "use plain spaces"
 _LONGEST_LINE = 2000
 
 
@@ -42,8 +43,8 @@ def _diagnosis(error: Any, lines: list[str]) -> tuple[str, str, int]:
     if "\t" in indent or "tab character" in problem:
         return "the line is indented with a tab", "indent with spaces", line
     for number in (line, max(line - 1, 0)):
-        if _NO_BREAK_SPACE.search(lines[number]):
-            return "the line is laid out with a no-break space, as in pasted text", "use plain spaces", number
+        if NO_BREAK_SPACE.match(lines[number]):
+            return *LAID_OUT_WRONGLY, number
     if rest.startswith("```"):
         return "the line is a Markdown code fence, which is no part of the YAML", "remove it", line
     if before.strip() and (unclosed := _open_quote(lines, line)) is not None:

@@ -7,6 +7,7 @@ import yaml
 
 from flowmill.core.problem import FlowmillError
 from flowmill.formats.yaml import MAX_DEPTH
+from flowmill.formats.yaml_errors import NO_BREAK_SPACE
 
 # PyYAML quotes by the rules of YAML 1.1, in which `1e3` and `0o7` are text.
 _NUMBER_LIKE = re.compile(r"[-+]?\.?[0-9][0-9a-fA-Fox.+-]*")
@@ -22,7 +23,8 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
         style = "|" if "\n" in data else None
-        if _NUMBER_LIKE.fullmatch(data) or _RARE_BREAK.search(data) or (data.startswith("'") and not style):
+        looks_wrong = not style and (data.startswith("'") or NO_BREAK_SPACE.match(data))
+        if looks_wrong or _NUMBER_LIKE.fullmatch(data) or _RARE_BREAK.search(data):
             style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 

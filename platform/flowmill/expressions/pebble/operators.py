@@ -109,7 +109,7 @@ def inclusive_range(scope: Scope, start: Any, end: Any, increment: Any = 1) -> l
         _mismatch("range", start, end)
     if not (step := int(increment)):
         refuse("the step of a range is zero")
-    check_items((int(end) - int(start)) // step)
+    check_items((int(end) - int(start)) // step + 1)
     numbers = range(int(start), int(end) + (1 if step > 0 else -1), step)
     scope.spend(len(numbers) * (40 + int(start).bit_length() // 8 + int(end).bit_length() // 8))
     return list(numbers)

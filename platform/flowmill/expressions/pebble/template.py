@@ -18,7 +18,7 @@ MAX_SOURCE = 1_000_000
 
 _LONGEST_CACHED = 20_000
 _NO_FUNCTIONS: Functions = MappingProxyType({})
-_FAILURES = (FlowmillError, Missing, Pending, RecursionError, *BAD_VALUE)
+_FAILURES = (FlowmillError, Missing, Pending, RecursionError, MemoryError, *BAD_VALUE)
 
 
 def has_tags(text: str) -> bool:
@@ -91,6 +91,8 @@ class Template:
             error = FlowmillError("unknown-function", "a function that waits cannot be used here", "use it in a task")
         elif isinstance(error, RecursionError):
             error = FlowmillError("expression-limit", "the template or a value is nested too deep", "simplify it")
+        elif isinstance(error, MemoryError):
+            error = FlowmillError("expression-limit", "the template ran out of memory", "work on less at a time")
         elif not isinstance(error, FlowmillError):
             error = FlowmillError("template-value", "a value is out of range or of the wrong kind", "check the inputs")
         if self.at and not error.problem.at:

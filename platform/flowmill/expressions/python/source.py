@@ -17,7 +17,7 @@ FILENAME = "<expression>"
 DOLLAR = "$"
 STATE_KEY = "$."
 
-_MARKS = r"""\$\.\(\s*(?:'([^'\n]*)'|"([^"\n]*)"|([^\s()'"$\\{}][^()'"$\\{}\n]*?))\s*\)|\$|!==|==="""
+_MARKS = r"""\$\.\(\s*(?:'([^'\n]*)'|"([^"\n]*)"|([^\s()'"$\\{}][^()'"$\\{}\n]*+))\s*\)|\$|!==|==="""
 
 
 def hush() -> None:
@@ -132,7 +132,8 @@ class _Marks(ast.NodeTransformer):
 
     def _name(self, number: str) -> ast.Name | None:
         match = self.found[int(number)]
-        return ast.Name(f"{STATE_KEY}<{match[match.lastindex]}>", ast.Load()) if match.lastindex else None
+        key = match[3].rstrip() if match[3] else match[1] or match[2] or ""
+        return ast.Name(f"{STATE_KEY}<{key}>", ast.Load()) if match.lastindex else None
 
     def _pieces(self, text: str) -> list[ast.expr]:
         first, *rest = re.split(rf" {self.stem}(\d+)_ ", text.replace("=\f\f\f", "=="))

@@ -63,6 +63,7 @@ class FlowReader(Reader):
         """
         super().__init__(Layered(yaml))
         self._is_partial = is_partial
+        self._met: set[int] = set()
         self._defaults = [
             each
             for each in defaults
@@ -118,6 +119,11 @@ class FlowReader(Reader):
         return dynamic
 
     def _typed(self, family: type[Typed], slot: Slot) -> Any:
+        if self._has_enough():
+            return BAD
+        if id(slot.value) in self._met:  # a default that brings its own type would have no end
+            cause = f"an alias or a plugin default brings this {family.noun} in again"
+            return self._refuse("repeated-id", cause, "write it out in each place, with its own id", self._at(slot))
         name = slot.value.get("type")
         if not isinstance(name, str):
             return self._refuse("missing-key", f"this {family.noun} has no `type`", "add `type:`", self._at(slot))
@@ -127,7 +133,11 @@ class FlowReader(Reader):
             return BAD
         if isinstance(own_id := slot.value.get("id"), str):
             slot = slot._replace(label=f"the {family.noun} {own_id[:60]!r}")
-        return self._fill(found, self._with_defaults(found, short_name(name), slot.value), slot)
+        self._met.add(id(slot.value))
+        result = self._fill(found, self._with_defaults(found, short_name(name), slot.value), slot)
+        if family is not FlowTask:  # what has no id may be used again, though not within itself
+            self._met.remove(id(slot.value))
+        return result
 
     def _with_defaults(self, cls: Any, name: str, mapping: Values) -> Values:
         matching = [each for each in self._defaults if name.startswith(short_name(each["type"]))]
@@ -167,7 +177,7 @@ class FlowReader(Reader):
             return BAD
         result = cls(at=at, written=mapping, **values)
         if not may_lack:
-            self.problems += result.problems_at(self._yaml.at)
+            self._check(result)
         return result
 
 

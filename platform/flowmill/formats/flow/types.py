@@ -56,7 +56,7 @@ def find_type(written: str, family: type[Typed], at: Position) -> type[Typed] | 
     last = written.rpartition(".")[2].lower()
     same = [each for each in own if each.lower().endswith(f".{last}")]
     close = _closest(name, own, 0.8) or _closest(name, same, 0)
-    fix = f"write '{vendor}{PLUGIN}{close}'" if close else "docs/flows.md lists the types"
+    fix = f"write '{vendor}{PLUGIN}{close}'" if close else "`flowmill schema --flows` lists the types"
     return Problem("unknown-type", f"{shown} is not a {family.noun} type that Flowmill has", fix, at)
 
 

@@ -94,9 +94,14 @@ def _yaml_loader() -> Any:
 
     # Python's composer, since the one in C overflows its stack on deep nesting.
     class Loader(yaml.composer.Composer, yaml.CSafeLoader):
-        def __init__(self, text: str) -> None:
+        def __init__(self, scope: Scope, text: str) -> None:
             yaml.CSafeLoader.__init__(self, text)
             yaml.composer.Composer.__init__(self)
+            self.scope = scope
+
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            self.scope.step(128)
+            return super().compose_node(parent, index)
 
         def flatten_mapping(self, node: Any) -> None:
             """Merge keys are not followed: chains of them grow exponentially."""
@@ -115,10 +120,10 @@ def read_yaml(scope: Scope, yaml_: str | None) -> Any:
         return None
     if len(yaml_) > MAX_YAML:
         too_much(f"yaml() is given more than {MAX_YAML:,} characters")
-    scope.step(len(yaml_))
+    scope.step(len(yaml_) >> 4)
     scope.shares = True  # through aliases
     try:
-        return yaml.load(str.__str__(yaml_), _yaml_loader())
+        return _yaml_loader()(scope, str.__str__(yaml_)).get_single_data()
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         refuse("the text is not YAML" + (f" (line {mark.line + 1})" if mark else ""), "check its indents and quotes")

@@ -71,10 +71,11 @@ def rsort(scope: Scope, value: Any) -> list[Any]:
 
 
 @filter_("chunk")
-def chunk(value: Any, size: int) -> list[Any]:
+def chunk(scope: Scope, value: Any, size: int) -> list[Any]:
     if size < 1:
         refuse("the size of a chunk is less than 1")
     items = _items(value)
+    scope.spend(len(items) // size * 64)
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
