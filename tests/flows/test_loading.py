@@ -1,5 +1,9 @@
 """A flow is checked when it is saved, and is found wherever a workflow is."""
 
+import subprocess
+import sys
+from textwrap import dedent
+
 import pytest
 
 from flowmill import Flowmill
@@ -112,3 +116,15 @@ async def test_a_pattern_that_would_run_for_ever_is_stopped(mill, monkeypatch):
     monkeypatch.setattr("flowmill.expressions.python.patterns.MAX_MATCH_SECONDS", 0.02)
     with pytest.raises(Invalid, match="takes more than"):
         await run_flow(mill, LOG + "inputs: [{id: s, type: STRING, validator: '(a|aa)+'}]", {"s": "a" * 99 + "b"})
+
+
+def test_a_flow_imports_only_the_types_that_it_names_and_still_has_every_function():
+    program = f"""
+        import sys
+        from flowmill.expressions.pebble.library import SUPPLIED
+        from flowmill.formats.flow import context, files
+        assert files.read_flow({flow_text(LOG)!r}, "flow.yml")[0]
+        assert "flowmill.formats.flow.tasks.bigquery" not in sys.modules
+        assert context._registered().keys() == SUPPLIED
+    """
+    subprocess.run([sys.executable, "-c", dedent(program)], check=True)

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from flowmill.core.problem import FlowmillError, nearest
@@ -123,13 +124,20 @@ def mapping(pairs: list[tuple[Node, Node]]) -> Node:
     return build
 
 
+@cache
+def _parameters(run: Callable[..., Any], *, is_filter: bool) -> tuple[inspect.Signature, int, dict[str, str]]:
+    """With how many of them a template does not give, and the others by their spelling there."""
+    signature = inspect.signature(run)
+    hidden = ("scope" in signature.parameters) + is_filter
+    shown = list(signature.parameters)[hidden:]
+    return signature, hidden, {re.sub("_(.?)", lambda m: m[1].upper(), own): own for own in shown}
+
+
 def builtin(name: str, entry: Builtin, given: Arguments, subject: Node | None = None) -> Node:
     """A call of a function, or of a filter on `subject`. Raises if the arguments do not fit."""
     run, as_text, nulls = entry
-    signature = inspect.signature(run)
+    signature, hidden, spelled = _parameters(run, is_filter=subject is not None)
     scoped = "scope" in signature.parameters
-    hidden = scoped + (subject is not None)
-    spelled = {re.sub("_(.?)", lambda m: m[1].upper(), own): own for own in list(signature.parameters)[hidden:]}
     usage = f"write {name}({', '.join(spelled)})"
     for key in given.named.keys() - spelled.keys():
         raise FlowmillError("template-arguments", f"{name} has no argument {key!r}", nearest(key, spelled, usage))
@@ -161,7 +169,9 @@ def supplied(name: str, arguments: Arguments) -> Node:
     def call(scope: Scope) -> Any:
         if name not in scope.supplied:
             raise FlowmillError("unknown-function", f"{name}() cannot be used here", "use it in a task's property")
-        values, named = plain(scope.bounded(arguments.read(scope)))
+        given = arguments.read(scope)
+        # That one only picks from a loop's outputs. To copy them all for each item would take quadratic time.
+        values, named = given if name == "currentEachOutput" else plain(scope.bounded(given))
         scope.step(32)
         try:
             return scope.once(lambda: scope.supplied[name](*values, **named))

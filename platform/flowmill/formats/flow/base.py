@@ -126,6 +126,7 @@ class FlowTrigger(Typed):
 
 T = TypeVar("T", bound=type[Typed])
 _types: dict[str, Any] = {}
+COMMONEST = ("simple", "groups", "branches", "loops", "waits", "steering", "subflows", "triggers")
 
 
 def flow_type(*names: str) -> Callable[[T], T]:
@@ -141,11 +142,33 @@ def flow_type(*names: str) -> Callable[[T], T]:
 flow_task = flow_type
 
 
-@cache
+def flow_type_named(name: str) -> type[Typed] | None:
+    """Imports the likeliest modules first, and no more than it must: all of them take longer than a small run."""
+    words = name.lower().split(".")
+
+    def rank(module: str) -> int:
+        own = module.rpartition(".")[2]
+        return 0 if own.rpartition("_")[2] in words else 1 if own in COMMONEST else 2
+
+    for module in () if name in _types else sorted(_modules(), key=rank):
+        import_module(module)
+        if name in _types:
+            break
+    return _types.get(name)
+
+
 def flow_types() -> Mapping[str, type[Typed]]:
-    """Those in `tasks/` and in the modules named `triggers*`."""
-    for package, prefix in ((f"{__package__}.tasks", ""), (str(__package__), "triggers")):
-        for module in iter_modules(import_module(package).__path__):
-            if module.name.startswith(prefix):
-                import_module(f"{package}.{module.name}")
+    for module in _modules():
+        import_module(module)
     return _types
+
+
+@cache
+def _modules() -> list[str]:
+    """Those in `tasks/`, and those named `triggers*`."""
+    return [
+        f"{package}.{module.name}"
+        for package, prefix in ((f"{__package__}.tasks", ""), (str(__package__), "triggers"))
+        for module in iter_modules(import_module(package).__path__)
+        if module.name.startswith(prefix)
+    ]

@@ -2,7 +2,8 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,6 +31,14 @@ def template_function(name: str) -> Callable[[F], F]:
         return function
 
     return register
+
+
+@cache
+def _registered() -> dict[str, Callable[..., Any]]:
+    """A flow may call these and have none of the tasks that stand beside them."""
+    for module in ("kv", "log_fetch", "secret", "storage"):
+        import_module(f"{__package__}.tasks.{module}")
+    return _functions
 
 
 class Context:
@@ -73,7 +82,8 @@ class Context:
             return value and value.tree
         names: Any = ChainMap(more, self.names) if more else self.names  # type: ignore[arg-type]
         # What `render` is given may call any function.
-        calls = _functions.keys() if value.calls & {"render", "renderOnce"} else value.calls & _functions.keys()
+        known = _registered().keys() if value.calls else set()
+        calls = known if value.calls & {"render", "renderOnce"} else value.calls & known
         functions = {name: partial(_functions[name], self) for name in calls}
         waits = not _waiting.isdisjoint(calls)
 

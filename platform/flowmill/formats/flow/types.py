@@ -1,9 +1,10 @@
 """From the name of a type, in any of its spellings, to its class."""
 
 import re
+from functools import lru_cache
 
 from flowmill.core.problem import Position, Problem
-from flowmill.formats.flow.base import Typed, flow_types
+from flowmill.formats.flow.base import Typed, flow_type_named, flow_types
 
 VENDOR = re.compile(r"(?:io\.kestra|ai\.mymagic)(?:\.|$)")
 PLUGIN = "plugin."
@@ -20,6 +21,7 @@ LEFT_OUT = {"pulsar.": "Pulsar", "gcp.pubsub.": "Pub/Sub", "azure.eventhubs.": "
 RENAMED = {"core.condition.Variable": "core.condition.Expression", "core.flow.LoopUntil": "core.flow.WaitFor"}
 
 
+@lru_cache(1024)
 def short_name(written: str) -> str:
     """Today's name for a type or a package, without the vendor's prefix."""
     if not (vendor := VENDOR.match(written)):
@@ -36,8 +38,8 @@ def short_name(written: str) -> str:
 
 
 def find_type(written: str, family: type[Typed], at: Position) -> type[Typed] | Problem:
-    name, known = short_name(written), flow_types()
-    found = known.get(name) or known.get(f"{name}Condition") or known.get(name.removesuffix("Condition"))
+    name = short_name(written)
+    found = next(filter(None, map(flow_type_named, (name, f"{name}Condition", name.removesuffix("Condition")))), None)
     if found and issubclass(found, family):
         return found
     shown = repr(written[:120])
@@ -47,6 +49,7 @@ def find_type(written: str, family: type[Typed], at: Position) -> type[Typed] | 
         fix = "pass its messages on to a webhook, or to a broker that docs/brokers.md lists"
         return Problem("missing-plugin", f"{shown} is for {left_out}, which Flowmill leaves out", fix, at)
     vendor = match[0] if (match := VENDOR.match(written)) else "io.kestra."
+    known = flow_types()
     own = [each for each, cls in known.items() if issubclass(cls, family)]
     plugin = name.rpartition(".")[0]
     is_ours = plugin.startswith("core.") or plugin in {each.rpartition(".")[0] for each in known}
