@@ -1,7 +1,9 @@
 import socket
 
 import pytest
+from PIL import Image
 
+from flowmill.files.growing import LEAST_BYTES
 from flowmill.files.local import stamps_in
 from flowmill.testing import trial
 from flowmill.testing.runner import run_tests
@@ -83,6 +85,26 @@ def test_each_test_starts_afresh_and_the_project_is_left_alone(project):
     before = stamps_in(project.folder)
     assert [result.failures for result in run_tests()] == [[], []]
     assert stamps_in(project.folder) == before
+
+
+def test_an_attachment_from_the_web_comes_from_a_fixture_and_not_from_the_models_mock(project):
+    Image.new("RGB", (2, 2)).save(project.folder / "scan.png")
+    project.workflow("- {type: prompt, name: look, inputs: {a: 1}, config: {attachments: 'https://a.invalid/b.png'}}")
+    test = "mocks: {look: [a cat]}\nexpect: {task: look, times: 1}\n"
+    assert "https://a.invalid/b.png: fixtures/b.png" in project.failures(test)
+    assert not project.failures(test + "files: {'https://a.invalid/b.png': scan.png}")
+
+
+def test_an_append_is_seen_however_large_the_file(project):
+    project.write("log.csv", f"n\n{'1' * LEAST_BYTES}\n")
+    project.workflow("""
+        - type: file
+          name: add
+          condition: $.get('n')
+          config: {action: write, from: [{n: 2}], to: log.csv, mode: append}
+    """)
+    assert not project.failures("inputs: {n: 2}\nexpect: $.run['rows']['log.csv'][1:] == [dict(n='2')]")
+    assert not project.failures("before: [{inputs: {n: 2}}]\nexpect: not $.run['files']")
 
 
 def test_sqlite_plays_a_server_and_loads_are_captured(project):

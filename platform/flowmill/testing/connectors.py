@@ -60,14 +60,19 @@ class StandInConnectors(Connectors):
             outside.recording.redactor.guard(key)
         sent = {"method": request.method, "url": str(request.url), "body": _shown(request.body)}
         fixtures = self._remote.at(url) or self._remote.at(url.partition("?")[0])
-        if request.method == "GET" and fixtures and not outside.is_mocked():
-            outside.note(sent)
+        is_attachment = here().type == "prompt"  # whose mocks and calls are the model's
+
+        async def real() -> Values:
+            return _plain(await self._real.connectors.send(request, caller, handling._replace(target=None)))
+
+        if request.method == "GET" and fixtures and (is_attachment or not outside.is_mocked()):
+            if not is_attachment:
+                outside.note(sent)
             given = {"status": 404} if fixtures[0] is None else {"body": fixtures[0]}
+        elif is_attachment:
+            missing = {"files": {url: f"fixtures/{request.url.name}"}}
+            given = await outside.outcome(await outside.recorded("reads a remote file", sent, missing, real))
         else:
-
-            async def real() -> Values:
-                return _plain(await self._real.connectors.send(request, caller, handling._replace(target=None)))
-
             example = {"status": 200, "body": {}}
             mock = await outside.call("makes an HTTP request", sent, example, real, {"headers": request.headers})
             given = mock.returns if _is_reply(mock.returns) else {"body": mock.returns}

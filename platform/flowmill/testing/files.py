@@ -4,6 +4,7 @@ import asyncio
 import io
 from base64 import b64decode
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from flowmill.app.services import Services
@@ -44,17 +45,32 @@ class Remote:
 
 
 class StandInFiles(Files):
-    def __init__(
-        self, outside: Outside, services: Services, real: Services, remote: Remote, written: dict[str, bytes | None]
-    ) -> None:
-        """`written` gets each file by the name it is written under, and None for one that is deleted."""
+    def __init__(self, outside: Outside, services: Services, real: Services, remote: Remote) -> None:
         super().__init__(services.settings, services.network, lambda _: None, services.store)
-        self._outside, self._real, self._remote, self._written = outside, real, remote, written
+        self._outside, self._real, self._remote = outside, real, remote
+        self._written: dict[str, bytes | None] = {}
+        self._sizes: dict[Path, int] = {}
+        """Of local files that were about to be written. A large one grows where it lies, without `write`."""
+
+    def take_written(self) -> dict[str, bytes | None]:
+        """Each file since the last call, by the name it was written under. None for one that was deleted."""
+        grown = [path for path, size in self._sizes.items() if path.is_file() and path.stat().st_size > size]
+        written = self._written | {self._name(str(path)): path.read_bytes() for path in grown}
+        self._written, self._sizes = {}, {}
+        return written
+
+    async def check_writable(self, url: str, access: Access) -> str:
+        place = await super().check_writable(url, access)
+        if (path := Path(place)).is_absolute() and path.is_file():
+            self._sizes.setdefault(path, path.stat().st_size)
+        return place
 
     async def write(self, url: str, access: Access, fill: Fill, *, create: bool = False) -> None:
         await super().write(url, access, fill, create=create)
         (source,) = await self.list(url, access)
         self._written[self._name(url)] = await self.read(source, access)
+        if Path(url) in self._sizes:
+            self._sizes[Path(url)] = source.size
 
     async def delete(self, source: Source, access: Access) -> None:
         await super().delete(source, access)

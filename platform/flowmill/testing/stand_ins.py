@@ -20,12 +20,11 @@ class StandIns(Services):
 
     def __init__(self, outside: Outside, remote: Remote, *parts: Any) -> None:
         super().__init__(*parts)
-        self.written: dict[str, bytes | None] = {}
         self._outside, self._remote, self._real = outside, remote, Services(*parts)
 
     @cached_property
     def files(self) -> Any:
-        return StandInFiles(self._outside, self, self._real, self._remote, self.written)
+        return StandInFiles(self._outside, self, self._real, self._remote)
 
     @cached_property
     def models(self) -> Any:

@@ -106,8 +106,9 @@ class Trial:
             run = await self._to_end(mill, earlier.workflow or self._workflow, earlier.inputs, number)
             if run.error and not run.state.ok:
                 outside.stop(replace(run.error, cause=f"this earlier run failed: {run.error.cause}", at=earlier.at))
-        for each in (outside.calls, stand_ins.written, self._logs):
-            each.clear()
+        outside.calls.clear()
+        self._logs.clear()
+        stand_ins.files.take_written()
         began = time.time()
         run = await self._to_end(mill, self._workflow, test.inputs, 0)
         definition = await mill.catalog.find("workflow", self._workflow)
@@ -120,7 +121,8 @@ class Trial:
             "keep": (await Kept(mill.store, mill.secrets.redactor, self._workflow).read(first))[1],
             "logs": self._logs,
         }
-        return Seen(run, outside.calls, stand_ins.written, facts | await self._asked_for(mill, stand_ins))
+        written = stand_ins.files.take_written()
+        return Seen(run, outside.calls, written, facts | await self._asked_for(mill, stand_ins, written))
 
     async def _to_end(self, mill: Flowmill, name: str, inputs: Values, number: int) -> Run:
         """With the runs that it starts, those that take its place, and its notices."""
@@ -139,9 +141,9 @@ class Trial:
         await mill.notices.close()
         return run
 
-    async def _asked_for(self, mill: Flowmill, stand_ins: StandIns) -> Values:
+    async def _asked_for(self, mill: Flowmill, stand_ins: StandIns, written: dict[str, bytes | None]) -> Values:
         """The parts of `$.run` that take some work."""
-        asked, written = repr(self._test.written.get("expect")), stand_ins.written
+        asked = repr(self._test.written.get("expect"))
         calls: dict[str, list[Values]] = {}
         for place, call in self._outside.calls:
             calls.setdefault(place.name, []).append(call)

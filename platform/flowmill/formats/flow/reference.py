@@ -42,8 +42,8 @@ def _properties(cls: Any, family: Any = None) -> str:
         if field.name not in seen:  # or it is common, or an alias
             seen.add(field.name)
             described.append(_property(key, field, hints_of(cls)[field.name]))
-    ignored = [f"`{key}`" for key in cls.inert if not (family and key in family.inert)]
-    return "; ".join(filter(None, [", ".join(described), ignored and f"ignored: {', '.join(ignored)}"]))
+    ignored = ", ".join(f"`{key}`" for key in cls.inert if not (family and key in family.inert))
+    return "; ".join(filter(None, [", ".join(described), ignored and f"ignored: {ignored}"]))
 
 
 def _property(key: str, field: Field[Any], hint: Any) -> str:
