@@ -9,6 +9,7 @@ import pytest
 from flowmill import Flowmill, FlowmillError
 from flowmill.app.operations import Operations
 from flowmill.core.run import run_folder
+from flowmill.files.source import draft_name
 from flowmill.formats.workflow import references
 from flowmill.stores.runs import RunFilter
 from tests.support.definitions import agent, compute, install, task, workflow
@@ -82,6 +83,14 @@ async def test_a_failed_run_is_shown_though_its_definition_no_longer_reads(mill,
     run = await runs.start("w")
     monkeypatch.setattr("flowmill.app.reports.references", lambda found: references(replace(found, source="{")))
     assert (await runs.get(run["id"]))["state"] == "failed"
+
+
+async def test_a_file_that_a_kill_left_half_written_is_not_among_the_run_s(mill, runs):
+    run = await runs.start("w")
+    (folder := run_folder(mill.settings.home, run["id"])).mkdir(parents=True)
+    for name in ("results.jsonl", draft_name()):
+        (folder / name).touch()
+    assert [file["path"] for file in await Operations(mill).files.list(run["id"])] == ["results.jsonl"]
 
 
 async def test_a_replay_from_a_task_takes_over_what_came_before_it(runs, outside):

@@ -17,7 +17,7 @@ from flowmill.app.upload_quota import within_quota
 from flowmill.app.views import iso_time
 from flowmill.core.problem import FlowmillError, NotFound, Unavailable
 from flowmill.core.run import APART, folder_apart, run_folder
-from flowmill.files.local import UPLOADS, file_inside, rehomed, uploads_folder
+from flowmill.files.local import UPLOADS, file_inside, rehomed, stamps_in, uploads_folder
 
 UPLOAD_DAYS = 30.0
 """How long an upload is kept where runs are kept for ever."""
@@ -133,11 +133,10 @@ def _write(path: Path, data: bytes) -> None:
 
 def _listing(folder: Path) -> list[FileView]:
     views = []
-    for name in sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*")):
+    for name in sorted(stamps_in(folder)):
         with suppress(FileNotFoundError):  # the run may be at work
-            if found := file_inside(folder, name):
-                stat = found.stat()
-                views.append(FileView(path=name, size=stat.st_size, modified=iso_time(stat.st_mtime)))
+            stat = (folder / name).stat()
+            views.append(FileView(path=name, size=stat.st_size, modified=iso_time(stat.st_mtime)))
     return views
 
 
