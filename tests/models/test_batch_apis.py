@@ -1,5 +1,7 @@
 """What a provider's batch refuses row by row, which a single call would have learnt at once."""
 
+import asyncio
+
 import pytest
 
 from flowmill.models import Chat, ModelChoice
@@ -23,3 +25,10 @@ async def test_a_row_that_is_refused_for_its_schema_goes_again_with_it_in_words(
 async def test_a_model_known_to_refuse_a_temperature_is_not_sent_a_batch_with_one(models, caller, model, is_sent):
     api = await models.batch_api(ModelChoice("openai"), f"openai/{model}", caller)
     assert ("temperature" in api.request("a", CHAT)["body"]) == is_sent
+
+
+async def test_a_transfer_may_take_longer_than_a_prompt(gateway, caller):
+    api = await gateway(model_timeout=0.001).batch_api(ModelChoice("openai"), "openai/gpt-4o", caller)
+    async with api.calling():
+        results = await asyncio.sleep(0.02, "whole")
+    assert results == "whole"

@@ -174,3 +174,8 @@ async def test_a_vector_that_is_not_numbers_is_refused(models, provider, caller)
     provider.embed = [[1.0, math.nan]]
     with pytest.raises(FlowmillError, match="bad-reply"):
         await models.embed(ModelChoice(model="openai/mine"), ["a"], caller)
+
+
+async def test_an_open_model_on_vertex_gets_one_text_a_request(models, provider, caller):
+    found = await models.embed(ModelChoice(model="vertex/multilingual-e5-small-maas"), ["a", "b"], caller)
+    assert (len(found.vectors), len(provider.requests)) == (2, 2)

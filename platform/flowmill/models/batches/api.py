@@ -49,6 +49,8 @@ class Unsure(Enum):
 
 CLOCKS_DIFFER = 3600.0
 """Seconds by which ours may be ahead of the provider's."""
+TRANSFER_SECONDS = 600.0
+"""The least time limit. A `model-timeout` that suits one prompt would never let a large batch's results through."""
 
 
 class BatchApi(ABC):
@@ -69,7 +71,7 @@ class BatchApi(ABC):
     async def calling(self) -> AsyncIterator[None]:
         """Sets the time limit, and turns every failure into a `FlowmillError`."""
         try:
-            async with asyncio.timeout(self.line.adapter.settings.model_timeout):
+            async with asyncio.timeout(max(self.line.adapter.settings.model_timeout, TRANSFER_SECONDS)):
                 yield
         except TimeoutError as error:
             raise unreachable(self.target, error) from None

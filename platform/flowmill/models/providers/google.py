@@ -146,7 +146,7 @@ class Vertex(Gemini):
 
     @property
     def batch_texts(self) -> int:  # type: ignore[override]
-        return 1 if self.target.model.startswith("gemini-") else 250
+        return 1 if "gemini" in self.target.model or "maas" in self.target.model else 250
 
     batch_bytes = 20_000
 
