@@ -213,3 +213,21 @@ async def test_the_flows_errors_wait_for_its_last_run(mill):
 
     assert (first["state"]["current"], states(first)[-1]) == ("RETRIED", ("alert", "SKIPPED"))
     assert (last["state"]["current"], states(last)[-1]) == ("FAILED", ("alert", "SUCCESS"))
+
+
+async def test_json_in_an_input_or_a_loop_keeps_every_digit(mill):
+    body = """
+        inputs: [{id: ids, type: JSON}]
+        tasks:
+          - {id: each, type: core.flow.ForEach, values: "{{ inputs.ids }}", tasks: [{id: a, type: core.debug.Return}]}
+    """
+    found = await run_flow(mill, body, {"ids": f"[{2**70 + 1}]"})
+
+    assert task_run(found, "a")["value"] == str(2**70 + 1)
+
+
+@pytest.mark.parametrize(("data", "state"), [("\"{{ {'a': 1} }}\"", "SUCCESS"), ("[1]", "FAILED")])
+async def test_a_map_may_come_from_one_template_and_is_nothing_else(mill, data, state):
+    found = await run_flow(mill, f"tasks: [{{id: a, type: core.state.Set, data: {data}}}]")
+
+    assert found["state"]["current"] == state

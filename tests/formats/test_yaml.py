@@ -43,6 +43,13 @@ def test_p19_a_repeated_key_warns_with_both_lines_and_the_last_wins():
     assert yaml.value["task"]["outputs"] == {"b": 2}
 
 
+def test_a_value_in_curly_quotes_keeps_them_with_a_warning():
+    yaml = load_yaml("a: “x”\nb: '“x”'\nc: “x” or “y”\n", "f.yml")
+
+    assert yaml.value["a"] == "“x”"
+    assert [(each.code, each.severity, each.at.line) for each in yaml.problems] == [("curly-quotes", "warning", 1)]
+
+
 def test_keys_values_and_items_know_their_places():
     yaml = load_yaml("# note\nitems:\n  - one\n  - key:  two\n", "f.yml")
     items = yaml.value["items"]

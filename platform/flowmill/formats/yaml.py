@@ -35,6 +35,7 @@ _NUMBERS: dict[str | None, Callable[[str], Any]] = {
     "real": float,
     "special": lambda text: float(text.replace(".", "")),
 }
+_CURLY = re.compile("[“„][^“”]*[”“]|\u2018.*\u2019")
 _STANDARD = "tag:yaml.org,2002:"
 _TAGS = {_STANDARD + name: kind for name, kind in {
     "str": str, "int": int, "float": float, "bool": bool, "null": type(None), "map": dict, "seq": list,
@@ -60,7 +61,7 @@ class Yaml:
     def __init__(self, value: Any, problems: list[Problem], file: str, containers: dict[int, _Container]) -> None:
         self.value = value
         self.problems = problems
-        """Warnings about repeated keys."""
+        """Warnings about repeated keys and curly quotes."""
         self.file = file
         self._containers = containers
 
@@ -176,6 +177,9 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self._count(1 + len(event.value) // CHARACTERS_PER_VALUE, depth, event)
             value = event.value if event.style else _plain(event.value)
+            if not event.style and _CURLY.fullmatch(event.value):
+                cause, fix = "curly quotes are part of the text, and do not quote it", 'write plain ones, as in "a"'
+                self._problems.append(Problem("curly-quotes", cause, fix, _position(self._file, event), "warning"))
         else:
             self._count(1, depth, event)
             build = self._mapping if isinstance(event, yaml.MappingStartEvent) else self._list

@@ -15,6 +15,7 @@ _TOKEN = re.compile(
 )
 _QUOTED = re.compile(r'(?:[^"\\#]|\\.|#(?!\{))*+', re.DOTALL)
 _SPELLINGS = {"&": "write 'and'", "!": "write 'not'", "'": "close the quote"}
+_SPELLINGS |= dict.fromkeys("“”„\u2018\u2019", "write plain quotes in place of curly ones")
 
 
 class Token(NamedTuple):

@@ -7,9 +7,10 @@ from importlib import import_module
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.expressions.pebble import Template
-from flowmill.formats.flow.dynamic import Dynamic, seconds_of
+from flowmill.formats.flow.dynamic import Dynamic, seconds_of, unpacked
 from flowmill.formats.flow.services import FlowServices
 
 if TYPE_CHECKING:
@@ -70,6 +71,13 @@ class Context:
             return value.tree.render(self.names)
         text: str | None = await self._render(value, more, typed=False)
         return text or ""
+
+    async def mapping(self, value: Dynamic | None, /, *, typed: bool = False) -> dict[str, Any]:
+        """For a property that must give a map. Empty if it was left out. With `typed`, as `value` renders it."""
+        found = unpacked(await self._render(value, {}, typed=typed)) or {}
+        if not isinstance(found, dict):
+            raise FlowmillError("bad-value", "this is not a map", "write `name: value` for each", value and value.at)
+        return found
 
     async def holds(self, condition: Dynamic | None, /, **more: Any) -> bool:
         return (await self.text(condition, **more)).strip() not in FALSE

@@ -1,6 +1,8 @@
 """Properties that hold templates."""
 
+import json
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 from flowmill.core.problem import FlowmillError, Position
@@ -57,6 +59,21 @@ def seconds_of(value: Any, at: Position | None = None) -> float:
         raise FlowmillError("bad-duration", f"{text[:60]!r} is not a duration", "write it like PT30S or P1DT2H", at)
     units = (604_800, 86_400, 3600, 60, 1)
     return sum(float(count.replace(",", ".")) * unit for count, unit in zip(match.groups("0"), units, strict=True))
+
+
+def json_value(text: str) -> Any:
+    """Raises `ValueError`. Not by orjson, which rounds an integer of over 64 bits."""
+    try:
+        return json.loads(text, parse_constant=int)  # int() refuses NaN and Infinity
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def unpacked(value: Any) -> Any:
+    """What a text holds as JSON, since that is how a template gives a list or a map. Anything else stays."""
+    with suppress(ValueError):
+        return json_value(value) if isinstance(value, str) else value
+    return value
 
 
 def matches(pattern: str, text: str, at: Position | None) -> bool:

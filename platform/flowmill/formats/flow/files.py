@@ -82,6 +82,7 @@ def _parse(text: str, file: str, defaults: bytes, *, is_partial: bool) -> tuple[
         return None, [Problem("no-definition", "this is not a flow", fix, Position(file, 1))]
     reader = FlowReader(yaml, [*orjson.loads(defaults), *_own_defaults(yaml.value)], is_partial=is_partial)
     flow = reader.read_root(Flow, "the flow")
-    found = [*(replace(problem, severity="error") for problem in yaml.problems), *reader.problems]
+    found = [replace(each, severity="error") if each.code == "repeated-key" else each for each in yaml.problems]
+    found += reader.problems
     problems = sorted(dict.fromkeys(found), key=lambda problem: problem.at or Position(file))
     return None if any(problem.severity == "error" for problem in problems) else flow, problems

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, date, datetime, time
 from typing import Any, ClassVar, Literal
 
-import orjson
-
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Invalid, Problem, nearest
 from flowmill.expressions.pebble import compile_template, to_text
 from flowmill.expressions.python.patterns import compile_regex, matches_whole
-from flowmill.formats.flow.dynamic import iso_duration, seconds_of
+from flowmill.formats.flow.dynamic import iso_duration, json_value, seconds_of
 from flowmill.formats.flow.names import nested
 from flowmill.formats.reader import BOOLEANS
 from flowmill.formats.yaml import load_yaml
@@ -151,7 +149,7 @@ def typed(kind: str, value: Any, item_type: str | None = None) -> Any:
     value = value.decode() if isinstance(value, bytes) else value
     if kind in ("JSON", "YAML", "ARRAY", "MULTISELECT"):
         if isinstance(value, str):
-            value = load_yaml(value, "").value if kind == "YAML" else orjson.loads(value)
+            value = load_yaml(value, "").value if kind == "YAML" else json_value(value)
         if kind in ("JSON", "YAML"):
             return value
         if not isinstance(value, list | tuple):

@@ -131,9 +131,9 @@ class LoadTask(WritingTask):
 
     async def load(self, source: list[str] | BinaryIO, name: str, attempt: Attempt, scope: FlowScope) -> Values:
         table = await scope.text(self.destination_table)
-        csv = await scope.value(self.csv_options) or {}
+        csv = await scope.mapping(self.csv_options, typed=True)
         more = {key.replace("NewLines", "Newlines"): value for key, value in csv.items()}
-        more |= await scope.value(self.avro_options) or {}
+        more |= await scope.mapping(self.avro_options, typed=True)
         more |= {"autodetect": self.autodetect, "schema": await scope.value(self.schema)}
         more |= {"ignoreUnknownValues": self.ignore_unknown_values, "maxBadRecords": self.max_bad_records}
         # As in BigQuery itself, no line is skipped unless asked for, or unless `autodetect` finds a header.

@@ -45,12 +45,11 @@ class HttpCall(Spec):
         from flowmill.connectors.restapi.message import Handling
 
         options = self.options or Options()
-        headers = _mapping(await context.render(self.headers), "headers")
-        headers = {str(name).lower(): value for name, value in headers.items()}
+        headers = {str(name).lower(): value for name, value in (await context.mapping(self.headers)).items()}
         media_type = headers.get("content-type") or await context.text(self.content_type)
         body: Any = None
         if self.form_data:
-            body = _mapping(await context.render(self.form_data), "formData")
+            body = await context.mapping(self.form_data)
             headers["content-type"] = media_type if str(media_type).startswith("multipart/") else FORM
             if headers["content-type"] != FORM:
                 body = {name: _part(item, context) for name, item in body.items()}
@@ -61,12 +60,6 @@ class HttpCall(Spec):
         request = direct_request(method, url, headers, body, {"username": user, "password": password}, idempotency_key)
         waits = await context.seconds(options.connect_timeout), await context.seconds(options.read_timeout)
         return request, Handling(options.follow_redirects, self.allow_failed or options.allow_failed, *waits)
-
-
-def _mapping(value: Any, name: str) -> Values:
-    if not isinstance(value, dict | None):
-        raise FlowmillError("bad-value", f"`{name}` is not a map", "write `name: value` for each")
-    return value or {}
 
 
 def _part(item: Any, context: Context) -> Any:

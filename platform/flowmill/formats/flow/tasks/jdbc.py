@@ -86,9 +86,7 @@ class Query(JdbcTask, Fetching):
         from flowmill.connectors.sql.base import RESULT_END
 
         url, options = await self.target(scope)
-        values = await scope.render(self.parameters) if self.parameters else None
-        if not isinstance(values or {}, dict):
-            raise FlowmillError("bad-value", "`parameters` must be a map", "write `name: value`", self.at)
+        values = await scope.mapping(self.parameters) if self.parameters else None
         if after := await scope.text(self.after_sql):
             text += f"\n;{after}"
         apart = self.every_result or bool(after)

@@ -1,10 +1,7 @@
 """Tasks that run others for each value, or until a condition holds."""
 
-from contextlib import suppress
 from dataclasses import field
 from typing import TYPE_CHECKING, Any
-
-import orjson
 
 from flowmill.core.codec import Values
 from flowmill.core.plan import Graph, Loop, Node, Repeat, Sequence
@@ -12,6 +9,7 @@ from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.expressions.pebble import to_text
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Seconds, Spec, Text, flow_task, spec
+from flowmill.formats.flow.dynamic import unpacked
 from flowmill.formats.flow.tasks.groups import Container, at_once
 
 if TYPE_CHECKING:
@@ -27,15 +25,12 @@ class Each(Container):
         body = Graph(**block, concurrency=tasks_at_once) if tasks_at_once > 1 else Sequence(**block)
 
         async def items(attempt: Attempt, scope: FlowScope) -> list[str]:
-            return _distinct_texts(await scope.render(values), values)
+            return _distinct_texts(unpacked(await scope.render(values)), values)
 
         return Loop(**build.policy(self), body=body, items=items, concurrency=items_at_once)
 
 
 def _distinct_texts(items: Any, source: Dynamic) -> list[str]:
-    if isinstance(items, str):
-        with suppress(ValueError):
-            items = orjson.loads(items)
     if not isinstance(items, list):
         cause = f"the loop's values are not a list: {to_text(items)[:60]!r}"
         raise FlowmillError("not-a-list", cause, 'give a list, or a JSON array such as ["a", "b"]', source.at)

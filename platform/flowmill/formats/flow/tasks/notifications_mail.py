@@ -1,8 +1,6 @@
 """Mail."""
 
 import asyncio
-import json
-from contextlib import suppress
 from dataclasses import replace
 from typing import ClassVar, Literal
 
@@ -12,6 +10,7 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.expressions.authored import MARK
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
+from flowmill.formats.flow.dynamic import unpacked
 from flowmill.formats.flow.tasks.notifications import ExecutionReport, Notification, marked
 
 PACKAGES = ("notifications.mail", "email")
@@ -87,10 +86,7 @@ async def _addresses(given: Dynamic | None, scope: FlowScope) -> list[str]:
 
 
 async def _attached(given: Dynamic | None, scope: FlowScope, *, inline: bool) -> list[Attachment]:
-    listed = await scope.value(given) or []
-    if isinstance(listed, str):
-        with suppress(ValueError):
-            listed = json.loads(listed)
+    listed = unpacked(await scope.value(given) or [])
     if not (isinstance(listed, list) and all(isinstance(each, dict) and each.get("uri") for each in listed)):
         fix = "write a list of {uri, name, contentType}"
         raise FlowmillError("bad-attachment", "an attachment has no `uri`", fix)

@@ -1,9 +1,7 @@
 """What goes into a working folder, and what is kept of it."""
 
 import asyncio
-import json
 import shutil
-from contextlib import suppress
 from dataclasses import field
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ from flowmill.connectors.scripts.folder import Folder
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
 from flowmill.formats.flow.base import Dynamic, FlowScope, Spec, Text, spec
+from flowmill.formats.flow.dynamic import unpacked
 from flowmill.formats.flow.storage import is_uri
 
 Texts = list[Text] | Text
@@ -31,7 +30,7 @@ async def texts(value: Texts | None, scope: FlowScope, **more: Any) -> list[str]
     if value is None or isinstance(value, list):
         return [await scope.text(each, **more) for each in value or ()]
     text = await scope.text(value, **more)
-    listed = _parsed(text)
+    listed = unpacked(text)
     return [*map(_as_text, listed)] if isinstance(listed, list) else [text]
 
 
@@ -39,7 +38,7 @@ async def text_map(value: TextMap | None, scope: FlowScope, **more: Any) -> dict
     if value is None or isinstance(value, dict):
         pairs = (value or {}).items()
         return {await scope.text(Dynamic(key, each.at), **more): await scope.text(each, **more) for key, each in pairs}
-    given = _parsed(await scope.text(value, **more))
+    given = unpacked(await scope.text(value, **more))
     if not isinstance(given, dict):
         raise FlowmillError("bad-value", "this must give a map of names to texts", "write `name: text`", value.at)
     return {key: _as_text(each) for key, each in given.items()}
@@ -70,12 +69,6 @@ def _put(folder: Folder, contents: dict[str, Path | str]) -> None:
                 shutil.copy(content, path)
             else:
                 path.write_bytes(content.encode(errors="replace"))
-
-
-def _parsed(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return None
 
 
 def _as_text(value: Any) -> str:

@@ -1,14 +1,11 @@
 """Tasks that only render: to a log line, an output, a label or a failure."""
 
-from contextlib import suppress
-
-import orjson
-
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.expressions.pebble import to_text
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, LogLevel, Text, flow_task, spec
+from flowmill.formats.flow.dynamic import unpacked
 from flowmill.formats.flow.labels import label_map
 
 
@@ -84,11 +81,7 @@ class Labels(FlowTask):
     labels: Dynamic
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> None:
-        labels = await scope.render(self.labels)
-        if isinstance(labels, str):
-            with suppress(ValueError):
-                labels = orjson.loads(labels)
-        attempt.label(label_map(labels, self.labels.at))
+        attempt.label(label_map(unpacked(await scope.render(self.labels)), self.labels.at))
 
 
 @flow_task("core.templating.TemplatedTask")

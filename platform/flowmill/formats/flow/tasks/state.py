@@ -1,9 +1,7 @@
 """State: maps that a flow keeps from one execution to the next."""
 
-from typing import Any
-
 from flowmill.core.codec import Values
-from flowmill.core.problem import FlowmillError, NotFound
+from flowmill.core.problem import NotFound
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
 from flowmill.stores.write import Write
@@ -46,9 +44,7 @@ class Set(StateTask):
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
         async def prepare() -> Write[int]:
-            data: Any = await scope.render(self.data) or {}
-            if not isinstance(data, dict):
-                raise FlowmillError("bad-value", "`data` is not a map", "write `name: value` for each", self.at)
+            data = await scope.mapping(self.data)
             return scope.services.kv.merging_state(await self.key(scope), data)
 
         return {"count": await attempt.write("state", prepare)}

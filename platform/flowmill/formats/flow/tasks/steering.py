@@ -56,7 +56,10 @@ class Resume(Steering):
     inputs: Dynamic | None = None
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values | None:
-        run_id, given = await scope.text(self.execution_id) or scope.run.id, await scope.value(self.inputs) or {}
+        run_id, given = (
+            await scope.text(self.execution_id) or scope.run.id,
+            await scope.mapping(self.inputs, typed=True),
+        )
         run = await scope.services.store.runs.get(run_id)
         reaches = scope.services.teams.reaches_run
         if run is None or run.kind != "flow" or not await reaches(run, attempt.walk.plan, scope.run, Reach.EDIT):
