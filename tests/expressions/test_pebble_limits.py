@@ -78,3 +78,9 @@ def test_the_manual_names_every_filter_function_and_test():
 
     names = [*library.FILTERS, *library.FUNCTIONS, *library.SUPPLIED, *TESTS]
     assert [name for name in names if f"`{name}`" not in page and f"`{name}(" not in page] == []
+
+
+@pytest.mark.parametrize("number", [1_700_000_000_000, 10**17, 10**30])
+def test_a_number_that_is_no_time_says_so(number):
+    with pytest.raises(FlowmillError, match="not milliseconds"):
+        compile_template("{{ n | date }}").render({"n": number})

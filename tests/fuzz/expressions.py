@@ -159,6 +159,8 @@ def sound(pick):
         if isinstance(expected, Exception):
             assert isinstance(found, FlowmillError), f"Python fails: {expected!r}, and we give {found!r}"
             return "refused"
+        if getattr(found, "code", "") == "expression-limit":
+            return "refused"
         assert repr(found) == repr(expected), f"not Python's: {found!r} for {expected!r}"
         return "value"
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
+from operator import index
 from typing import Any
 
 from flowmill.expressions.python.limits import Lazy, Meter, check_text, too_much
@@ -95,7 +96,7 @@ def findall(meter: Meter, pattern: Any, string: str, flags: int = 0) -> list[Any
 
 def split(meter: Meter, pattern: Any, string: str, maxsplit: int = 0, flags: int = 0) -> list[Any]:
     pieces, start = [], 0
-    for match in islice(_matches(meter, pattern, string, flags), max(maxsplit, 0) if maxsplit else None):
+    for match in islice(_matches(meter, pattern, string, flags), max(index(maxsplit), 0) if maxsplit else None):
         pieces += [string[start : match.start()], *groups(meter, match)]
         start = match.end()
     meter.spend(len(string))

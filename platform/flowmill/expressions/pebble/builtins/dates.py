@@ -49,7 +49,10 @@ def _moment(value: Any, zone: tzinfo | None, pattern: str | None, locale: str | 
     if isinstance(value, str) or (pattern is not None and is_number(value)):
         moment = _parsed(str(value).strip(), pattern, locale)
     elif is_number(value):
-        moment = datetime.fromtimestamp(value, zone)
+        try:
+            moment = datetime.fromtimestamp(value, zone)
+        except (ValueError, OverflowError, OSError):
+            refuse("the number is not a time in the years 1 to 9999", "give seconds since 1970, not milliseconds")
     elif isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
     else:
