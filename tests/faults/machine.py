@@ -77,7 +77,7 @@ class Machine:
 
     @contextmanager
     def store_locked(self):
-        with closing(sqlite3.connect(self.home / "flowmill.db", PATIENCE, isolation_level=None)) as db:
+        with closing(sqlite3.connect(self.home / "flowmill.db", timeout=PATIENCE, isolation_level=None)) as db:
             db.execute("BEGIN IMMEDIATE")
             yield
 
@@ -87,7 +87,7 @@ class Machine:
 
     def query(self, sql):
         """Read-only, so that recovering the write-ahead log after a kill is left to the server."""
-        with closing(sqlite3.connect(f"file:{self.home}/flowmill.db?mode=ro", PATIENCE, uri=True)) as db:
+        with closing(sqlite3.connect(f"file:{self.home}/flowmill.db?mode=ro", timeout=PATIENCE, uri=True)) as db:
             return db.execute(sql).fetchall()
 
     def stored_answers(self):
@@ -112,7 +112,7 @@ class Machine:
     def _disk_filled(self, room):
         assert shutil.disk_usage(self.home).total <= LARGEST_SMALL_DISK, "this disk is not one to fill"
         ballast = self.home.parent / "ballast"
-        with closing(sqlite3.connect(self.home / "flowmill.db", 1)) as db:
+        with closing(sqlite3.connect(self.home / "flowmill.db", timeout=1)) as db:
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or commits would fit in the log's old space
         try:
             with ballast.open("wb", buffering=0) as file:
