@@ -65,7 +65,7 @@ async def rest_connector(site: Site, n: int) -> Job:
     )
 
 
-@feature(100, "calls")
+@feature(30, "calls")
 async def python_connector(site: Site, n: int) -> Job:
     await site.define({"connector": {"name": "sums", "filetype": "pyscript", "filename": "sums.py"}}, COUNTING)
     task = {"type": "connector", "name": "total", "connector": {"name": "sums", "command": "total"}}

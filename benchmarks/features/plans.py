@@ -52,7 +52,7 @@ def gathered(template: str) -> str:
     return "[{% for item in inputs.items %}" + template + "{{ loop.last ? '' : ',' }}{% endfor %}]"
 
 
-@feature(2000, "orders")
+@feature(1000, "orders")
 async def expression(site: Site, n: int) -> Job:
     tasks = """
     - type: expression
@@ -80,7 +80,7 @@ async def expression(site: Site, n: int) -> Job:
     return await workflow(site, tasks, {"orders": orders}, bare)
 
 
-@feature(2000, "orders")
+@feature(1000, "orders")
 async def pebble_flow(site: Site, n: int) -> Job:
     line = "{{ o.id }} {{ o.customer.address.city | upper }} {{ o.lines | length }};"
     text = "{% for o in inputs.orders %}{% if o.state != 'returned' %}" + line + "{% endif %}{% endfor %}"
@@ -105,7 +105,7 @@ async def jq_flow(site: Site, n: int) -> Job:
     )
 
 
-@feature(2000, "orders, 20 steps")
+@feature(1000, "orders, 20 steps")
 async def large_state(site: Site, n: int) -> Job:
     orders, passed = data.orders(n), {"orders": "$.get('orders')"}
     outputs = passed | {"result": "len($.get('orders'))"}
@@ -236,7 +236,7 @@ async def wait_log_fail(site: Site, n: int) -> Job:
     return await workflow(site, tasks, {"n": n}, lambda: kept(site, n, steps)[2::3])
 
 
-@feature(50, "items")
+@feature(30, "items")
 async def wait_log_kv_flow(site: Site, n: int) -> Job:
     tasks = over_items(
         {"id": "pause", "type": "core.flow.Sleep", "duration": "PT0.000001S"},

@@ -93,7 +93,7 @@ async def tools(site: Site, n: int) -> Job:
 
 
 def _batch(ending: str, write: Callable[[Path, Any], Any], read: Callable[[Path], Any]) -> None:
-    @feature(200, "rows of 20 columns", f"batch-{ending}")
+    @feature(100, "rows of 20 columns", f"batch-{ending}")
     async def make(site: Site, n: int) -> Job:
         write(source := site.path(f"rows.{ending}"), data.rows(n, 20))
 

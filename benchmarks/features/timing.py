@@ -3,7 +3,6 @@
 import gc
 import inspect
 import time
-from collections.abc import Callable
 from statistics import median
 from typing import Any
 
@@ -29,16 +28,15 @@ async def times(bench: Bench, site: Site, feature: Feature, doors: tuple[str, ..
     found: Times = {}
     for size, n in sizes(bench, feature).items():
         job = await feature.make(site, n)
-        offered = [door for door in doors if door in job.doors][: 1 if size == "usual" else None]
-        wanted = job.seen(await called(job.bare))
-        for name, call in {BARE: job.bare, **{door: job.doors[door] for door in offered}}.items():
-
-            def check(result: Any, name: str = name, job: Job = job, wanted: Any = wanted) -> None:
-                expect(f"{feature.name} through {name}", "result", job.seen(result), wanted)
-
-            if name not in (BARE, "CLI") and (job.warm or size == "small"):
-                await called(call)
-            found[size, name] = await _timed(call, check, bench.repeat)
+        gc.freeze()  # or the API would pay for looking through all that the benchmark holds
+        found[size, BARE], [wanted, *_] = await _timed(job, job.bare, bench.repeat if size == "large" else 0)
+        for door in [door for door in doors if door in job.doors][: 1 if size == "usual" else None]:
+            if door != "CLI" and (job.warm or size == "small"):
+                await called(job.doors[door])
+            found[size, door], results = await _timed(job, job.doors[door], bench.repeat)
+            for result in results:
+                expect(f"{feature.name} through {door}", "result", result, wanted)
+        gc.unfreeze()
         site.clear()
     return found
 
@@ -48,13 +46,13 @@ async def called(call: Call) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
-async def _timed(call: Call, check: Callable[[Any], None], turns: int) -> float:
-    """The median of the turns, of which a short call gets more."""
+async def _timed(job: Job, call: Call, turns: int) -> tuple[float, list[Any]]:
+    """The median of the turns, of which a short call gets more, and what each gave. No turns mean one call."""
     taken: list[float] = []
-    gc.collect(1)
-    while len(taken) < turns or (sum(taken) < SHORT and len(taken) < MOST_CALLS):
+    results = []
+    while len(taken) < max(turns, 1) or (turns and sum(taken) < SHORT and len(taken) < MOST_CALLS):
         start = time.perf_counter()
         result = await called(call)
         taken.append(time.perf_counter() - start)
-        check(result)
-    return median(taken)
+        results.append(job.seen(result))
+    return median(taken), results
