@@ -7,6 +7,8 @@ from typing import Any
 
 import orjson
 
+_AS_IS = {str, int, bool, type(None)}
+
 
 def to_json(value: Any, *, indent: bool = False) -> bytes:
     options = orjson.OPT_NON_STR_KEYS | (orjson.OPT_INDENT_2 if indent else 0)
@@ -22,14 +24,18 @@ def to_json(value: Any, *, indent: bool = False) -> bytes:
 
 def jsonable(value: Any) -> Any:
     """`value` using only the types that JSON has."""
+    # Most keys and items need no call, and a large value has millions.
+    if isinstance(value, dict):
+        return {
+            key if type(key) is str else _key(key): item if type(item) in _AS_IS else jsonable(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [item if type(item) in _AS_IS else jsonable(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, str | int):
         return value
-    if isinstance(value, dict):
-        return {_key(key): jsonable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [jsonable(item) for item in value]
     return jsonable(_simpler(value))
 
 
