@@ -1,11 +1,12 @@
 """What `python -m benchmarks features` times. `jobs.py` says how a feature is written, and `SUBJECTS` hold them."""
 
+from collections.abc import Mapping
 from importlib import import_module
 
 from benchmarks.features.jobs import REGISTERED, Feature
 from flowmill.formats.flow.base import FlowTask, flow_types
 from flowmill.formats.flow.types import short_name
-from flowmill.tasks.base import task_types
+from flowmill.tasks.base import Task, task_types
 
 SUBJECTS = ("plans", "prompts", "calls", "files", "databases", "documents", "operations")
 LEFT_OUT = ("bigquery", "brokers", "notifications_mail", "s3", "sqs", "transfer", "steering", "triggers")
@@ -20,9 +21,13 @@ def features() -> list[Feature]:
 
 def untimed(defined: set[str]) -> list[str]:
     """The task types of workflows, and the modules of flows' tasks, that none of these types stands for."""
-    modules = {
-        name: cls.__module__.rpartition(".")[2] for name, cls in flow_types().items() if issubclass(cls, FlowTask)
-    }
+    modules = _own(flow_types(), FlowTask)
     left = set(modules.values()) - {modules.get(short_name(name)) for name in defined}
     in_flows = [f"flows' {module}.py" for module in sorted(left) if not module.startswith(LEFT_OUT)]
-    return sorted(task_types().keys() - defined) + in_flows
+    return sorted(_own(task_types(), Task).keys() - defined) + in_flows
+
+
+def _own(types: Mapping[str, type], family: type) -> dict[str, str]:
+    """The module of each type that is no plugin's."""
+    ours = {name: cls for name, cls in types.items() if cls.__module__.startswith("flowmill.")}
+    return {name: cls.__module__.rpartition(".")[2] for name, cls in ours.items() if issubclass(cls, family)}
