@@ -1,7 +1,6 @@
 """argparse, with a fix for the commonest slips, and no value dropped in silence."""
 
 from argparse import Action, ArgumentError, ArgumentParser, Namespace
-from collections.abc import Sequence
 from typing import Any
 
 from flowmill.core.problem import nearest
@@ -26,7 +25,7 @@ class Parser(ArgumentParser):
         super().__init__(*arguments, **options)
         self.register("action", None, _Once)
 
-    def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> tuple[Any, list[str]]:
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         parsed, left = super().parse_known_args(args, namespace)
         if not self.get_default("intermixed"):  # which takes two rounds. An action's parser knows its own options
             self.refuse(left)

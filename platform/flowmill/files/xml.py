@@ -36,6 +36,10 @@ def parsing(file: str = "") -> Iterator[None]:
         raise FlowmillError("bad-xml", f"this cannot be read as XML: {error}", "check `format`", at) from None
 
 
+def too_deep(at: Position | None = None) -> FlowmillError:
+    return FlowmillError("bad-xml", f"the XML is nested more than {DEEPEST} deep", "read it as text", at)
+
+
 def local_name(tag: str) -> str:
     return tag.rpartition("}")[2]
 
@@ -43,7 +47,7 @@ def local_name(tag: str) -> str:
 def element_value(element: Any, key: Callable[[str], str], depth: int = DEEPEST) -> Any:
     """As `read_xml` describes. `key` gives the key for a tag or an attribute's name."""
     if not depth:
-        raise FlowmillError("bad-xml", f"the XML is nested more than {DEEPEST} deep", "read it as text")
+        raise too_deep()
     text = "".join([element.text or "", *(child.tail or "" for child in element)]).strip()
     if not len(element) and not element.attrib:
         return text

@@ -16,7 +16,7 @@ from fastavro.write import Writer
 
 from flowmill.core.problem import FlowmillError
 from flowmill.files.rows.names import Names, escaped, unescaped
-from flowmill.files.rows.opened import Checked, Opened
+from flowmill.files.rows.opened import Opened
 from flowmill.files.rows.output import Sink
 from flowmill.files.rows.row import Layout, Row
 from flowmill.files.rows.table import Table, as_text, plain
@@ -55,6 +55,21 @@ FROM_TEXT: dict[str, Callable[[str], Any]] = {
 """For a schema's types, since every cell of CSV and XML is text."""
 
 
+class _Checked:
+    """For a library that holds as much as a file tells it to. `check` sees each block that it reads, and may raise."""
+
+    def __init__(self, stream: IO[bytes], most: int, check: Callable[[bytes], None]) -> None:
+        """No read gives more than one byte over `most`."""
+        self._stream, self._most, self._check = stream, most, check
+
+    def read(self, size: int) -> bytes:
+        self._check(data := self._stream.read(size if 0 <= size <= self._most else self._most + 1))
+        return data
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def read(opened: Opened) -> Iterator[Row]:
     """A row's `line` is its number in the file."""
     names = Names(opened.layout.columns)
@@ -79,7 +94,7 @@ def _reader(opened: Opened) -> Any:
             cause = f"a block of rows is over {MOST_BLOCK_MB} MB"
             raise opened.error("file-too-large", cause, "write the file with smaller blocks")
 
-    checked: Any = Checked(opened.unpacked(), most, check)
+    checked: Any = _Checked(opened.unpacked(), most, check)
     reader = fastavro.reader(checked)
     unpacker = UNPACKERS.get(reader.codec)
     return reader

@@ -8,13 +8,13 @@ from itertools import chain, islice
 from typing import IO, Any
 from xml.sax.saxutils import escape, quoteattr
 
-from flowmill.core.problem import FlowmillError, nearest
+from flowmill.core.problem import FlowmillError, Position, nearest
 from flowmill.files.rows.names import Names, escaped, unescaped
 from flowmill.files.rows.opened import Opened
 from flowmill.files.rows.output import tail_of, write_text
 from flowmill.files.rows.row import MAX_ROW, Layout, Row
 from flowmill.files.rows.table import Table, as_text, records_of
-from flowmill.files.xml import DEEPEST, element_value, local_name, parsing
+from flowmill.files.xml import DEEPEST, element_value, local_name, parsing, too_deep
 
 SAMPLE = 5000
 """Tags that are looked at to find the rows."""
@@ -101,7 +101,8 @@ def _elements(opened: Opened, feed: _Feed, root: Any, events: Iterator[tuple[str
     for event, element in events:
         if event == "start":
             if depth:
-                depth += 1
+                if (depth := depth + 1) > DEEPEST:
+                    raise too_deep(Position(opened.name))
                 continue
             path.append(_key(element.tag))
             if (path if is_anchored else path[-len(wanted) :]) == wanted:
@@ -109,7 +110,7 @@ def _elements(opened: Opened, feed: _Feed, root: Any, events: Iterator[tuple[str
             elif not given and path != wanted[: len(path)]:
                 raise _ambiguous(opened, [wanted[-1], path[-1]])
             elif len(path) > DEEPEST:
-                raise opened.error("bad-xml", f"the XML is nested more than {DEEPEST} deep", "read it as text")
+                raise too_deep(Position(opened.name))
             elif len(seen) < SAMPLE and (above or len(element)):
                 seen.add(path[-1])
             above.append(element)

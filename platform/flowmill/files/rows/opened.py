@@ -110,21 +110,6 @@ class Opened(io.RawIOBase):
             raise
 
 
-class Checked:
-    """For a library that holds as much as a file tells it to. `check` sees each block that it reads, and may raise."""
-
-    def __init__(self, stream: IO[bytes], most: int, check: Callable[[bytes], None]) -> None:
-        """No read gives more than one byte over `most`."""
-        self._stream, self._most, self._check = stream, most, check
-
-    def read(self, size: int) -> bytes:
-        self._check(data := self._stream.read(size if 0 <= size <= self._most else self._most + 1))
-        return data
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-
 def unfenced(pieces: Iterator[str]) -> Iterator[str]:
     """With blank lines for the Markdown fence that data copied from a chat comes in."""
     first = next(pieces, "")

@@ -20,6 +20,8 @@ from flowmill.files.rows.row import MAX_ROW, TOO_LONG, Fault, Row
 
 MAX_SHARED_MEGABYTES = 200
 """A workbook keeps its distinct texts in one table, which has to be held in memory."""
+MOST_BLANK_ROWS = 2**20
+"""All that Excel has. A row's number may be any, and each row before it is gone through."""
 
 
 def read(opened: Opened) -> Iterator[Row]:
@@ -59,12 +61,13 @@ class Sheet:
                 yield Row(header.named(cells), line)
 
     def _read(self, sheet: Any) -> Iterator[Record]:
-        follows_blank = False
+        last = 0
         for line, row in enumerate(sheet.iter_rows(), 1):
-            cells = [self._text(cell) for cell in row]
-            if not (is_blank := not "".join(cells).strip()):
-                yield Record(cells, line, follows_blank)
-            follows_blank = is_blank
+            if row and "".join(cells := [self._text(cell) for cell in row]).strip():
+                yield Record(cells, line, line > last + 1)
+                last = line
+            elif line - last > MOST_BLANK_ROWS:
+                raise ValueError(f"it has more than {MOST_BLANK_ROWS:,} blank rows on end")
 
     def _text(self, cell: Any) -> str:
         value = cell.value

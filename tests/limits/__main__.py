@@ -1,0 +1,51 @@
+"""Tries each limit just under, just over and far over, each time in a process with a cap on its memory.
+
+python -m tests.limits [NAME ...]
+"""
+
+import asyncio
+import os
+import resource
+import signal
+import sys
+import traceback
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.limits.limit import MB, all_limits
+
+MOST_MEMORY = 1200 * MB
+MOST_SECONDS = 240
+
+
+def holds(limit, side, folder):
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+    signal.alarm(MOST_SECONDS)
+    refusal = asyncio.run(limit.refusal(getattr(limit, side), folder))
+    if not (is_right := refusal is None if side == "under" else limit.said in (refusal or "")):
+        print(f"    {refusal or 'it was taken':.400}", flush=True)
+    return is_right
+
+
+def in_child(limit, side):
+    with TemporaryDirectory() as folder:
+        if not (child := os.fork()):
+            try:
+                os._exit(not holds(limit, side, Path(folder).resolve()))
+            finally:
+                traceback.print_exc(-3)
+                os._exit(1)
+        return os.wait4(child, 0)[1:]
+
+
+os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # its own reserves a gigabyte, which would count against the cap
+limits, failures = all_limits(), 0
+for name in sys.argv[1:] or limits:
+    for side in ("under", "over", "far"):
+        status, used = in_child(limits[name], side)
+        failures += bool(status)
+        if os.WIFSIGNALED(status):
+            print(f"    {signal.strsignal(os.WTERMSIG(status))}")
+        cost = f"{used.ru_utime + used.ru_stime:5.1f} s of CPU, {used.ru_maxrss // 1024:5} MB"
+        print(f"{'FAIL' if status else 'ok':5}{name:20}{side:6}{cost}", flush=True)
+sys.exit(bool(failures))
