@@ -48,7 +48,7 @@ def limit(under, said, *, over=None, far=None, cheap=False):
 
 
 def all_limits():
-    for module in ("definitions", "rows", "runs", "routes"):
+    for module in ("definitions", "rows", "runs", "replies", "routes"):
         import_module(f"tests.limits.{module}")
     return _LIMITS
 
