@@ -231,3 +231,10 @@ async def test_a_map_may_come_from_one_template_and_is_nothing_else(mill, data, 
     found = await run_flow(mill, f"tasks: [{{id: a, type: core.state.Set, data: {data}}}]")
 
     assert found["state"]["current"] == state
+
+
+async def test_a_revision_too_large_to_store_is_unknown(mill):
+    call = f"tasks: [{{id: a, type: core.flow.Subflow, namespace: acme, flowId: b, revision: {10**30}}}]"
+    run = await mill.run(await save(mill, flow_text(call)))
+
+    assert run.error.code == "unknown-revision"

@@ -128,8 +128,9 @@ def running(pick):
             active = await mill.engine.start(definition.kind, definition.name, {"a": "b"})
         except FlowmillError:
             return
-        while not active.task.done() and active.run.state != "paused":
-            await asyncio.wait([active.task], timeout=0.02)
+        for _ in range(50):
+            if active.run.state != "paused":
+                await asyncio.wait([active.task], timeout=0.02)
         with suppress(Conflict):  # it has ended
             await mill.runs.cancel(active.run.id)
         await active.result()

@@ -75,9 +75,9 @@ class Context:
     async def mapping(self, value: Dynamic | None, /, *, typed: bool = False) -> dict[str, Any]:
         """For a property that must give a map. Empty if it was left out. With `typed`, as `value` renders it."""
         found = unpacked(await self._render(value, {}, typed=typed)) or {}
-        if not isinstance(found, dict):
-            raise FlowmillError("bad-value", "this is not a map", "write `name: value` for each", value and value.at)
-        return found
+        if value and not isinstance(found, dict):
+            raise FlowmillError("bad-value", "this is not a map", "write `name: value` for each", value.at)
+        return dict(found)
 
     async def holds(self, condition: Dynamic | None, /, **more: Any) -> bool:
         return (await self.text(condition, **more)).strip() not in FALSE

@@ -79,7 +79,8 @@ class Call(FlowTask):
     async def _version(self, name: str, scope: FlowScope) -> int | None:
         if self.revision is None:
             return None
-        if version := await scope.services.store.definitions.version_of("flow", name, self.revision):
+        definitions, fits_store = scope.services.store.definitions, 0 < self.revision < 2**63
+        if fits_store and (version := await definitions.version_of("flow", name, self.revision)):
             return version
         raise NotFound("unknown-revision", f"the flow {name!r} has no revision {self.revision}", "remove `revision`")
 
