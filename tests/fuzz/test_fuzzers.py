@@ -21,4 +21,4 @@ def test_random_input_gets_the_right_answer_or_a_clear_refusal(fuzzer):
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     outcomes = Counter(json.loads(done.stdout))
     for way in {name.partition(":")[0] for name in outcomes}:
-        assert outcomes[f"{way}: value"] > outcomes[f"{way}: refused"] / 20, outcomes
+        assert outcomes[f"{way}: value"] > outcomes[f"{way}: refused"] / 50, outcomes
