@@ -72,3 +72,9 @@ def test_a_default_that_python_would_warn_of_is_read_in_silence():
     (definition,), _ = read_definitions("workflow:\n  name: w\n  inputs:\n    a: $.get('a', '\\d')\n", "w.yml")
 
     assert spec_of(definition).input_schema()["properties"]["a"]["default"] == "\\d"
+
+
+def test_a_number_too_large_for_a_float_is_a_problem_like_any_other():
+    text = f"eval: {{name: e, source: a, columns: [a], score: $, variants: [{{workflow: w, minimum: {10**400}}}]}}"
+
+    assert any("minimum" in problem.cause for problem in read_definitions(text, "e.yml")[1])

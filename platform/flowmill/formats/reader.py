@@ -68,8 +68,10 @@ class Reader:
 
     def _scalar(self, hint: Any, slot: Slot) -> Any:
         value = slot.value
-        if type(value) is hint or (hint is float and type(value) is int):
+        if type(value) is hint:
             return value
+        if hint is float and type(value) is int:
+            return value if abs(value) < 2**1023 else float(str(value))  # as 1e999 is, it is infinite
         if hint is str and isinstance(value, int | float):
             return self._yaml.text(slot.container, slot.key)
         if isinstance(value, str):
