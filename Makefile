@@ -27,7 +27,7 @@ test-cluster: $(VENV)/.installed-dev ## Run the engine's, formats' and batches' 
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --cluster $(ARGS) \
 		tests/flows tests/engine tests/formats tests/batch/test_direct.py tests/batch/test_only_new.py tests/batch/test_budget.py
 
-check: ## Lint, then run every test, with MinIO started for them
+check: ## Lint, then run every test, with real servers started for them
 	.ci/run
 
 lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports

@@ -1,5 +1,4 @@
 import os
-from collections import Counter
 from contextlib import ExitStack
 
 import pytest
@@ -21,7 +20,6 @@ os.environ.update(
 
 def pytest_addoption(parser):
     parser.addoption("--cluster", action="store_true", help="run on MongoDB and Temporal, with workers")
-    parser.addoption("--one-in", type=int, default=1, metavar="N", help="run only every Nth test of each file")
 
 
 def pytest_configure(config):
@@ -35,15 +33,9 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    seen, kept, dropped = Counter(), [], []
-    for item in items:
-        if config.option.cluster and item.get_closest_marker("one_machine"):
-            dropped.append(item)
-        else:
-            (dropped if seen[item.path] % config.option.one_in else kept).append(item)
-            seen[item.path] += 1
-    config.hook.pytest_deselected(items=dropped)
-    items[:] = kept
+    if config.option.cluster:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("one_machine")])
+        items[:] = [item for item in items if not item.get_closest_marker("one_machine")]
 
 
 @pytest.hookimpl(trylast=True)

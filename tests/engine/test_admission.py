@@ -54,6 +54,7 @@ async def test_a_thread_is_not_held_by_a_dead_process_or_a_cancelled_turn(mill, 
     assert 2 not in outside.calls
 
 
+@pytest.mark.one_machine("it drains the starter, and tests/cluster/test_handover.py drains a worker")
 async def test_a_drain_lets_calls_in_flight_finish_and_starts_no_other(mill, outside):
     await install(mill, TURN)
     outside.delay = lambda key: 0.1

@@ -69,7 +69,7 @@ async def test_a_restart_tidies_up_again_and_keeps_finished_work(mill):
 
 async def test_a_kill_stops_everything(mill):
     body = "tasks: [{id: wait, type: core.flow.Pause}]\nfinally: [{id: tidy, type: core.debug.Return}]"
-    run_id = (await mill.engine.start("flow", await save(mill, flow_text(body)), {})).run.id
+    run_id = (await mill.start(await save(mill, flow_text(body)), kind="flow")).run.id
     await until(mill, run_id, ["PAUSED"])
     await mill.runs.cancel(run_id)
 
