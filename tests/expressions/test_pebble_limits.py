@@ -1,6 +1,5 @@
 """No template runs away, reaches outside its context, or fails with anything but a FlowmillError."""
 
-
 import pytest
 
 from flowmill.core.problem import FlowmillError
