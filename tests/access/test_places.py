@@ -49,6 +49,8 @@ async def runs_of(mill, role):
         ([task("script", "sh", config={"language": "shell", "source": "true", "files": "$.(v)"})], "pay.csv", REFUSED),
         ([task("document", "sync", config={"action": "sync", "from": "$.(v)"}, document_name="'a'")], "inbox", REFUSED),
         ([task("batch", "rows", config={"from": "$.(v)", "workflow": "row"})], "pay.csv", REFUSED),
+        ([compute("each", {}, foreach={"value": "$['v']", "format": "csv"})], "pay.csv", REFUSED),
+        ([compute("each", {}, foreach={"value": "f'inbox/{$.(v)}.csv'"})], "a", None),
         ([task("batch", "rows", config={"from": "$.(v)", "workflow": "row"})], ["pay.csv"], None),
         ([file("read", "f'inbox/{$.(v)}.csv'")], "a", None),
         ([file("read", "$.get('v')")], "inbox/*.csv", None),

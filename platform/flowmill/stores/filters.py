@@ -112,6 +112,19 @@ def _parse(filters: Any, depth: int, aliases: dict[str, str]) -> All:
     return All(parts)
 
 
+def _either(branches: list[Filter]) -> Filter:
+    """Equalities on one path become one `$in`, which costs a document the same however many there are."""
+    equal: dict[Parts, list[Any]] = {}
+    others = []
+    for branch in branches:
+        match branch:
+            case All(parts=[Within(span=None) as only]):
+                equal.setdefault(only.path, []).extend(only.values)
+            case _:
+                others.append(branch)
+    return Either([*(Within(path, values) for path, values in equal.items()), *others])
+
+
 def _deeper(depth: int) -> int:
     if depth >= DEEPEST:
         raise _bad(f"the filter is nested more than {DEEPEST} deep", "flatten it")
@@ -169,7 +182,7 @@ def _regex(path: Parts, source: Any, options: Any) -> Filter:
     def test(value: Any) -> bool:
         try:
             return isinstance(value, str) and pattern.search(value, timeout=REGEX_SECONDS, concurrent=True) is not None
-        except TimeoutError:
+        except (TimeoutError, MemoryError):  # a pattern that calls itself may run out of either
             cause = f"$regex {source!r:.80} took more than {REGEX_SECONDS:g} s on one value"
             raise FlowmillError("regex-too-slow", cause, "avoid a repeat inside a repeat, such as (a+)+") from None
 
@@ -250,7 +263,7 @@ def _unknown(operator: str, known: Iterable[str]) -> FlowmillError:
 
 _JOINS: dict[str, Callable[[list[Filter]], Filter]] = {
     "$and": All,
-    "$or": Either,
+    "$or": _either,
     "$nor": lambda parts: All(map(Not, parts)),
 }
 _NESTING: dict[str, Callable[[Parts, Any, int], Filter]] = {"$not": _not, "$all": _all, "$elemMatch": _element}

@@ -14,7 +14,7 @@ from flowmill.engine.attempt import Attempt
 from flowmill.expressions.authored import each_text, marking_expression, own, pieces, plain
 from flowmill.files.local import run_file
 from flowmill.files.patterns import is_glob
-from flowmill.tasks.base import TaskScope
+from flowmill.tasks.base import Foreach, TaskScope
 from flowmill.tasks.spec import Spec
 
 CLIMBS = re.compile(r"(^|[/\\])\.\.([/\\]|$)")
@@ -33,9 +33,10 @@ async def check_places(
 
     `reads` and `writes` name fields of `config`, and `among` picks the places out of a field's value.
     """
+    dollar = "$" if isinstance(config, Foreach) else "$."  # what makes a text an expression
 
     def marked(text: str) -> Any:
-        return marking_expression(text, config.at)(scope.state, scope) if "$." in text else own(text)
+        return marking_expression(text, config.at)(scope.state, scope) if dollar in text else own(text)
 
     if (origin := attempt.run.origin) == LOCAL or origin.token == ENVIRONMENT:
         return
@@ -44,7 +45,7 @@ async def check_places(
     doubtful = [
         (each, wild)
         for field in (*reads, *writes)
-        if "$." in str(written.get(field))
+        if dollar in str(written.get(field))
         for each in _texts(among(each_text(written[field], marked)))
         if (wild := _wild_values(each) if field in reads else []) or _is_open(each) or CLIMBS.search(plain(each))
         if not run_file(plain(each), attempt)

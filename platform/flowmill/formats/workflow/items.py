@@ -40,7 +40,9 @@ def _names_file(text: str, foreach: Foreach, attempt: Attempt, scope: WorkflowSc
 async def _rows(url: str, foreach: Foreach, limit: int | None, attempt: Attempt, scope: WorkflowScope) -> list[Any]:
     from flowmill.files import Access
     from flowmill.files.rows import Layout, read_rows
+    from flowmill.tasks.places import check_places
 
+    await check_places(foreach, attempt, scope, reads=["value"])
     files, access = scope.services.files, Access(scope.variables, attempt)
     megabytes, size = scope.services.settings.max_result_mb, 0
     rows: list[Any] = []
