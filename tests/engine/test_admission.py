@@ -26,6 +26,20 @@ async def test_runs_past_the_limit_wait_on_disk_and_children_do_not(mill, outsid
     assert outside.peak == 2
 
 
+async def test_turns_of_one_thread_go_in_the_order_of_their_starts(mill, outside):
+    await install(mill, TURN)
+    outside.answering.clear()
+    async with another(mill) as other:
+        started = [await (other if n % 2 else mill).start("turn", {"n": n, "thread_id": "t"}) for n in range(8)]
+        outside.answering.set()
+        await asyncio.gather(*(active.result() for active in started))
+
+    calls = list(outside.calls)
+    assert calls[1::2] == [f"{n} again" for n in calls[::2]]
+    assert sorted(calls[::2], key=lambda n: n % 2) == [0, 2, 4, 6, 1, 3, 5, 7]
+
+
+@pytest.mark.one_machine("on MongoDB, runs that are asked for at once may be stored in any order")
 async def test_turns_of_one_thread_run_one_at_a_time_in_order_across_processes(mill, outside):
     await install(mill, TURN)
     outside.delay = lambda key: 0.005

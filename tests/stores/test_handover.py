@@ -111,6 +111,7 @@ async def test_turns_go_to_the_oldest(store):
         await store.handover.seize(run, 1, 1.0)
         assert not await store.runs.take_turn(run, 1)
     await store.handover.seize(a, 1, 1.0)
+    assert not await store.runs.take_turn(b, 1)
     assert await store.runs.take_turn(a, 1)
     await finish(store, a)
 

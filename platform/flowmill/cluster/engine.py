@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flowmill.batch.spread import SHARD
+from flowmill.cluster.gate import WorkerGate
 from flowmill.cluster.news import Announcer
 from flowmill.cluster.remote import RemoteRun
 from flowmill.cluster.temporal import Temporal
@@ -69,6 +70,8 @@ class WithShards:
 
 
 class ClusterEngine(Engine):
+    _gate_type = WorkerGate
+
     def __init__(self, store: Store, plans: Plans, warden: Warden, sealer: Sealer, settings: Settings) -> None:
         super().__init__(store, WithShards(plans, store), warden, sealer, settings)
         assert store.handover

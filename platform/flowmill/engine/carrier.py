@@ -38,9 +38,11 @@ class Plans(Protocol):
 
 
 class Carrier:
+    _gate_type = Gate
+
     def __init__(self, store: Store, plans: Plans, warden: Warden, sealer: records.Sealer, settings: Settings) -> None:
         self.active: dict[str, ActiveRun] = {}
-        self.gate = Gate(store.runs, settings.max_runs)
+        self.gate = self._gate_type(store.runs, settings.max_runs)
         self.observers: list[Callable[[Run], None]] = []
         """Each is called when a run's end has been committed, and must not raise or block."""
         self.witness: Witness = lambda run: None

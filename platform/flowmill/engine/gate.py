@@ -24,7 +24,16 @@ class Queue:
     members: int = 0
     head: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Only the run that has waited longest asks the store."""
+    by_age: list[tuple[float, str]] = field(default_factory=list)
+    """In place of `head`, where runs do not arrive in order."""
     freed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def pause(self) -> None:
+        """Until it is worth asking for a turn again."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LANE_POLL):
+                await self.freed.wait()
+        self.freed.clear()
 
 
 class Gate:
@@ -73,10 +82,7 @@ class Gate:
             while not await self._store.take_turn(run, lane.limit):
                 if not wait:
                     return False
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(LANE_POLL):
-                        await queue.freed.wait()
-                queue.freed.clear()
+                await queue.pause()
         return True
 
     async def occupy(self, run: Run) -> None:

@@ -6,7 +6,7 @@ has seized it. Being due is committed with its cause, so a crash before Temporal
 - `RunStore.claim` takes only a run that has finished, or a loose one that was never seized. It leaves it loose and due.
 - `RunStore.post` makes the run due.
 - `RunStore.take_turn` counts every running or paused run of the lane, since Temporal brings back each. It leaves free
-  turns to older queued runs that have asked for one, or have yet to be seized.
+  turns to older queued runs, but not to one that left its worker without asking for one.
 - `RunStore.unowned` is empty.
 """
 

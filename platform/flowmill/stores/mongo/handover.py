@@ -33,7 +33,9 @@ class ClusterOwnership(Ownership):
     async def take_turn(self, transaction: Transaction, run: Run, limit: int) -> bool:
         doc = await owned(transaction, run)
         older = {"lane": doc.get("lane", ""), "state": State.QUEUED.value, "number": {"$lt": doc["number"]}}
-        ahead = [holding_turns(run), older | {"has_asked": True}, older | {"owner": None, "lease": None}]
+        # One that left a worker without asking sleeps until it is due, and holds up nobody.
+        waiting: list[Doc] = [{"has_asked": True}, {"lease": None}, {"owner": {"$exists": True}}]
+        ahead = [holding_turns(run), *(older | each for each in waiting)]
         has_turn = len(await transaction.find(RUNS, {"$or": ahead}, limit=limit, fields=["_id"])) < limit
         if has_turn or "has_asked" not in doc:
             transaction.lock("lane", run.lane or "")
