@@ -30,15 +30,54 @@ ECHOES = {
 }
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
-async def test_values_go_in_and_come_back_as_data(mill, language):
+def needs(language):
     for program in LANGUAGES[language].program[:1]:
         if not shutil.which(program):
             # Debian has neither of these two, so CI cannot install them.
             (pytest.skip if language in ("julia", "powershell") else missing)(f"{program} is not installed")
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+async def test_values_go_in_and_come_back_as_data(mill, language):
+    needs(language)
     inputs = {"text": AWKWARD, "n": 3, "more": {"list": [1.5, 2], "empty": [], "no": False}}
+    inputs["digits"] = [0.1 + 0.2, 1_700_000_000_123_456, -1e-300]
+    inputs["rows"] = [{"country": "NA", "share": 1 / 3}, {"country": "NA", "share": 2 / 3}]
     run = await run_script(mill, language, ECHOES[language], inputs)
     assert (run.error, run.outputs["result"]) == (None, inputs)
+
+
+@pytest.mark.parametrize(("language", "kind"), [("node", int), ("ruby", int), ("lua", int), ("r", str)])
+async def test_a_long_id_is_never_rounded(mill, language, kind):
+    needs(language)
+    inputs = {"id": 1_234_567_890_123_456_789, "text": 'a\\":1234567890123456789,"', "real": 0.1234567890123456}
+    run = await run_script(mill, language, ECHOES[language], inputs)
+    assert run.outputs["result"] == inputs | {"id": kind(inputs["id"])}
+
+
+@pytest.mark.parametrize(
+    ("language", "source", "result"),
+    [
+        ("node", "#!/usr/bin/env node\nreturn 1", 1),
+        ("node", "return new Map([['seen', new Set([1, 1, 2])]])", {"seen": [1, 2]}),
+        ("r", "jsonlite::unbox(1/3)", 1 / 3),
+        (
+            "r",
+            "list(nchar('é😀'), I(1/3), c(1, NA, Inf), diag(2), NULL, numeric(), as.Date('2030-01-02'))",
+            [2, [1 / 3], [1, None, None], [[1, 0], [0, 1]], None, [], "2030-01-02"],
+        ),
+    ],
+)
+async def test_a_languages_own_values_come_back(mill, language, source, result):
+    needs(language)
+    run = await run_script(mill, language, source, setup="unset LANG LC_ALL LC_CTYPE")
+    assert (run.error, run.outputs["result"]) == (None, result)
+
+
+async def test_a_promise_that_never_settles_is_no_success(mill):
+    needs("node")
+    run = await run_script(mill, "node", "await new Promise(() => {}); return 1")
+    assert "nothing will settle" in run.error.cause
 
 
 async def test_a_shell_has_its_inputs_as_variables_and_returns_what_it_prints(mill):
