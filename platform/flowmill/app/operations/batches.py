@@ -6,7 +6,6 @@ from typing import Any
 import orjson
 
 from flowmill.access.rights import BATCH_WORKFLOW
-from flowmill.app.audit import audited
 from flowmill.app.batch_views import (
     AnsweredRowView,
     BatchOptions,
@@ -14,34 +13,30 @@ from flowmill.app.batch_views import (
     EstimateView,
     FailedRowPage,
     FailedRowView,
-    GivenUpView,
     JobPage,
     JobView,
     ListedJob,
-    RecordedFileView,
-    RecordView,
 )
 from flowmill.app.batches import checked, inputs_for, job_key, local_paths, plain_error, run_id_of
-from flowmill.app.operations import Subject
+from flowmill.app.operations.batch_records import RecordOperations
 from flowmill.app.operations.runs import RunOperations
 from flowmill.app.views import Json, RunView, run_view
 from flowmill.batch.checkpoint import JobState
-from flowmill.batch.claims import END, Leftover
+from flowmill.batch.claims import END
 from flowmill.batch.job import GRANTED
-from flowmill.batch.keepers import Keepers
 from flowmill.core.codec import decode
 from flowmill.core.ids import derived_id, new_id
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, nearest
 from flowmill.core.run import LOCAL
 from flowmill.engine.active import ActiveRun
-from flowmill.stores.batches import Claim, Status
+from flowmill.stores.batches import Status
 
 CHAINS = "batch-repeats"
 SAMPLED = 1000
 """How many of a job's first rows a sample is taken from."""
 
 
-class BatchOperations(Subject):
+class BatchOperations(RecordOperations):
     """A batch that fails is returned, with its `error`."""
 
     async def start(
@@ -119,32 +114,6 @@ class BatchOperations(Subject):
     async def retry(self, run_id: str, *, wait: bool = True) -> BatchView:
         """Send the rows that failed or were left, and write the results again."""
         return await self.get((await self._runs.resume(run_id, wait=wait))["id"])
-
-    async def records(self) -> builtins.list[RecordView]:
-        """What `only-new` remembers, for every workflow's batch tasks and every job."""
-        self._actor.require("viewer")
-        return [_record_view(name, await self._mill.store.batches.claims(name)) for name in await self._records()]
-
-    async def record(self, name: str) -> builtins.list[RecordedFileView]:
-        self._actor.require("viewer")
-        return [_file_view(claim) for claim in await self._claims(name)]
-
-    @audited("batch-record.reset", "name", "file")
-    async def reset(self, name: str, *, file: str | None = None) -> int:
-        """Make a record's rows new again, or one file's, unless a run is at work on them. Gives how many files."""
-        self._actor.require("editor")
-        await self._claims_of(name, file)
-        return await self._mill.store.commit(self._mill.store.batches.forgetting(name, file))
-
-    @audited("batch-record.retry", "name", "file")
-    async def retry_given_up(self, name: str, *, file: str | None = None) -> int:
-        """Make a record's given-up rows new again, or one file's, unless a run is at work on it. Gives how many."""
-        self._actor.require("editor")
-        store, left = self._mill.store, {c: Leftover.decoded(c.body) for c in await self._claims_of(name, file)}
-        claims = [claim for claim in left if left[claim].given_up]
-        bodies = [left[claim].reopened().encoded() for claim in claims]
-        reopened = await store.commit(store.batches.reopening(name, claims, bodies))
-        return sum(len(left[claim].given_up) for claim in reopened)
 
     @property
     def _runs(self) -> RunOperations:
@@ -235,26 +204,6 @@ class BatchOperations(Subject):
         family = await store.batches.in_family(run_id)
         return [self._job_view(job, each, stored) for _, job, each, stored in family if await sees(each)]
 
-    async def _claims_of(self, name: str, file: str | None) -> builtins.list[Claim]:
-        claims = await self._claims(name)
-        self._actor.require_edit(await self._key_of(name))
-        if file is not None and file not in (urls := {claim.url for claim in claims}):
-            raise NotFound("unknown-file", f"the record has no file {file[:200]!r}", nearest(file, urls))
-        return [claim for claim in claims if file in (None, claim.url)]
-
-    async def _records(self) -> builtins.list[str]:
-        actor, names = self._actor, await self._mill.store.batches.records()
-        return [name for name in names if actor.roster.reach(actor.account, await self._key_of(name))]
-
-    async def _key_of(self, record: str) -> str:
-        return await Keepers(self._mill.store, self._mill.teams).key_of(record)
-
-    async def _claims(self, name: str) -> builtins.list[Claim]:
-        if name in (known := await self._records()):
-            return await self._mill.store.batches.claims(name)
-        fix = nearest(name, known, "`flowmill batches records` lists them")
-        raise NotFound("unknown-record", f"there is no only-new record {name[:200]!r}", fix)
-
 
 def _job_view(job: str, run_id: str, state: JobState) -> JobView:
     result = state.result
@@ -267,28 +216,4 @@ def _job_view(job: str, run_id: str, state: JobState) -> JobView:
         total=result["total"] if result else state.expected,
         cost=state.cost,
         file=result["file"] if result else None,
-    )
-
-
-def _file_view(claim: Claim) -> RecordedFileView:
-    left = Leftover.decoded(claim.body)
-    return RecordedFileView(
-        url=claim.url,
-        version=claim.version,
-        done=left.done,
-        to_retry=len(left.tries),
-        untried=bool(left.untried),
-        held=claim.job is not None,
-        given_up=[GivenUpView(row=row, error=error) for row, error in sorted(left.given_up.items())],
-    )
-
-
-def _record_view(name: str, claims: list[Claim]) -> RecordView:
-    left = [Leftover.decoded(claim.body) for claim in claims]
-    return RecordView(
-        name=name,
-        files=len(left),
-        open_files=sum(each.is_open for each in left),
-        done=sum(each.done for each in left),
-        given_up=sum(len(each.given_up) for each in left),
     )
