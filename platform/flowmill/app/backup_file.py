@@ -13,7 +13,7 @@ from flowmill.files.splitting import sync
 from flowmill.stores.transfer import Page
 
 TITLE = b"flowmill backup "
-FORMAT = 1
+FORMAT = 2
 
 
 async def write_backup(path: Path, pages: AsyncIterator[Page], *, replace: bool) -> None:

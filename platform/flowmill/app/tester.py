@@ -63,7 +63,7 @@ async def _of_workflow(mill: Flowmill, run: Run, journal: list[Record], path: st
     if (root := history.tasks.get(ROOT)) and (has_settings or MASK in repr(history.inputs)):
         root.record = _declared_in_the_open(root.record, first.without_settings())
     scope = await scope_at(run, plan, history, first.without_settings(), path, after=moment == "after")
-    return Seen(scope.state, scope.run | {"event": None})
+    return Seen(dict(scope.state), scope.run | {"event": None})
 
 
 def _declared_in_the_open(root: Record, scope: WorkflowScope) -> Record:

@@ -60,8 +60,13 @@ def encode(value: Any) -> bytes:
     return data
 
 
-def decode(data: bytes) -> Any:
-    return msgpack.unpackb(data, ext_hook=_unpack_extra, strict_map_key=False, unicode_errors="surrogatepass")
+def decode(data: bytes, extra: Callable[[int, bytes], Any] = _unpack_extra) -> Any:
+    return msgpack.unpackb(data, ext_hook=extra, strict_map_key=False, unicode_errors="surrogatepass")
+
+
+def decode_with(data: bytes, resolve: Callable[[Blob], Any]) -> Any:
+    """`decode`, with what `resolve` gives in place of each blob in its lists and dicts."""
+    return decode(data, lambda *extra: resolve(value) if type(value := _unpack_extra(*extra)) is Blob else value)
 
 
 def encoded_values(items: list[Any], data: bytes) -> dict[int, bytes]:

@@ -111,3 +111,16 @@ def nearest(name: str, known: Iterable[str], otherwise: str = "") -> str:
     if otherwise or not names:
         return otherwise
     return f"use one of {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}"
+
+
+class Hints:
+    """`nearest`, for a check that may find any number of wrong names. Each search reads every known name."""
+
+    MOST = 20
+
+    def __init__(self) -> None:
+        self._given = 0
+
+    def nearest(self, name: str, known: Iterable[str], otherwise: str = "") -> str:
+        self._given += 1
+        return nearest(name, known, otherwise) if self._given <= self.MOST else otherwise or "check its spelling"

@@ -12,6 +12,7 @@ from flowmill.core.codec import Values, encode
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id, digest, new_id
 from flowmill.core.run import SAMPLES, Record, Run, State, folder_apart, run_folder
+from flowmill.engine.encoder import Encoder
 from flowmill.engine.history import (
     CHILD,
     QUESTION,
@@ -20,7 +21,6 @@ from flowmill.engine.history import (
 )
 from flowmill.engine.lines import STAY, WHEN_TOLD, Lines
 from flowmill.engine.recorder import Recorder
-from flowmill.engine.records import Encoder
 from flowmill.stores.write import Write
 
 T = TypeVar("T")
@@ -194,7 +194,7 @@ class Attempt(Recorder):
         """Run a definition to its end as this task's child, going on with the one that an earlier attempt began."""
         call = self._child_call(kind, name, inputs, inherited, labels, version)
         self.announce(shared=inputs)
-        encoder = self.walk.journal.encoder.for_child(inputs)
+        encoder = self.walk.journal.encoder.for_child()
         await self.settle()
         past = self._past
         renewed = self._renewed or (past is not None and past.renewed > self.walk.history.restarted)

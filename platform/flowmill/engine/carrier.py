@@ -18,6 +18,7 @@ from flowmill.core.settings import Settings
 from flowmill.engine import records
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.attempt import ChildCall
+from flowmill.engine.encoder import Encoder
 from flowmill.engine.gate import Gate
 from flowmill.engine.history import FRESH, INHERITED, SCHEDULE, History
 from flowmill.engine.inbox import CANCEL, Inbox
@@ -272,8 +273,8 @@ class Carrier:
         if self._closed:
             raise Unavailable("shutting-down", "Flowmill is shutting down", "try again once it has restarted")
 
-    def _encoder(self) -> records.Encoder:
-        return records.Encoder(self._sealer, self._settings.max_result_mb)
+    def _encoder(self) -> Encoder:
+        return Encoder(self._sealer, self._settings.max_result_mb)
 
     async def _records(self, run: Run, *, whole: bool = True) -> list[Record]:
         runs = self._store.runs

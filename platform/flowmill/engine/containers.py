@@ -40,6 +40,7 @@ async def children(walk: "Walk", node: Sequence, scope: Scope, path: str, line: 
 async def sequence(walk: "Walk", nodes: tuple[Node, ...], scope: Scope, path: str, line: Line) -> Outcome:
     worst, prefix, index = SUCCESS, f"{path}/" if path else "", 0
     visits: dict[str, int] | None = None  # counted only once there has been a go-to
+    places: dict[str, int] | None = None
     while index < len(nodes):
         node = nodes[index]
         name = node.name if visits is None else await _visit_name(walk, node, visits, line)
@@ -52,7 +53,8 @@ async def sequence(walk: "Walk", nodes: tuple[Node, ...], scope: Scope, path: st
             break
         if outcome.next is not None:
             visits = visits or dict.fromkeys((earlier.name for earlier in nodes[:index]), 1)
-            index = _place_of(outcome.next, nodes, node)
+            places = places or {each.name: place for place, each in enumerate(nodes)}
+            index = _place_of(outcome.next, places, node)
     return worst
 
 
@@ -66,12 +68,11 @@ async def _visit_name(walk: "Walk", node: Node, visits: dict[str, int], line: Li
     return node.name if count == 1 else f"{node.name}@{count}"
 
 
-def _place_of(target: str, nodes: tuple[Node, ...], source: Node) -> int:
-    names = [node.name for node in nodes]
-    if target not in names:
+def _place_of(target: str, places: dict[str, int], source: Node) -> int:
+    if target not in places:
         cause = f"`next` of {source.name!r} gave {target[:60]!r}, which is not a task beside it"
-        raise FlowmillError("unknown-next", cause, nearest(target, [*names, "end"]), source.at)
-    return names.index(target)
+        raise FlowmillError("unknown-next", cause, nearest(target, [*places, "end"]), source.at)
+    return places[target]
 
 
 async def cleanup(walk: "Walk", node: Node, scope: Scope, path: str, line: Line, closing: list[Any]) -> Outcome:
@@ -119,10 +120,17 @@ async def graph(walk: "Walk", node: Graph, scope: Scope, path: str, line: Line) 
                 spawn(run(place, spawn))
 
     def seen_by(place: int) -> Scope:
-        last = above[place].bit_length() - 1
-        if last >= 0 and above[place] == above[last] | 1 << last:  # so that a chain costs no more than its length
-            return found[last].split([scopes[last]])
-        return scope.split([scopes[each] for each in range(last + 1) if above[place] >> each & 1])
+        """From what its last need saw, so that a long graph costs no more than its length."""
+        if not needs[place]:
+            return scope.split([])
+        last = needs[place][-1]
+        unseen = above[place] ^ above[last]
+        # Where two wrote one key the later wins, so all that follow the first unseen one are taken again.
+        left, taken = above[place] & -(unseen & -unseen), []
+        while left:
+            taken.append(scopes[(left & -left).bit_length() - 1])
+            left &= left - 1
+        return found[last].split(taken)
 
     async def run(place: int, spawn: Spawn) -> None:
         nonlocal running, stopped

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 from flowmill.core.codec import Values
 from flowmill.core.problem import StoreDown, Unavailable
 from flowmill.core.run import LogLine, Record, Run
-from flowmill.engine.records import Encoder
+from flowmill.engine.encoder import Encoder
 from flowmill.stores.runs import Entry, LostRun
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write

@@ -8,7 +8,7 @@ from typing import Any
 
 from flowmill.connectors import check_command
 from flowmill.core.definition import Definition, Kind
-from flowmill.core.problem import Invalid, Problem, nearest
+from flowmill.core.problem import Hints, Invalid, Problem
 from flowmill.core.settings import Settings
 from flowmill.formats.workflow import references, spec_of
 from flowmill.formats.workflow.specs import Runnable
@@ -40,7 +40,7 @@ async def reference_problems(bundle: Bundle, elsewhere: Lookup) -> list[Problem]
     """Warnings only: names are looked up when a run needs them, and another template may bring them later."""
     definitions = bundle.definitions
     known: dict[tuple[Kind, str], Definition | None] = {(d.kind, d.name): d for d in definitions}
-    problems = []
+    problems, hints = [], Hints()
     for kind, name, at, command in await asyncio.to_thread(references_in, definitions):
         if (kind, name) in bundle.broken or (kind == "connector" and is_model_connector(name)):
             continue
@@ -48,7 +48,7 @@ async def reference_problems(bundle: Bundle, elsewhere: Lookup) -> list[Problem]
             known[kind, name] = await elsewhere(kind, name)
         if (target := known[kind, name]) is None:
             names = (definition.name for definition in definitions if definition.kind == kind)
-            fix = nearest(name, names, "define it, or install the template that does")
+            fix = hints.nearest(name, names, "define it, or install the template that does")
             problems.append(Problem("undefined-reference", f"no {kind} is named {name!r}", fix, at, "warning"))
         elif command and (problem := await asyncio.to_thread(check_command, target, command)):
             problems.append(replace(problem, at=at, severity="warning"))

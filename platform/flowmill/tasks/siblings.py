@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
+from itertools import chain
 
-from flowmill.core.problem import Problem, nearest
+from flowmill.core.problem import Hints, Problem
 from flowmill.tasks.base import Task
 from flowmill.tasks.spec import Locate
 
@@ -15,17 +16,18 @@ def sibling_problems(tasks: Sequence[Task], at: Locate, *, is_graph: bool = Fals
     if not any(task.next or task.needs for task in tasks):
         return
     names = {task.name for task in tasks}
-    sound = True
+    sound, hints = True, Hints()
     for task in tasks:
         if task.next:
-            yield from _next_problems(task, names, at, is_graph)
+            yield from _next_problems(task, names, at, is_graph, hints)
         if task.needs and not is_graph:
             fix = "put these tasks in a `type: group`, or list them in the order wanted"
             yield Problem("misplaced-key", "`needs` works only inside a group", fix, at(task.written, "needs"))
         for need in (need for need in task.needed() if need not in names):
             sound = False
             cause = f"{task.name!r} needs {need[:60]!r}, which is not a task beside it"
-            yield Problem("unknown-need", cause, nearest(need, names - {task.name}), at(task.written, "needs"))
+            others = (name for name in names if name != task.name)
+            yield Problem("unknown-need", cause, hints.nearest(need, others), at(task.written, "needs"))
     if is_graph and sound:
         try:
             in_order(tasks)
@@ -55,7 +57,7 @@ def in_order(tasks: Sequence[Task]) -> list[int]:
     return order
 
 
-def _next_problems(task: Task, names: set[str], at: Locate, is_graph: bool) -> Iterator[Problem]:
+def _next_problems(task: Task, names: set[str], at: Locate, is_graph: bool, hints: Hints) -> Iterator[Problem]:
     assert task.next
     where = at(task.written, "next")
     if is_graph:
@@ -65,4 +67,4 @@ def _next_problems(task: Task, names: set[str], at: Locate, is_graph: bool) -> I
         for target in task.next.spelled_texts:
             if target and target != END and target not in names:
                 cause = f"`next` names {target[:60]!r}, which is not a task beside {task.name!r}"
-                yield Problem("unknown-next", cause, nearest(target, [*names, END]), where)
+                yield Problem("unknown-next", cause, hints.nearest(target, chain(names, [END])), where)

@@ -57,7 +57,7 @@ class WorkflowTask(Task):
         kind, name, *_ = self.target()
         config, (inputs, inherited) = self.config, scope.child_call()
         if config.inherits("state"):
-            inputs = scope.state | inputs
+            inputs = {**scope.state, **inputs}
         labels = _handed_down(attempt.run.labels) if config.inherits("labels") else None
         version = await self._version(attempt, scope) if config.revision else None
         if not config.wait:

@@ -11,11 +11,11 @@ from flowmill.core.plan import Plan
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import ROOT, LogLine, Record, Run, State
 from flowmill.core.usage import Usage, by_model
+from flowmill.engine.encoder import Encoder
 from flowmill.engine.gate import Gate
 from flowmill.engine.history import History
 from flowmill.engine.inbox import Inbox
 from flowmill.engine.lines import Lines
-from flowmill.engine.records import Encoder
 from flowmill.engine.walk import Family, Ports, Walk
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write

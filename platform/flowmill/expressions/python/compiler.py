@@ -19,6 +19,7 @@ from flowmill.expressions.python.names import (
     unknown_name,
 )
 from flowmill.expressions.python.source import DOLLAR, FILENAME, hush, is_dollar, quote, state_key, syntax_error
+from flowmill.expressions.python.state import whole
 
 Program = Callable[[Any, Any, Any], Any]  # ($, names, get)
 
@@ -45,6 +46,16 @@ def _load(name: str) -> ast.Name:
 
 def _dot(owner: ast.expr, name: str) -> ast.Attribute:
     return ast.Attribute(owner, name, ast.Load())
+
+
+def _state_of(node: ast.expr, scope: Scope) -> ast.expr | None:
+    """What `$`, `context` and `$.context` stand for. Each may be a state in layers."""
+    match node:
+        case ast.Name("context") if "context" not in scope:
+            return _dot(_load(_NAMES), "state")
+        case ast.Attribute(owner, "context") if is_dollar(owner):
+            return _dot(_load(_NAMES), "state")
+    return _load(DOLLAR) if is_dollar(node) else None
 
 
 def _is_number(node: ast.expr) -> bool:
@@ -123,6 +134,10 @@ class Compiler:
     def all(self, nodes: Iterable[ast.expr], scope: Scope) -> list[ast.expr]:
         return [self.build(node, scope) for node in nodes]
 
+    def looked_into(self, node: ast.expr, scope: Scope) -> ast.expr:
+        """A value of which only one key is read, so that a state need not be made whole."""
+        return (self.seen is None and _state_of(node, scope)) or self.build(node, scope)
+
     def key(self, node: ast.expr, scope: Scope) -> ast.expr:
         """A value about to be hashed or compared."""
         if isinstance(node, ast.Starred):
@@ -156,7 +171,7 @@ class Compiler:
                 bounds = ast.Slice(*(bound and self.build(bound, scope) for bound in (lower, upper, step)))
                 return self.guard(Meter.made, ast.Subscript(self.build(owner, scope), bounds, ast.Load()))
             case ast.Subscript(owner, index):
-                return ast.Subscript(self.build(owner, scope), self.key(index, scope), ast.Load())
+                return ast.Subscript(self.looked_into(owner, scope), self.key(index, scope), ast.Load())
             case ast.List(items) | ast.Tuple(items):
                 return type(node)(self.all(items, scope), ast.Load())
             case ast.Set(items):
@@ -197,18 +212,18 @@ class Compiler:
         name = node.id
         if (key := state_key(node)) is not None:
             return ast.Call(_dot(_dot(_load(_NAMES), "state"), "get"), [ast.Constant(key)], [])
-        if name in scope or name in (DOLLAR, DROPPED_NAME):
+        if state := _state_of(node, scope):
+            return ast.Call(self.bind(whole), [state], [])
+        if name in scope or name == DROPPED_NAME:
             return _load(name)
-        if name == "context":
-            return _dot(_load(_NAMES), "state")
         if name in _WORDS:
             return ast.Constant(_WORDS[name])
         raise unknown_name(name, scope)
 
     def attribute(self, node: ast.Attribute, scope: Scope) -> ast.expr:
         owner, name = node.value, node.attr
-        if is_dollar(owner) and name == "context":
-            return _dot(_load(_NAMES), "state")
+        if state := _state_of(node, scope):
+            return ast.Call(self.bind(whole), [state], [])
         if is_dollar(owner) and name == "run":
             return _dot(_load(_NAMES), "run")
         if is_dollar(owner) and name == "get":
@@ -254,7 +269,7 @@ class Compiler:
             return ast.Call(self.dollar_get() if method == "get" else _dot(state, "get"), args, keywords)
         if method in _DUNDERS and len(args) == 1 and not spread:
             return self.operate(self.build(callee.value, scope), _DUNDERS[method](), args[0])
-        owner = self.build(callee.value, scope)
+        owner = (self.looked_into if method == "get" else self.build)(callee.value, scope)
         if method in methods.DIRECT:
             return ast.Call(_dot(owner, method), args, keywords)
         if method in methods.METHOD_NAMES:
@@ -275,7 +290,8 @@ class Compiler:
         if len(sides) > 2:
             first, *rest = (self.key(side, scope) for side in sides)
             return ast.Compare(first, node.ops, rest)
-        (op,), (left, right) = node.ops, self.all(sides, scope)
+        (op,), left = node.ops, self.build(sides[0], scope)
+        right = (self.looked_into if isinstance(op, ast.In | ast.NotIn) else self.build)(sides[1], scope)
         if isinstance(op, ast.In | ast.NotIn):
             if not _is_constant_list(sides[1]):
                 found = self.guard(operators.contains, left, right)

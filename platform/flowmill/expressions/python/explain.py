@@ -15,6 +15,7 @@ from flowmill.expressions.python.compiler import Compiler
 from flowmill.expressions.python.methods import kind_of
 from flowmill.expressions.python.patterns import MAX_MATCH_SECONDS
 from flowmill.expressions.python.source import FILENAME, is_dollar, quote, state_key
+from flowmill.expressions.python.state import whole
 
 _KINDS = {"NoneType": "None", "str": "text", "int": "a number", "float": "a number", "bool": "a boolean"}
 _EXHAUSTED: dict[type, tuple[str, str]] = {
@@ -48,7 +49,7 @@ def _kind(value: Any) -> str:
 class _Failure:
     def __init__(self, error: Exception, source: str, tree: ast.expr, given: tuple[Any, ...]) -> None:
         self.error, self.source, self.tree = error, source, tree
-        self.dollar, self.state = given[0], getattr(given[1], "state", {})
+        self.dollar, self.state = whole(given[0]), whole(getattr(given[1], "state", {}))
         self.seen: dict[ast.AST, Any] = {}
         self.node: ast.expr | None = None
         compiler = Compiler(tree, self.seen)

@@ -13,6 +13,7 @@ from flowmill.expressions.python.filters import DROPPED, mark_dropped, prune
 from flowmill.expressions.python.functions import GLOBALS
 from flowmill.expressions.python.limits import MAX_NESTING
 from flowmill.expressions.python.source import is_dollar, parse, results_of, spells_list
+from flowmill.expressions.python.state import State
 
 Get = Callable[..., Any]
 
@@ -21,7 +22,7 @@ class Names(Protocol):
     """What an expression sees besides `$`."""
 
     @property
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """Read as `context`, `$.context` and `$.(key)`."""
 
     @property

@@ -12,6 +12,7 @@ from typing import Any
 from flowmill.expressions.python import methods, operators, patterns, text
 from flowmill.expressions.python.limits import MAX_ITEMS, MAX_WIDTH, Lazy, Meter, check_bits, check_items, too_much
 from flowmill.expressions.python.methods import Guarded
+from flowmill.expressions.python.state import State
 
 MAX_HTML = 10_000_000
 
@@ -143,7 +144,7 @@ def _page(meter: Meter, markup: str, features: str = "html.parser") -> Any:
     return BeautifulSoup(StringIO(markup) if isinstance(markup, str) else BytesIO(markup), "html.parser")
 
 
-def fill(meter: Meter, state: dict[str, Any], template: str) -> Any:
+def fill(meter: Meter, state: State, template: str) -> Any:
     """`$.fill(template)`: each `{key}` that the state holds is replaced, and other braces stay."""
     pieces = re.split(r"\{([^{}]+)\}", template)
     pieces[1::2] = [_str(meter, state[key]) if key in state else f"{{{key}}}" for key in meter.each(pieces[1::2])]

@@ -27,11 +27,11 @@ class AgentScope(WorkflowScope):
         return self._declared(self._setting.runnable.context_agent, self.payload)  # type: ignore[attr-defined]
 
     def outputs_of(self, node: Node, result: Any) -> Values:
-        return super().outputs_of(node, result) if isinstance(node.task, Task) else self.state
+        return super().outputs_of(node, result) if isinstance(node.task, Task) else dict(self.state)
 
     def outputs_on_failure(self, node: Node, problem: Problem) -> Values | None:
         if not isinstance(node.task, Task):
-            return self.state
+            return dict(self.state)
         if node.task.foreach:
             return None
         result, outputs = failure(problem), {}

@@ -13,6 +13,8 @@ from flowmill.core.ids import derived_id
 from flowmill.core.plan import Graph, Loop, Node, Repeat, Sequence, Step
 from flowmill.core.problem import FlowmillError, Problem
 from flowmill.core.run import Record, Run, State
+from flowmill.expressions.python import state as states
+from flowmill.expressions.python.state import updated
 from flowmill.formats.times import parse_zone
 from flowmill.formats.workflow.files import SECRET
 from flowmill.formats.workflow.specs import STATUS, Inputs, Parameter, Runnable, Workflow
@@ -49,10 +51,15 @@ class Setting:
 class WorkflowScope:
     """State is replaced and never changed, so a fork shares it and an expression may keep it."""
 
-    __slots__ = ("_base", "_made", "_setting", "_task", "_trail", "_unjoined", "inputs", "outputs", "services", "state")
+    __slots__ = (
+        *("_base", "_made", "_setting", "_task", "_touched", "_trail", "_unjoined"),
+        *("inputs", "outputs", "services", "state"),
+    )
 
-    def __init__(self, setting: Setting, state: Values, trail: Trail = CLEAR) -> None:
+    def __init__(self, setting: Setting, state: states.State, trail: Trail = CLEAR) -> None:
         self.state = self._base = self._unjoined = state
+        self._touched: Values | None = None
+        """For a child of a graph, the keys that it has written."""
         self._made: Values | None = None
         self.inputs = NOTHING
         self.outputs: Values | None = None
@@ -128,7 +135,7 @@ class WorkflowScope:
 
     def after(self, task: Task | None, outputs: Values | None) -> Self:
         """A copy that has the outputs of a task which has just ended well, or is as it was if there are none."""
-        copy = type(self)(self._setting, self.state | (outputs or {}), self._trail)
+        copy = type(self)(self._setting, updated(self.state, outputs) if outputs else self.state, self._trail)
         copy._task = task
         if task and outputs is not None:
             copy._trail = self._trail._replace(error=None)
@@ -211,7 +218,7 @@ class WorkflowScope:
     def split(self, needed: list[Self]) -> Self:
         forked = type(self)(self._setting, self.state, self._trail)
         forked.merge(needed)
-        forked._base = forked.state
+        forked._base, forked._touched = forked.state, {}
         return forked
 
     def merge(self, ended: list[Self]) -> None:
@@ -226,21 +233,22 @@ class WorkflowScope:
     def _changes(self) -> Values:
         """Of a scope that has ended, and which any number of others may need."""
         if self._made is None:
-            old = self._base.get
-            touched = [(key, new) for key, new in self.state.items() if old(key, self) is not new]
-            self._made = {key: new for key, new in touched if not _same(old(key, self), new)}
+            old, new = self._base.get, self.state
+            self._made = {k: new[k] for k in self._touched or () if k in new and not _same(old(k, self), new[k])}
         return self._made
 
-    def mark(self) -> tuple[Values, Trail]:
-        return self.state, self._trail
+    def mark(self) -> tuple[states.State, Trail, int]:
+        return self.state, self._trail, len(self._touched or ())
 
-    def rewind(self, mark: tuple[Values, Trail]) -> None:
-        self.state, self._trail = mark
+    def rewind(self, mark: tuple[states.State, Trail, int]) -> None:
+        self.state, self._trail, touched = mark
+        while self._touched and len(self._touched) > touched:
+            self._touched.popitem()
 
     def publish(self, node: Node, record: Record) -> None:
         self.outputs = outputs = record.outputs
         if outputs:
-            self.state = {**self.state, **outputs}
+            self._merge(outputs)
         elif record.state is State.CANCELLED and type(node) is Loop:
             self.state = self._unjoined  # a replay joins the items that it finds, which the stopped loop never did
         trail = self._trail
@@ -249,7 +257,8 @@ class WorkflowScope:
             self._trail = trail.past(node, error, ran=record.state is not State.SKIPPED)
 
     def fork(self, loop: Loop, index: int, item: Any) -> Self:
-        return type(self)(self._setting, {**self.state, loop.task.foreach.name: item}, Trail(index, *self._trail[1:]))
+        state = updated(self.state, {loop.task.foreach.name: item}, shared=True)
+        return type(self)(self._setting, state, Trail(index, *self._trail[1:]))
 
     def join(self, loop: Loop, outputs: list[Values | None]) -> None:
         joined: Values = {}
@@ -319,7 +328,9 @@ class WorkflowScope:
 
     def _merge(self, values: Values) -> None:
         if values:
-            self.state = {**self.state, **values}
+            self.state = updated(self.state, values)
+            if self._touched is not None:
+                self._touched |= values
 
     def _resolve(self, value: Any) -> Any:
         if isinstance(value, dict):

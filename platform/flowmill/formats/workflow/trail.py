@@ -29,9 +29,11 @@ class Trail(NamedTuple):
         folder = None if self.folder and self.folder[0] is node else self.folder
         if not ran:
             return self._replace(folder=folder)
-        errors = {name: text for name, text in self.errors.items() if name != node.task.name}
+        errors, name = self.errors, node.task.name
+        if name in errors:
+            errors = {other: text for other, text in errors.items() if other != name}
         if error:
-            errors[node.task.name] = error
+            errors = {**errors, name: error}
         return Trail(self.item, error, errors, tuple(each for each in self.handled if each[0] is not node), folder)
 
 

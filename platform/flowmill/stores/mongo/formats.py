@@ -27,7 +27,10 @@ async def _create(indexes: Mapping[str, list[IndexModel]], database: AsyncDataba
 _FIRST = run_docs.INDEXES | logs.INDEXES | shelf.INDEXES | audit.INDEXES | batch_tables.INDEXES | handover.INDEXES
 _FIRST |= document_rows.INDEXES
 # One step per format, each applied to the one before. A step that is cut short runs again.
-FORMATS: list[Callable[[AsyncDatabase[Doc]], Awaitable[None]]] = [partial(_create, _FIRST)]
+FORMATS: list[Callable[[AsyncDatabase[Doc]], Awaitable[None]]] = [
+    partial(_create, _FIRST),
+    partial(_create, {}),  # a blob may refer to others, which earlier versions would misread
+]
 
 
 async def upgrade(database: AsyncDatabase[Doc], name: str) -> None:

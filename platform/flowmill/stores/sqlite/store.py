@@ -23,6 +23,7 @@ T = TypeVar("T")
 FORMATS: list[list[str | Callable[[sqlite3.Connection], None]]] = [
     [*definitions.SCHEMA, *runs.SCHEMA, *shelf.SCHEMA, *documents.SCHEMA, *batches.SCHEMA],
     [*runs.TEAMS, *labels.SCHEMA, *audit.SCHEMA, *totals.SCHEMA, runs.add_all_to_totals],
+    [],  # a blob may refer to others, which earlier versions would misread
 ]
 
 

@@ -1,0 +1,144 @@
+"""Records to stored entries: large values set apart, secrets sealed."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from flowmill.core.codec import Blob, Values, encode, encoded_values
+from flowmill.core.ids import digest
+from flowmill.core.problem import FlowmillError
+from flowmill.core.run import Record
+from flowmill.engine.records import VALUE_FIELDS, Sealer, plain
+from flowmill.stores.runs import Entry
+
+LARGE = 32 * 1024
+"""Bytes from which a value is stored apart, once per run however many records hold it."""
+KNOWN_VALUES = 64
+WRAPPER_SIZE, WRAPPER_DEPTH = 32, 4
+"""Lists and dicts no longer and deeper than this are searched for large parts, which are stored apart in turn."""
+
+
+class Apart(NamedTuple):
+    value: Any
+    """Held, so that its id stays its own."""
+    blob: Blob
+    has_parts: bool
+    """Then it is a part of no other, so that two reads always give a whole value."""
+
+
+class Fresh:
+    """What one entry sets apart. Nothing counts on it until the whole entry is accepted."""
+
+    def __init__(self) -> None:
+        self.values: dict[int, Apart] = {}
+        self.bodies: dict[str, bytes] = {}
+
+    def add(self, value: Any, data: bytes, size_of_parts: int = 0) -> Blob:
+        blob = Blob(digest(data), len(data) + size_of_parts)
+        self.values[id(value)], self.bodies[blob.digest] = Apart(value, blob, size_of_parts > 0), data
+        return blob
+
+
+class Encoder:
+    """Encodes one run's records."""
+
+    def __init__(self, sealer: Sealer, max_mb: int) -> None:
+        self.blob_bytes = 0
+        self._sealer = sealer
+        self._max_mb = max_mb
+        # Values never change in place, so one that every item of a loop reads is known by identity. Latest used last.
+        self._known: dict[int, Apart] = {}
+        self._stored: set[str] = set()
+
+    def entry(self, record: Record, shared: Values | None = None) -> Entry:
+        """Entries must be stored in the order made: a later one may refer to an earlier one's blobs.
+
+        The large values among `shared` are stored too, so that any number of child runs can refer to them.
+        """
+        fields, encoded = plain(record), {}
+        if self._known:
+            fields[VALUE_FIELDS] = map(self._with_known, fields[VALUE_FIELDS])
+        if not (self._known and any(self._wrap_known(each.values()) for each in fields[VALUE_FIELDS] if each)):
+            body = encode(fields)
+            if len(body) < LARGE and not shared:
+                return Entry(record.path, self._sealer.seal(body), None)
+            encoded = encoded_values(fields, body)
+        fresh = Fresh()
+        self._with_blobs(self._with_known(shared), encoded, fresh)
+        fields[VALUE_FIELDS] = [self._with_blobs(values, encoded, fresh) for values in fields[VALUE_FIELDS]]
+        body = self._sealer.seal(encode(fields))
+        return Entry(record.path, body, self._accept(fresh))
+
+    def alone(self, record: Record) -> Entry:
+        """An entry that no other relies on, for a write that may be undone."""
+        return Encoder(self._sealer, self._max_mb).entry(record)
+
+    def for_child(self) -> "Encoder":
+        """Use it only once this one's entries so far are committed."""
+        child = Encoder(self._sealer, self._max_mb)
+        child._known = dict(self._known)
+        return child
+
+    def _accept(self, fresh: Fresh) -> dict[str, bytes]:
+        new = {name: data for name, data in fresh.bodies.items() if name not in self._stored}
+        self._stored.update(new)
+        self.blob_bytes += sum(map(len, new.values()))
+        for stale in list(self._known)[:-KNOWN_VALUES]:
+            del self._known[stale]
+        self._known |= fresh.values
+        return {name: self._sealer.seal(data) for name, data in new.items()}
+
+    def _recall(self, value: Any) -> Apart:
+        apart = self._known[id(value)] = self._known.pop(id(value))
+        return apart
+
+    def _with_known(self, values: Any) -> Any:
+        known = self._known
+        return values and {key: self._recall(v).blob if id(v) in known else v for key, v in values.items()}
+
+    def _wrap_known(self, values: Iterable[Any], depth: int = WRAPPER_DEPTH) -> bool:
+        for value in values:
+            if id(value) in self._known:
+                return True
+            if depth and _is_wrapper(value) and self._wrap_known(_within(value), depth - 1):
+                return True
+        return False
+
+    def _with_blobs(self, values: Any, encoded: dict[int, bytes], fresh: Fresh) -> Any:
+        return values and {key: self._set_apart(v, encoded.get(id(v)), fresh) for key, v in values.items()}
+
+    def _set_apart(self, value: Any, data: bytes | None, fresh: Fresh) -> Any:
+        """`data` is its encoding, if that is at hand."""
+        if data is not None and len(data) < LARGE:
+            return value
+        if id(value) in fresh.values:
+            return fresh.values[id(value)].blob
+        parts: list[Blob] = []
+        outline = self._outline(value, WRAPPER_DEPTH, fresh, parts) if _is_wrapper(value) else value
+        data = encode(outline) if parts or data is None else data
+        size_of_parts = sum(part.size for part in parts)
+        if (size := len(data) + size_of_parts) > self._max_mb * 2**20:
+            cause = f"a value of {size / 2**20:.1f} MB is over the limit of {self._max_mb} MB"
+            raise FlowmillError("value-too-large", cause, "keep less of it, or raise the setting `max-result-mb`")
+        return fresh.add(value, data, size_of_parts) if size >= LARGE else value
+
+    def _outline(self, value: Any, depth: int, fresh: Fresh, parts: list[Blob]) -> Any:
+        """With a blob in place of each large part."""
+        apart = self._recall(value) if id(value) in self._known else fresh.values.get(id(value))
+        if apart and not apart.has_parts:
+            parts.append(apart.blob)
+        elif depth and _is_wrapper(value):
+            inner = [self._outline(each, depth - 1, fresh, parts) for each in _within(value)]
+            return dict(zip(value, inner, strict=True)) if type(value) is dict else inner
+        elif len(data := encode(value)) >= LARGE:
+            parts.append(fresh.add(value, data))
+        else:
+            return value
+        return parts[-1]
+
+
+def _is_wrapper(value: Any) -> bool:
+    return type(value) in (dict, list) and len(value) <= WRAPPER_SIZE
+
+
+def _within(wrapper: Any) -> Any:
+    return wrapper.values() if type(wrapper) is dict else wrapper
