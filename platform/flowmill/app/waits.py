@@ -91,7 +91,7 @@ async def give_answer(mill: Flowmill, actor: Actor, run: Run, task: str | None, 
     if "task" in wait.question:  # a flow's Pause
         from flowmill.formats.flow.tasks.steering import check_resume
 
-        await check_resume(wait.run, wait.question, answer, mill.services)
+        await check_resume(wait.run, wait.question, answer, mill.services, by_editor=actor.has("editor"))
     await mill.engine.answer(wait.run.id, wait.question["key"], answer)
 
 

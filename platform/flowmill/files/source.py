@@ -1,6 +1,6 @@
 """The plain values that every kind of storage deals in."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import BinaryIO, NamedTuple
@@ -37,6 +37,8 @@ class Access:
     caller: Caller
     granted: tuple[str, ...] = ()
     """Absolute paths, folders and globs that the person at this machine named on the command line."""
+    admit: Callable[[list[str]], Awaitable[None]] | None = None
+    """Raises if these paths, which a query was given as values, are not the caller's to choose."""
 
 
 def draft_name() -> str:

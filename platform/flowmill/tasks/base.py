@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
+from flowmill.access.secrets import Secrets
 from flowmill.access.teams import Teams
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
@@ -36,6 +37,9 @@ class Services(Protocol):
     settings: Settings
     store: Store
     teams: Teams
+
+    @property
+    def secrets(self) -> Secrets: ...
 
     @property
     def network(self) -> "Network": ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import field
+from itertools import filterfalse
 from typing import Any, ClassVar
 
 from flowmill.core.codec import Values
@@ -66,7 +67,15 @@ class ConnectorTask(Task):
         request = [use.name, use.command, use.model, scope.inputs, attributes, variables]
         if services.models.serves(use.name, use.command):
             choice, inputs = use.model_choice(scope), {**attributes, **scope.inputs}
-            return await attempt.once(request, lambda: services.models.command(choice, use.command, inputs, attempt))
+
+            async def command() -> Any:
+                from flowmill.models.commands.files import is_web, picture_places
+                from flowmill.tasks.places import admit_places
+
+                await admit_places(attempt, services, use.at, filterfalse(is_web, picture_places(inputs)))
+                return await services.models.command(choice, use.command, inputs, attempt)
+
+            return await attempt.once(request, command)
         connector: Connector | None = scope.definition("connector", use.name)
         if connector is None:
             fix = "install the template or file that defines it"

@@ -66,7 +66,7 @@ class SqlTask(Task):
     async def run(self, attempt: Attempt, scope: TaskScope) -> Values:
         from flowmill.connectors.sql import Query
         from flowmill.files import Access
-        from flowmill.tasks.places import check_places
+        from flowmill.tasks.places import admitter, check_places
 
         config = self.config
         url, options, to = given = [
@@ -76,7 +76,8 @@ class SqlTask(Task):
             raise FlowmillError("bad-url", "`url` and `to` must be text", "check their expressions", config.at)
         if not isinstance(options or {}, dict):
             raise FlowmillError("bad-value", "`options` must be a map", "write {name: value}", config.at)
-        query, access = Query(config.query, scope.inputs, options or {}), Access(scope.variables, attempt)
+        query = Query(config.query, scope.inputs, options or {})
+        access = Access(scope.variables, attempt, admit=admitter(attempt, scope.services, config.at))
 
         async def call() -> Values:
             await check_places(config, attempt, scope, writes=["url", "to"])

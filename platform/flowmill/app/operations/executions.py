@@ -136,7 +136,8 @@ class ExecutionOperations(Subject):
         """End the Pause that the run waits in."""
         run = await self._steerable(run_id)
         self._actor.require("runner")  # an outsider is not to approve their own request
-        await self._mill.engine.answer(run.id, await pause_key(run, inputs, self._mill.services), inputs)
+        key = await pause_key(run, inputs, self._mill.services, by_editor=self._actor.has("editor"))
+        await self._mill.engine.answer(run.id, key, inputs)
 
     async def kill(self, run_id: str) -> None:
         await self._runs.cancel((await self._steerable(run_id)).id)

@@ -39,6 +39,8 @@ async def with_files(script: Sequence[Statement], query: Query, context: Context
                 continue
             given = value_of(token, query.values or {}) if token.kind == "value" else _unquoted(token.text)
             names = given if isinstance(given, list) else [given]
+            if token.kind == "value" and context.access.admit:
+                await context.access.admit([str(name) for name in names if not _in_folder(str(name), query.folder)])
             paths = [path for name in names for path in await _paths(str(name), query.folder, context)]
             allowed.update(paths)
             tokens[place] = Token("quoted", _written(paths, position))
@@ -75,12 +77,16 @@ async def _paths(name: str, folder: Path | None, context: Context) -> list[str]:
     if "://" in name:
         cause = "DuckDB may not reach the network"
         raise FlowmillError("sql-refused", cause, "fetch the file with a `file` or `http` task, and query the copy")
-    if folder and (path := real(folder / name)).is_relative_to(folder):
+    if path := _in_folder(name, folder):
         return [str(path)]
     sources = await Disk(context.settings, context.access).list(name)
     if not sources:
         raise NotFound("file-not-found", f"no file matches {name[:200]!r}", "check the path")
     return await asyncio.to_thread(_expendable, sources, Bounds(context.settings, context.access), context)
+
+
+def _in_folder(name: str, folder: Path | None) -> Path | None:
+    return path if folder and (path := real(folder / name)).is_relative_to(folder) else None
 
 
 def _expendable(sources: list[Source], bounds: Bounds, context: Context) -> list[str]:

@@ -21,7 +21,7 @@ from flowmill.formats.flow.retry import FlowRetry
 from flowmill.formats.flow.scope import TRIGGER, FlowScope, Shared, has_successor
 from flowmill.formats.flow.services import FlowServices
 from flowmill.formats.flow.specs import Flow
-from flowmill.formats.flow.uploads import check_files, with_files_stored
+from flowmill.formats.flow.uploads import check_files, project_paths, with_files_stored
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +167,10 @@ async def _begin(attempt: Attempt, scope: FlowScope) -> Values | None:
     scope.attempt, given = attempt, scope.names["inputs"]
     for agreement in scope.flow.sla:
         await agreement.check(attempt, scope)
+    if paths := project_paths(scope.flow.inputs, given, scope.services.settings):
+        from flowmill.tasks.places import admit_places
+
+        await admit_places(attempt, scope.services, scope.flow.at, paths)
     stored = await with_files_stored(scope.flow.inputs, given, scope)
     return None if stored is given else stored
 

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any, Protocol
 
-from flowmill.access.secrets import Secrets
 from flowmill.tasks.base import Services
 
 if TYPE_CHECKING:
@@ -11,9 +10,6 @@ if TYPE_CHECKING:
 
 
 class FlowServices(Services, Protocol):
-    @property
-    def secrets(self) -> Secrets: ...
-
     @property
     def kv(self) -> "KeyValues": ...
 

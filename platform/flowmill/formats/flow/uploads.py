@@ -5,6 +5,7 @@ import asyncio
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
+from flowmill.files.local import project_file
 from flowmill.formats.flow.inputs import Input
 from flowmill.formats.flow.names import nested
 from flowmill.formats.flow.scope import FlowScope
@@ -21,6 +22,12 @@ def check_files(inputs: list[Input], values: Values, settings: Settings) -> None
                 cause = f"the input {each.id!r} is {reference[:60]!r}, which is no upload or project file"
                 fix = f"give a path in the project, or send the file, as in --file {each.id}=rows.csv"
                 raise FlowmillError("bad-input", cause, fix)
+
+
+def project_paths(inputs: list[Input], values: Values, settings: Settings) -> list[str]:
+    """Those among the FILE inputs, as against uploads, URIs and content."""
+    given = (each.given_in(values) for each in inputs if each.type == "FILE")
+    return [each for each in given if isinstance(each, str) and project_file(each, settings)]
 
 
 async def with_files_stored(inputs: list[Input], values: Values, scope: FlowScope) -> Values:

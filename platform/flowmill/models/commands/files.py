@@ -22,10 +22,18 @@ if TYPE_CHECKING:
 _MOST_IMAGE_BYTES = 20 * 2**20
 
 
+def picture_places(inputs: Values) -> list[str]:
+    names = [name for name in inputs if re.fullmatch(r"image_path(s|_\d+)?", name)]
+    return [str(place) for name in names for place in items(inputs, name) if place]
+
+
+def is_web(place: str) -> bool:
+    return place.startswith(("http://", "https://"))
+
+
 async def read_pictures(models: Models, inputs: Values, caller: Caller) -> list[Values]:
     """The input images: paths or URLs under `image_path`, `image_path_N` and `image_paths`, and `images_base64`."""
-    names = [name for name in inputs if re.fullmatch(r"image_path(s|_\d+)?", name)]
-    found = [await _read(models, str(place), caller) for name in names for place in items(inputs, name) if place]
+    found = [await _read(models, place, caller) for place in picture_places(inputs)]
     try:
         found += [b64decode(str(each).rpartition(",")[2]) for each in items(inputs, "images_base64") if each]
     except ValueError:
@@ -43,7 +51,7 @@ async def _read(models: Models, place: str, caller: Caller) -> bytes:
             return file.read(_MOST_IMAGE_BYTES + 1)
 
     try:
-        if place.startswith(("http://", "https://")):
+        if is_web(place):
             data = bytearray()
             async with asyncio.timeout(60), models.network.session().get(place, raise_for_status=True) as response:
                 while len(data) <= _MOST_IMAGE_BYTES and (piece := await response.content.readany()):

@@ -8,6 +8,7 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
+from flowmill.formats.flow.places import check_place
 from flowmill.formats.flow.tasks.fetching import Fetching
 from flowmill.formats.flow.tasks.scripts_files import Texts, texts
 
@@ -166,6 +167,7 @@ class LoadFromGcs(LoadTask):
     from_: Texts
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        await check_place(self.from_, scope)
         if not (urls := await texts(self.from_, scope)):
             raise FlowmillError("bad-value", "`from` names no file", "give a list of gs:// URLs", self.at)
         return await self.load(urls, urls[0], attempt, scope)
@@ -183,6 +185,7 @@ class ExtractToGcs(BigQueryTask):
     use_avro_logical_types: bool | None = None
 
     async def run(self, attempt: Attempt, scope: FlowScope) -> Values:
+        await check_place(self.destination_uris, scope)
         table, urls = await scope.text(self.source_table), await texts(self.destination_uris, scope)
         options = {
             "format": (await scope.text(self.format) or "CSV").removeprefix("NEWLINE_DELIMITED_"),

@@ -11,6 +11,7 @@ from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.expressions.pebble import read_ion
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
+from flowmill.formats.flow.places import place
 from flowmill.formats.flow.tasks.fetching import Fetching
 from flowmill.formats.flow.tasks.scripts_files import Texts, texts
 
@@ -43,7 +44,7 @@ class JdbcTask(FlowTask):
         from urllib.parse import parse_qsl
 
         database = self.type.split(".")[-2]
-        url, _, parameters = (await scope.text(self.url)).strip().removeprefix("jdbc:").partition("?")
+        url, _, parameters = (await place(self.url, scope)).strip().removeprefix("jdbc:").partition("?")
         options: Values = {_RENAMED.get(key, key): text for key, text in parse_qsl(parameters) if key not in _IGNORED}
         for key in ("ssl", "useSSL"):
             if wanted := options.pop(key, None):
@@ -64,8 +65,10 @@ class JdbcTask(FlowTask):
 
     def batches(self, url: str, query: "sql.Query", attempt: Attempt, scope: FlowScope) -> Any:
         from flowmill.files import Access
+        from flowmill.tasks.places import admitter
 
-        return aclosing(scope.services.sql.query(url, query, Access(lambda _: {}, attempt)))
+        access = Access(lambda _: {}, attempt, admit=admitter(attempt, scope.services, self.at))
+        return aclosing(scope.services.sql.query(url, query, access))
 
 
 @flow_task(*(f"jdbc.{name}.Query" for name in DATABASES))

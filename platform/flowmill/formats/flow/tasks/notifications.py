@@ -1,6 +1,5 @@
 """What the types for Slack and for mail share."""
 
-from copy import copy
 from typing import Any
 
 from flowmill.connectors.messages import Message
@@ -9,8 +8,9 @@ from flowmill.core.problem import NotFound
 from flowmill.core.run import ROOT, State
 from flowmill.engine import records
 from flowmill.engine.attempt import Attempt
-from flowmill.expressions.authored import each_text, marking_template, own
+from flowmill.expressions.authored import own
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, spec
+from flowmill.formats.flow.places import marked
 
 
 @spec
@@ -63,12 +63,3 @@ class ExecutionReport(Notification):
         # In `errors` the execution is still running, though its failure is the news.
         news = "has a failed task" if failed and not run.state.finished else f"is {state_of(run)}"
         return f"{namespace}.{flow} {news}", "\n".join(filter(None, lines))
-
-
-async def marked(value: Dynamic | None, scope: FlowScope) -> Any:
-    """Rendered, with the author's own words told from the values in them."""
-    if value is None or value.is_constant:
-        return own(value and value.tree)
-    marking = copy(value)
-    marking.tree = each_text(value.written, lambda text: marking_template(text, value.at) if "{" in text else own(text))
-    return await scope.render(marking)

@@ -11,7 +11,8 @@ from flowmill.core.problem import FlowmillError
 from flowmill.expressions.authored import MARK
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
 from flowmill.formats.flow.dynamic import unpacked
-from flowmill.formats.flow.tasks.notifications import ExecutionReport, Notification, marked
+from flowmill.formats.flow.places import marked
+from flowmill.formats.flow.tasks.notifications import ExecutionReport, Notification
 
 PACKAGES = ("notifications.mail", "email")
 

@@ -6,6 +6,7 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import FlowScope, FlowTask, Spec, Text, flow_task, spec
+from flowmill.formats.flow.places import place
 from flowmill.formats.flow.tasks.scripts_files import Texts, texts
 from flowmill.formats.flow.tasks.transfer import (
     BucketDeleteList,
@@ -168,7 +169,7 @@ class DeleteList(List, BucketDeleteList):
 
 
 async def _url(bucket: Text | None, key: Text | None, scope: FlowScope) -> str:
-    name = await scope.text(bucket)
+    name = await place(bucket, scope)
     if not name or "/" in name:
         raise FlowmillError(
             "bad-value", f"{name[:80]!r} is not a bucket's name", "give `bucket`, without s3:// or a key"

@@ -13,28 +13,34 @@ from flowmill.engine.history import QUESTION, History
 from flowmill.formats.flow.base import Dynamic, FlowScope, FlowTask, Text, flow_task, spec
 from flowmill.formats.flow.inputs import admit
 from flowmill.formats.flow.services import FlowServices
+from flowmill.tasks.outsiders import outsider_of
 
 
-async def pause_key(run: Run, given: Mapping[str, Any], services: FlowServices) -> str:
+async def pause_key(run: Run, given: Mapping[str, Any], services: FlowServices, *, by_editor: bool) -> str:
     """The key under which `given` ends the first Pause that the run waits in. Raises unless it fits `onResume`."""
     runs, redactor = services.store.runs, services.secrets.redactor
     journal = [] if run.state.finished else await records.load(runs, redactor, run.id, await runs.entries(run.id))
     for past in History(journal).tasks.values():
         question = (past.record.details or {}).get(QUESTION)
         if question and past.record.state is State.PAUSED and await runs.letter(run.id, question["key"]) is None:
-            await check_resume(run, question, given, services)
+            await check_resume(run, question, given, services, by_editor=by_editor)
             return str(question["key"])
     raise Conflict("not-paused", f"run {run.id} is not waiting in a Pause", f"flowmill runs show {run.id}")
 
 
-async def check_resume(run: Run, question: Values, given: Mapping[str, Any], services: FlowServices) -> None:
+async def check_resume(
+    run: Run, question: Values, given: Mapping[str, Any], services: FlowServices, *, by_editor: bool
+) -> None:
     """Raises unless `given` fits the `onResume` of the Pause that asks."""
     from flowmill.formats.flow.files import flow_of
+    from flowmill.formats.flow.uploads import project_paths
 
     definition = await services.store.definitions.get("flow", run.name, run.version)
     assert definition
     pause: Any = next(task for task in flow_of(definition).all_tasks() if task.id == question["task"])
-    admit(pause.on_resume, given, services.secrets.redactor.guard)
+    values = admit(pause.on_resume, given, services.secrets.redactor.guard)
+    if not by_editor and project_paths(pause.on_resume, values, services.settings):
+        raise Denied("place-not-allowed", "only an editor may name a file of the project", "send the file")
 
 
 @spec
@@ -71,7 +77,8 @@ class Resume(Steering):
             raise Denied("other-flow", cause, "name its `namespace` and `flowId`")
 
         async def find() -> str:
-            return await pause_key(run, given, scope.services)
+            by_editor = not await outsider_of(attempt, scope.services)
+            return await pause_key(run, given, scope.services, by_editor=by_editor)
 
         # With the key recorded, a second attempt cannot end a second pause.
         await attempt.walk.ports.inbox.post(run.id, await attempt.once(["resume", run.id], find), given)

@@ -6,6 +6,7 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import FlowScope, FlowTask, Text, flow_task, spec
+from flowmill.formats.flow.places import place
 from flowmill.formats.flow.tasks.transfer import (
     BucketDeleteList,
     BucketDownloads,
@@ -92,8 +93,8 @@ class List(GcsTask, BucketList):
         return await remote.under(await _url(self.from_, scope), deep=deep, pattern=self.reg_exp, name=str)
 
     def described(self, source: "Source") -> Values:
-        place = {"uri": source.url, "bucket": source.url.split("/")[2], "name": path_of(source.url)}
-        return place | {"size": source.size, "etag": source.version, "updateTime": source.modified}
+        names = {"uri": source.url, "bucket": source.url.split("/")[2], "name": path_of(source.url)}
+        return names | {"size": source.size, "etag": source.version, "updateTime": source.modified}
 
 
 @flow_task("gcp.gcs.Downloads")
@@ -112,7 +113,7 @@ class DeleteList(List, BucketDeleteList):
 
 
 async def _url(written: Text, scope: FlowScope) -> str:
-    url = await scope.text(written)
+    url = await place(written, scope)
     if not url.startswith("gs://"):
         raise FlowmillError("bad-url", "this is not a Cloud Storage URL", "write gs://bucket/name", written.at)
     return url if url.count("/") > 2 else f"{url}/"

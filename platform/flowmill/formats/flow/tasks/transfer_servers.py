@@ -7,6 +7,7 @@ from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError
 from flowmill.engine.attempt import Attempt
 from flowmill.formats.flow.base import FlowScope, FlowTask, T, Text, flow_task, spec
+from flowmill.formats.flow.places import place
 from flowmill.formats.flow.tasks.scripts_files import Texts, texts
 from flowmill.formats.flow.tasks.transfer import Action, Remote, Transfer, as_folder, last_part, named
 
@@ -43,7 +44,7 @@ class ServerTask(Transfer):
 
     async def base(self, scope: FlowScope) -> str:
         """The URL at which paths start."""
-        scheme, host = self.type.split(".")[-2], await scope.text(self.host)
+        scheme, host = self.type.split(".")[-2], await place(self.host, scope)
         if "/" in host:
             raise FlowmillError("bad-value", "`host` holds a slash", "give only the server's name", self.host.at)
         port = self.port or (990 if self.mode == "IMPLICIT" else None)
@@ -51,7 +52,8 @@ class ServerTask(Transfer):
         return f"{scheme}://{host}{f':{port}' if port else ''}/{at_home if self.root_dir else at_root}"
 
     async def url(self, path: Text, scope: FlowScope) -> str:
-        return await self.base(scope) + f"/{await scope.text(path)}".replace("/./", "/").removesuffix("/.").lstrip("/")
+        text = await place(path, scope, is_within=True)
+        return await self.base(scope) + f"/{text}".replace("/./", "/").removesuffix("/.").lstrip("/")
 
 
 @for_each_protocol("Upload")
@@ -151,5 +153,5 @@ def _path(url: str, base: str) -> str:
 
 
 def _file(source: "Source", base: str) -> Values:
-    place = {"name": last_part(source.url), "path": _path(source.url, base)}
-    return place | {"size": source.size, "fileType": "FILE", "updatedDate": source.modified}
+    names = {"name": last_part(source.url), "path": _path(source.url, base)}
+    return names | {"size": source.size, "fileType": "FILE", "updatedDate": source.modified}
