@@ -12,6 +12,7 @@ from typing import Any
 from weakref import WeakSet
 
 from flowmill.access.cipher import Cipher
+from flowmill.access.sieve import Sieve
 from flowmill.core.codec import decode, encode
 
 MASK = "***"
@@ -46,6 +47,8 @@ class Guarded:
         self._base64 = _base64_forms(_bytes(secret))
         # No encoding touches letters and digits, so a plain search for these rules out nearly everything.
         self._anchor = _bytes(max(re.findall("[A-Za-z0-9]+", secret), key=len, default=""))
+        self.signs = [self._anchor, *self._base64]
+        """Whatever holds the secret holds one of these."""
 
     def is_in(self, data: bytes) -> bool:
         if len(self.secret) < SHORTEST:
@@ -73,8 +76,7 @@ class Redactor:
         self._holds: WeakSet[Hold] = WeakSet()
         self._next_sweep = 0.0
         self._lock = RLock()
-        # Longest first, since one may contain another. Replaced and never changed: the store's thread reads it too.
-        self._guarded: list[Guarded] = []
+        self._guarded = Sieve[Guarded]()
 
     def guard(self, secret: str, *, passing: bool = False) -> None:
         """From now on, mask `secret` and encrypt what holds it.
@@ -86,7 +88,7 @@ class Redactor:
                 is_new = form not in self._secrets
                 if is_new:
                     self._secrets.add(form)
-                    self._guarded = sorted([*self._guarded, Guarded(form)], key=lambda each: -len(each.secret))
+                    self._guarded.add(guarded := Guarded(form), guarded.signs)
                 if not passing:
                     self._passing.pop(form, None)
                 elif is_new or form in self._passing:
@@ -105,7 +107,7 @@ class Redactor:
             _hold.reset(token)
 
     def seal(self, data: bytes) -> bytes:
-        found = [each.secret for each in self._guarded if each.is_in(data)] if self._guarded else ()
+        found = [each.secret for each in self._guarded.sift(data) if each.is_in(data)] if self._secrets else ()
         for secret in found:
             self.guard(secret, passing=True)
         if len(self._passing) > MOST_IDLE and monotonic() >= self._next_sweep:
@@ -130,7 +132,7 @@ class Redactor:
     def is_in(self, value: Any) -> bool:
         """Whether a plain value holds a secret. Much quicker than `masked`."""
         data = encode(value)
-        return any(each.is_in(data) for each in self._guarded)
+        return any(each.is_in(data) for each in self._guarded.sift(data))
 
     def masked(self, value: Any) -> Any:
         """A plain value, fit to be shown."""
@@ -158,10 +160,16 @@ class Redactor:
                 if now - idle[secret] > GRACE:
                     del self._passing[secret]
                     self._secrets.remove(secret)
-            self._guarded = [each for each in self._guarded if each.secret in self._secrets]
+            if len(self._guarded.items) > len(self._secrets):
+                kept = Sieve[Guarded]()
+                for each in self._guarded.items:
+                    if each.secret in self._secrets:
+                        kept.add(each, each.signs)
+                self._guarded = kept
 
     def _mask_bytes(self, data: bytes) -> bytes:
-        for each in self._guarded:
+        # Longest first, since one may contain another.
+        for each in sorted(self._guarded.sift(data), key=lambda each: -len(each.secret)):
             data = each.masked(data)
         return data
 
