@@ -1,8 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import pytest
 
 from flowmill.core.problem import FlowmillError
+from flowmill.expressions.pebble import compile_template
 from flowmill.expressions.python import limits, patterns
 
 ESCAPES = [
@@ -157,3 +159,26 @@ def test_real_work_on_large_values_is_within_the_limits(run):
     assert run("len([row for row in $ if row not in $[1:]])", articles) == 1
     rows = run("[{'id': row['id'] + 1} for row in $ if row.get('id')]", [{"id": 1}] * 10**6)
     assert (len(rows), rows[-1]) == (10**6, {"id": 2})
+
+
+def test_a_long_needle_is_found_from_the_end_as_python_finds_it(run):
+    random = Random(0)
+    for _ in range(300):
+        needle = random.choice(["a" * 17, "ab" * 9, "a" * 17 + "b"])
+        text = "".join(random.choices([needle, "a", "b", "ab"], k=random.randrange(6)))
+        bounds = [random.choice([None, *range(-60, 60, 7)]) for _ in range(random.randrange(3))]
+        most = random.randrange(-1, 3)
+        calls = "[$[0].rfind($[1], *$[2]), $[0].rsplit($[1], maxsplit=$[3]), list($[0].rpartition($[1]))]"
+        expected = [text.rfind(needle, *bounds), text.rsplit(needle, most), [*text.rpartition(needle)]]
+        assert run(calls, [text, needle, bounds, most]) == expected
+
+
+def test_a_search_from_the_end_does_not_take_the_product_of_both_lengths(run):
+    """Python's own would take hours."""
+    given = {"text": "a" * 10**7, "needle": "a" * 10**6 + "b" + "a" * 10**6}
+    calls = "[$['text'].rfind($['needle']), len($['text'].rsplit($['needle'])), $['text'].rpartition($['needle'])[1]]"
+    assert run(calls, given) == [-1, 1, ""]
+    with pytest.raises(FlowmillError, match="not found"):
+        run("$['text'].rindex($['needle'])", given)
+    template = "{{ (text + needle + text) | substringAfterLast(needle) | substringBeforeLast(needle) | length }}"
+    assert compile_template(template).render(given) == str(10**7)

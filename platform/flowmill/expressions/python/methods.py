@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from flowmill.expressions.python import patterns, text
+from flowmill.expressions.python import backwards, patterns, text
 from flowmill.expressions.python.limits import Lazy, Meter, check_items, check_text
 from flowmill.expressions.python.operators import check_search
 
@@ -57,13 +57,23 @@ def _stripping(name: str) -> Guarded:
     return method
 
 
+def _finding_last(find: Callable[..., int]) -> Guarded:
+    def method(meter: Meter, subject: str, /, *args: Any) -> int:
+        meter.step(len(subject) >> 8)
+        return find(subject, *args)
+
+    return method
+
+
 def _splitting(name: str) -> Guarded:
+    split = getattr(backwards if name in ("rsplit", "rpartition") else str, name)
+
     def method(meter: Meter, subject: str, /, *args: Any, **kwargs: Any) -> Any:
         if len(subject) > 1_000_000 and len(args) < 2 and "maxsplit" not in kwargs:
             separator = args[0] if args else kwargs.get("sep")
             marks = [separator] if isinstance(separator, str) else "\n\r" if name == "splitlines" else " \t\n"
             check_items(max(map(subject.count, marks)))
-        pieces = getattr(subject, name)(*args, **kwargs)
+        pieces = split(subject, *args, **kwargs)
         meter.spend(len(subject) + 48 * len(pieces))
         return meter.made(pieces)
 
@@ -131,12 +141,14 @@ def _family(guard: Callable[[str], Guarded], names: str) -> dict[str, Guarded]:
 
 
 _TEXT: dict[str, Guarded] = {
-    **_counted("lower upper title capitalize casefold swapcase removeprefix removesuffix find rfind index rindex"),
+    **_counted("lower upper title capitalize casefold swapcase removeprefix removesuffix find index"),
     **_counted("count isalnum isalpha isascii isdecimal isdigit isidentifier islower isnumeric isprintable"),
     **_counted("isspace istitle isupper"),
     **_family(_padding, "center ljust rjust zfill"),
     **_family(_stripping, "strip lstrip rstrip"),
     **_family(_splitting, "split rsplit splitlines partition rpartition"),
+    "rfind": _finding_last(backwards.rfind),
+    "rindex": _finding_last(backwards.rindex),
     "replace": _replace,
     "join": text.join,
     "format": text.format_template,

@@ -11,7 +11,7 @@ from urllib.parse import quote_plus, unquote_plus
 from flowmill.expressions.pebble.library import filter_
 from flowmill.expressions.pebble.scope import Scope
 from flowmill.expressions.pebble.values import refuse
-from flowmill.expressions.python import patterns
+from flowmill.expressions.python import backwards, patterns
 from flowmill.expressions.python.limits import check_text, too_much
 
 _ESCAPES = {"single": ("'", "\\'"), "double": ('"', '\\"'), "shell": ("'", "'\\''")}
@@ -38,8 +38,8 @@ _SIMPLE: dict[str, Callable[..., Any]] = {
     "urldecode": lambda text: unquote_plus(text),
     "substringBefore": lambda text, separator: text.partition(separator)[0],
     "substringAfter": lambda text, separator: text.partition(separator)[2],
-    "substringBeforeLast": lambda text, separator: text.rsplit(separator, 1)[0],
-    "substringAfterLast": lambda text, separator: text.rpartition(separator)[2] if separator in text else "",
+    "substringBeforeLast": lambda text, separator: backwards.rsplit(text, separator, 1)[0],
+    "substringAfterLast": lambda text, separator: backwards.rpartition(text, separator)[2] if separator in text else "",
     **{algorithm: _hasher(algorithm) for algorithm in ("md5", "sha1", "sha256", "sha512")},
 }
 for _name, _run in _SIMPLE.items():
