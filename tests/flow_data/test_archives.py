@@ -87,3 +87,18 @@ async def test_links_are_left_out_and_too_much_is_refused(tmp_path):
         assert [*(await outputs_of(mill, unpack, file="links.tar"))["it"]["files"]] == ["empty"]
         unpack = plugin("compress.FileDecompress", "it", compression="GZIP", **given)
         assert "result-too-large" in str((await run_tasks(mill, unpack, file="large.gz")).error)
+
+
+async def test_a_tar_is_counted_by_its_files_and_before_any_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr("flowmill.formats.flow.tasks.archives.MOST_FILES", 2)
+    (folder := tarfile.TarInfo("folder")).type = tarfile.DIRTYPE
+    for names in ("xyz", "xy"):
+        with tarfile.open(tmp_path / f"{names}.tgz", "w:gz") as archive:
+            for member in (folder, *(tarfile.TarInfo(f"{name}.txt") for name in names)):
+                archive.addfile(member)
+    unpack = plugin("compress.ArchiveDecompress", "it", algorithm="TAR", from_="{{ inputs.file }}")
+
+    async with Flowmill(home=tmp_path / "home", project=tmp_path, environ={}) as mill:
+        assert "over 2 files" in str((await run_tasks(mill, unpack, file="xyz.tgz")).error)
+        assert not [*(tmp_path / "home").rglob("*x.txt")]
+        assert [*(await outputs_of(mill, unpack, file="xy.tgz"))["it"]["files"]] == ["x.txt", "y.txt"]

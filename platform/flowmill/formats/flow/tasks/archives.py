@@ -120,9 +120,15 @@ class Unpacking:
     def tar(self, stream: BinaryIO) -> Iterator[tuple[str, IO[bytes]]]:
         import tarfile
 
-        with self._explained(), tarfile.open(fileobj=stream, mode="r|*") as archive:
-            for count, member in enumerate(archive, 1):
-                self._allow(member.offset_data + member.size, count)
+        from flowmill.files.packing import MOST_MEMBERS
+
+        with self._explained(), tarfile.open(fileobj=stream, mode="r:*") as archive:
+            # A tar has no table of contents, so it is read through once before anything is written.
+            size = files = 0
+            for entries, member in enumerate(archive, 1):
+                size, files = size + member.size, files + member.isfile()
+                self._allow(size, files if entries <= MOST_MEMBERS else entries)
+            for member in archive:
                 if member.isfile() and (source := archive.extractfile(member)):
                     yield member.name.removeprefix("./"), source
 
