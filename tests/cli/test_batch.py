@@ -163,9 +163,10 @@ def test_each_command_has_its_own_record_which_can_be_shown_and_reset(flowmill, 
         (("shuot", "--from", "rows.jsonl"), 2, "write 'shout'"),
         (("shout", "--embed", "--from", "rows.jsonl"), 2, "one thing"),
         (("shout", "--from", "rows.jsonl", "--budget", "0"), 2, "`budget`"),
-        (("shout", "--from", "rosw.jsonl"), 1, "rosw.jsonl"),
-        (("shout", "--from", "rows.jsonl", "--to", "rows.jsonl"), 1, "overwrite"),
-        (("shout", "--from", "rows.jsonl", "--to", "rows.jsonl/out.jsonl"), 1, "rows.jsonl/"),
+        (("shout", "--from", "rosw.jsonl"), 2, "rosw.jsonl"),
+        (("shout", "--from", "rosw.jsonl", "--estimate"), 2, "rosw.jsonl"),
+        (("shout", "--from", "rows.jsonl", "--to", "rows.jsonl"), 2, "overwrite"),
+        (("shout", "--from", "rows.jsonl", "--to", "rows.jsonl/out.jsonl"), 2, "rows.jsonl/"),
         (("shout", "--from", "rows.jsonl", "--model", "nobody/model"), 1, "nobody"),
     ],
 )
@@ -185,7 +186,7 @@ def test_a_bucket_is_checked_before_any_call(flowmill, provider, out, s3):  # no
     flowmill.environ |= s3.environ
     rows, results = s3.put("in/rows.jsonl", jsonl(["a"])), s3.url("out.jsonl")
     for source, to in [("s3://no-such-bucket/in/", results), (rows, "s3://no-such-bucket/out.jsonl")]:
-        assert "no-such-bucket" in flowmill("batch", "shout", "--from", source, "--to", to, status=1).stderr
+        assert "no-such-bucket" in flowmill("batch", "shout", "--from", source, "--to", to, status=2).stderr
     flowmill.environ["AWS_SECRET_ACCESS_KEY"] = "wrong"
     flowmill("batch", "shout", "--from", rows, "--to", results, status=1)
     assert provider.requests == []

@@ -16,7 +16,11 @@ from tests.support.needs import ROOT
 from tests.support.server import ADMIN_KEY
 
 SUBJECTS = [name for name, member in vars(Operations).items() if isinstance(member, cached_property)]
-FOR_DOORS = {"batches": {"begin"}, "runs": {"begin", "check_room", "locate", "visible"}, "files": {"locate", "prune"}}
+FOR_DOORS = {
+    "batches": {"begin"},
+    "runs": {"begin", "check_room", "locate", "visible"},
+    "files": {"copy_in", "locate", "prune"},
+}
 OTHER_FORMS = {"upload_template", "delete_document"}
 """Routes that suit `curl`, and do what `templates.install` and `documents.delete` do."""
 

@@ -143,3 +143,16 @@ async def test_a_waiting_runs_secret_stays_guarded(mill, forget, is_resumed):
     await forget()
 
     assert mill.secrets.redactor.mask("hunter22 other-0") == "*** other-0"
+
+
+@pytest.mark.one_machine("the command carries out its own runs")
+def test_a_file_input_is_measured_before_it_is_read(tmp_path):
+    (tmp_path / "flow.yml").write_text(
+        flow_text("inputs: [{id: data, type: FILE}]\ntasks: [{id: a, type: core.debug.Return}]")
+    )
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(2**40)  # it takes no room on the disk, and would not fit in memory
+    command = [sys.executable, "-m", "flowmill", "run", "flow.yml", "--file", "data=huge"]
+    done = subprocess.run(command, cwd=tmp_path, env={"HOME": str(tmp_path / "user")}, capture_output=True, text=True)
+
+    assert (done.returncode, "max-uploads-mb" in done.stderr) == (2, True), done.stderr

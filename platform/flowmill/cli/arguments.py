@@ -4,9 +4,9 @@ import json
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
 
 from flowmill.cli.process import Work
 from flowmill.core.problem import FlowmillError, Position
@@ -97,15 +97,27 @@ def json_object(given: str, option: str) -> dict[str, Any]:
 
 def read(source: str) -> str:
     """The text of a file or a pipe; of stdin for `-`."""
+    try:
+        return read_bytes(source).decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        at = Position(_shown(source))
+        raise FlowmillError("file-not-utf8", "this is not UTF-8 text", "save it as UTF-8", at) from None
+
+
+def read_bytes(source: str) -> bytes:
+    with opened(source) as file:
+        data = file.read(MAX_MEGABYTES * 2**20 + 1)
+    if len(data) > MAX_MEGABYTES * 2**20:
+        raise FlowmillError("file-too-large", f"this is over {MAX_MEGABYTES} MB", "split it", Position(_shown(source)))
+    return data
+
+
+@contextmanager
+def opened(source: str) -> Iterator[BinaryIO]:
     at = Position(_shown(source))
     try:
         with sys.stdin.buffer if source == "-" else open(os.path.expanduser(source), "rb") as file:
-            data = file.read(MAX_MEGABYTES * 2**20 + 1)
-        if len(data) > MAX_MEGABYTES * 2**20:
-            raise FlowmillError("file-too-large", f"this is over {MAX_MEGABYTES} MB", "split it", at)
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise FlowmillError("file-not-utf8", "this is not UTF-8 text", "save it as UTF-8", at) from None
+            yield file
     except (OSError, ValueError) as error:
         cause = f"this cannot be read: {getattr(error, 'strerror', error)}"
         raise FlowmillError("file-unreadable", cause, "check its path and permissions", at) from None

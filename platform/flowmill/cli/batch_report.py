@@ -5,9 +5,15 @@ from argparse import Namespace
 from flowmill.app.batch_views import BatchView, EstimateView, JobView
 from flowmill.app.wording import counted, dollars, problem_text, spending
 from flowmill.cli.output import note, show, show_json, show_table
-from flowmill.cli.process import FAILED, OK
+from flowmill.cli.process import BAD_CALL, FAILED, OK
 from flowmill.cli.session import program
 from flowmill.core.run import ROWS_FAILED, State
+
+WRONG_CALLS = frozenset({
+    "bad-url", "bad-value", "bucket-not-found", "file-not-found", "file-not-readable", "file-not-writable",
+    "unknown-format",
+})  # fmt: skip
+"""Before the first row is done, these mean that an option is wrong."""
 
 
 def report_batch(args: Namespace, batch: BatchView, paid_before: bool = False) -> int:
@@ -27,13 +33,14 @@ def report_batch(args: Namespace, batch: BatchView, paid_before: bool = False) -
         note(f"`{program(args)} batches show {batch['id']}` lists the failed rows.")
     if job and job["done"]:
         note(f"Finished rows are kept. For the rest, run the same command{' without --again' if args.again else ''}.")
-    return FAILED
+        return FAILED
+    return BAD_CALL if error and error["code"] in WRONG_CALLS else FAILED
 
 
 def report_estimate(args: Namespace, view: EstimateView) -> int:
     if view["error"]:
         note(problem_text(view["error"]))
-        return FAILED
+        return BAD_CALL if view["error"]["code"] in WRONG_CALLS else FAILED
     found = view["estimate"] or {}
     if args.json:
         show_json(found)

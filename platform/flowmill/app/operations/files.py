@@ -7,8 +7,9 @@ import re
 import shutil
 import time
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
-from typing import TypedDict
+from typing import BinaryIO, TypedDict
 
 from flowmill.app.operations import Subject
 from flowmill.app.operations.runs import RunOperations
@@ -45,17 +46,23 @@ class FileView(TypedDict):
 class FileOperations(Subject):
     async def upload(self, name: str, data: bytes) -> UploadView:
         """Any run that is given the reference may read the file, until it expires."""
+        return await self.copy_in(name, BytesIO(data))
+
+    async def copy_in(self, name: str, source: BinaryIO) -> UploadView:
+        """An upload for a door that has the file open. It is measured first, and never held in memory."""
         if not self._actor.workflows or self._actor.role == "viewer":
             self._actor.require("runner")
         if not NAME.fullmatch(name) or len(name.encode()) > MOST_NAME_BYTES:
             fix = f"give a name such as photo.png, with no folder and at most {MOST_NAME_BYTES} bytes"
             raise FlowmillError("bad-file-name", f"{name[:60]!r} cannot name a file", fix)
         path = uploads_folder(self._mill.settings.home).resolve() / os.urandom(16).hex() / name
-        async with within_quota(self._mill, self._actor, len(data), self._life):
-            await asyncio.to_thread(_write, path, data)
+        size = source.seek(0, os.SEEK_END)
+        source.seek(0)
+        async with within_quota(self._mill, self._actor, size, self._life):
+            await asyncio.to_thread(_write, path, source)
             if mirror := self._mill.services.mirror:
                 await mirror.save(f"{UPLOADS}/{path.parent.name}")
-        return UploadView(reference=str(path), name=name, size=len(data), expires=iso_time(time.time() + self._life))
+        return UploadView(reference=str(path), name=name, size=size, expires=iso_time(time.time() + self._life))
 
     async def list(self, run_id: str) -> builtins.list[FileView]:
         """By path. A run shares its files with the runs above and below it, but a hidden run's are left out."""
@@ -117,11 +124,11 @@ class FileOperations(Subject):
         return run_folder(self._mill.settings.home, run.id).resolve()
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(path: Path, source: BinaryIO) -> None:
     try:
         path.parent.mkdir(parents=True)
         with path.open("wb") as file:
-            file.write(data)
+            shutil.copyfileobj(source, file)
             file.flush()
             os.fsync(file.fileno())  # a run that is resumed after a crash still needs it
     except OSError as error:

@@ -9,15 +9,16 @@ from typing import Any
 
 from flowmill.app.catalog import RUNNABLE
 from flowmill.app.operations import Operations
+from flowmill.app.operations.files import UploadView
 from flowmill.app.targets import Target, find_target
 from flowmill.app.views import RunView, run_view
 from flowmill.app.wording import counted, local_time, problem_text
-from flowmill.cli.arguments import json_object, pair, read, typed
+from flowmill.cli.arguments import json_object, opened, pair, read, read_bytes, typed
 from flowmill.cli.carriers import add_no_wait, carrier_for, see_through
 from flowmill.cli.output import note
 from flowmill.cli.process import Work
 from flowmill.cli.session import Surface, connected
-from flowmill.core.problem import Denied, FlowmillError, NotFound, Position, Problem, nearest
+from flowmill.core.problem import Denied, NotFound, Problem, nearest
 from flowmill.formats.yaml import load_yaml
 
 MOST_LISTED = 5
@@ -89,8 +90,7 @@ async def _from_files(ops: Surface, target: Target, files: dict[str, Path | str]
     inputs, uploaded = {}, await _file_inputs(ops, target) if files else ()
     for key, given in files.items():
         if key in uploaded:
-            name, data = (given.name, _content(given)) if isinstance(given, Path) else (key, given.encode())
-            inputs[key] = (await ops.files.upload(name, data))["reference"]
+            inputs[key] = (await _upload(ops, key, given))["reference"]
         else:
             inputs[key] = read(str(given)) if isinstance(given, Path) else given
     return inputs
@@ -107,12 +107,13 @@ async def _file_inputs(ops: Surface, target: Target) -> set[str]:
     return {str(each.get("id") or each.get("name")) for each in declared if each.get("type") == "FILE"}
 
 
-def _content(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        cause = f"this cannot be read: {error.strerror}"
-        raise FlowmillError("file-unreadable", cause, "check its permissions", Position(str(path))) from None
+async def _upload(ops: Surface, key: str, given: Path | str) -> UploadView:
+    if isinstance(given, str):
+        return await ops.files.upload(key, given.encode())
+    if not isinstance(ops, Operations):
+        return await ops.files.upload(given.name, read_bytes(str(given)))
+    with opened(str(given)) as file:
+        return await ops.files.copy_in(given.name, file)
 
 
 async def _check_names(ops: Operations, target: Target, keys: list[str]) -> None:
