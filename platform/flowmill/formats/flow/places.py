@@ -30,8 +30,12 @@ async def place(value: Dynamic | None, scope: FlowScope, *, is_within: bool = Fa
     return await scope.text(value)
 
 
-async def check_place(value: Dynamic | None, scope: FlowScope, *, is_within: bool = False) -> None:
+async def check_place(value: list[Dynamic] | Dynamic | None, scope: FlowScope, *, is_within: bool = False) -> None:
     """For one place or a list. With `is_within`, another property has named the server, and only `..` is refused."""
+    if isinstance(value, list):
+        for each in value:
+            await check_place(each, scope, is_within=is_within)
+        return
     if value is None or value.is_constant or scope.attempt is None or is_operators(scope.attempt):
         return
     from flowmill.tasks.places import admit_places
