@@ -4,10 +4,12 @@ import shutil
 
 import pytest
 
+from flowmill import Flowmill
 from flowmill.core.caller import Caller
 from flowmill.core.run import APART, run_folder
 from flowmill.files import Access, growing
 from flowmill.files.export import write_rows
+from flowmill.files.mending import mend_after_crashes
 from flowmill.files.packing import BLOCK
 from tests.support.definitions import task
 
@@ -96,6 +98,39 @@ async def test_the_next_append_takes_off_half_a_row_but_nobody_elses(desk, monke
 
     await desk.do("write", [NEW], "a.jsonl", mode="append")
     assert await desk.rows("a.jsonl") == [OLD, *kept, NEW]
+
+
+@pytest.mark.parametrize("rest", ["", "\0" * 8], ids=["killed", "power cut"])
+@pytest.mark.parametrize("by", ["reader", "start"])
+async def test_what_a_crash_cut_short_is_gone_before_anyone_reads(desk, monkeypatch, by, rest):
+    desk.put("a.jsonl", before := '{"n":"old"}\n')
+    with monkeypatch.context() as patch:
+        stop_half_way(patch, "a.jsonl")
+        patch.setattr(growing, "mend", lambda *_: None)
+        await desk.refused("write", [{"n": "lost"}], "a.jsonl", mode="append")
+    desk.put("a.jsonl", desk.text("a.jsonl") + rest)
+
+    if by == "reader":
+        assert await desk.rows("a.jsonl") == [OLD]
+    else:
+        async with Flowmill.of(desk.mill.settings):
+            pass
+    assert desk.text("a.jsonl") == before
+    assert not [*desk.mill.settings.home.glob("runs/.locks/*.*")]
+
+
+async def test_an_append_under_way_is_not_taken_for_a_crash(desk, monkeypatch):
+    def copy(source, target, size):
+        target.write(source.read(5))
+        target.flush()
+        mend_after_crashes(desk.mill.settings.home)
+        target.write(source.read())
+
+    desk.put("a.jsonl", '{"n":"old"}\n')
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "copyfileobj", copy)
+        await desk.do("write", [NEW], "a.jsonl", mode="append")
+    assert await desk.rows("a.jsonl") == [OLD, NEW]
 
 
 async def test_an_append_whose_end_was_not_seen_happens_once(desk, monkeypatch):

@@ -24,6 +24,7 @@ from flowmill.core.settings import Settings
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import Engine
 from flowmill.engine.walk import Listener
+from flowmill.files.mending import mend_after_crashes
 from flowmill.stores.opening import open_store
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write
@@ -81,6 +82,7 @@ class Flowmill:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), DEEPEST_CALLS))
         engine_kind = _cluster_engine(settings)
         self.store: Store = await open_store(settings, restoring=self._is_restoring)
+        mend_after_crashes(settings.home)
         self.users = Users(self.store, settings)
         self.secrets = Secrets(self.store, settings, self.users.grants.roster)
         self.teams = Teams(self.users.grants, self.store.definitions)

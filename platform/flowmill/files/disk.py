@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 from flowmill.core.problem import FlowmillError, NotFound, Unavailable, nearest
 from flowmill.core.settings import Settings
 from flowmill.files.bounds import Bounds
+from flowmill.files.mending import mend_after_crashes
 from flowmill.files.patterns import Pattern, is_clutter, is_glob
 from flowmill.files.source import Access, Fill, Source, already_there, changed, draft_name, not_a_file
 from flowmill.files.threads import on_own_thread
@@ -81,6 +82,7 @@ class Disk:
 
 
 def _list(name: str, bounds: Bounds) -> list[Source]:
+    mend_after_crashes(bounds.home)  # another process of this home may have died since this one began
     places, named = bounds.places_to_read(name), bounds.is_granted_glob(name)
     for place in filter(bounds.may_read, places):
         if place.is_file():

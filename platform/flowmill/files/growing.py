@@ -4,10 +4,11 @@ import fcntl
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from flowmill.files.mending import OFFSET_BYTES, link_of, mend
 from flowmill.files.packing import BLOCK
 from flowmill.files.rows import Layout
 from flowmill.files.source import Source
@@ -17,7 +18,6 @@ LEAST_BYTES = 2**20
 """A smaller file costs little to write anew, which is safer."""
 WRITTEN_ANEW = ("json", "xml", "parquet")
 """New rows do not go at the end of these."""
-_OFFSET_BYTES = 8
 
 
 class Growing:
@@ -48,12 +48,14 @@ def to_grow(old: Source, layout: Layout) -> Iterator[IO[bytes] | None]:
 
 def grow(old: Source, added: IO[bytes], undo: Path, before: Callable[[], None]) -> None:
     """`undo` holds what is being added until all of it is on disk. `before` may call the write off."""
-    with undo.open("wb") as file:
-        file.write(old.size.to_bytes(_OFFSET_BYTES))
-        added.seek(0)
-        shutil.copyfileobj(added, file, BLOCK)
-    sync([undo, undo.parent])
     try:
+        link_of(undo).unlink(missing_ok=True)
+        link_of(undo).symlink_to(old.url)
+        with undo.open("wb") as file:
+            file.write(old.size.to_bytes(OFFSET_BYTES))
+            added.seek(0)
+            shutil.copyfileobj(added, file, BLOCK)
+        sync([undo, undo.parent])
         before()
         with open(old.url, "ab") as file:
             added.seek(0)
@@ -61,15 +63,3 @@ def grow(old: Source, added: IO[bytes], undo: Path, before: Callable[[], None]) 
         sync([Path(old.url)])
     finally:
         mend(old.url, undo)
-
-
-def mend(path: str, undo: Path) -> None:
-    """Take off what a failure or a crash left half written. A whole addition stays, and so does anyone else's."""
-    with suppress(FileNotFoundError), undo.open("rb") as meant, open(path, "r+b") as file:
-        start = int.from_bytes(meant.read(_OFFSET_BYTES))
-        there, whole = file.seek(0, os.SEEK_END) - start, undo.stat().st_size - _OFFSET_BYTES
-        file.seek(start)
-        if 0 < there < whole and all(block == meant.read(len(block)) for block in iter(lambda: file.read(BLOCK), b"")):
-            file.truncate(start)
-            os.fsync(file.fileno())
-    undo.unlink(missing_ok=True)

@@ -19,7 +19,8 @@ from flowmill.core.ids import digest
 from flowmill.core.problem import FlowmillError, Unavailable, nearest
 from flowmill.core.run import family_folder
 from flowmill.files.disk import explained, source_of
-from flowmill.files.growing import Growing, grow, mend, to_grow
+from flowmill.files.growing import Growing, grow, to_grow
+from flowmill.files.mending import LOCKS, mend, undo_path
 from flowmill.files.packing import BLOCK, packed
 from flowmill.files.rows import Layout
 from flowmill.files.rows.formats import unpack
@@ -152,7 +153,7 @@ def _changed(url: str) -> Unavailable:
 
 
 def _undo_path(url: str, noted: Path) -> Path:
-    return _locks(noted.parent) / f"{digest(url.encode())}.undo"
+    return undo_path(_locks(noted.parent), url)
 
 
 async def _existing(files: Files, url: str, access: Access) -> Source | None:
@@ -183,7 +184,7 @@ async def _turn(url: str, folder: Path | None) -> AsyncIterator[None]:
 
 def _locks(folder: Path) -> Path:
     """The same for every run of a home."""
-    return family_folder(folder).with_name(".locks")
+    return family_folder(folder).with_name(LOCKS)
 
 
 def _takes(lock: IO[str]) -> bool:
