@@ -7,6 +7,7 @@ import pytest
 from flowmill.core.problem import Invalid, StoreDown
 from tests.support.definitions import agent, install, task
 from tests.support.events import ended, events, listed, reacting
+from tests.support.flows import flow_text, save
 from tests.support.server import bearer, served
 
 KEY = "a-long-random-key"
@@ -77,6 +78,23 @@ async def test_a_signed_webhook_takes_only_what_its_sender_signed_lately(server)
     assert await statuses({"X-Hub-Signature-256": digest("1.")}, content=b"1." + body) == {401}
     assert await statuses(*sound) == {202}
     assert [event["body"] for event in await events(server.mill)] == [{"a": "é"}] * 3
+
+
+@pytest.mark.parametrize(("written", "unset"), [("{{ secret('SIGNING') }}", 503), ("shared", 401)])
+async def test_a_flows_webhook_can_want_a_signature_too(server, written, unset):
+    hook = f'triggers: [{{id: hook, type: core.trigger.Webhook, key: {KEY}, signedWith: "{written}"}}]'
+    await save(server.mill, flow_text(f"tasks: [{{id: say, type: core.log.Log, message: Hi}}]\n{hook}"))
+    signed = {"X-Hub-Signature-256": f"sha256={hmac.new(b'shared', b'{}', 'sha256').hexdigest()}"}
+
+    async def status(headers, body=b"{}"):
+        return (await post(server, f"/api/v1/executions/webhook/acme/test/{KEY}", headers, content=body)).status_code
+
+    assert await status({}) == unset
+    await server.mill.secrets.set("SIGNING", "shared")
+    assert [await status({}), await status(signed, b"{ }"), await status(signed)] == [401, 401, 200]
+    assert len(await server.mill.runs.find()) == 1
+    shown = await server.http.get("/api/v1/flows/acme/test", headers=bearer(await server.token("viewer")))
+    assert "signedWith" in shown.text and "shared" not in shown.text
 
 
 async def test_only_the_right_key_of_a_job_that_is_on_opens(server):

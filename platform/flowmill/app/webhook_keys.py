@@ -45,7 +45,8 @@ def _keys(definition: Definition) -> list[str]:
     """Not those that only name a secret."""
     body = definition.body
     if definition.kind == "flow":
-        keys = [each.get("key") for each in body.get("triggers") or () if str(each.get("type")).endswith(".Webhook")]
+        hooks = [each for each in body.get("triggers") or () if str(each.get("type")).endswith(".Webhook")]
+        keys = [hook.get(name) for hook in hooks for name in ("key", "signedWith", "signed_with")]
     else:
         keys = [job.get("webhook") for job in body.get("jobs") or () if isinstance(job, dict)]
     return [str(key) for key in keys if key and "{{" not in str(key) and not any(secret_names(key))]

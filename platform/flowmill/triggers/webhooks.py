@@ -128,12 +128,19 @@ async def _check_signature(events: Events, trigger: Schedule, data: bytes, heade
         await events.note(trigger, error.problem)
         raise _held() from None
     if secret and not is_signed(data, headers, secret, time.time()):
-        fix = "give the sender the secret that `signed-with` names, and check both clocks"
+        fix = "give the sender the webhook's signing secret, and check both clocks"
         raise Unauthenticated("bad-signature", "the request's signature is missing, wrong or too old", fix)
 
 
 async def _signing_secret(events: Events, trigger: Schedule) -> str:
-    return await _resolved(events, trigger, trigger.written[1].signed_with) if trigger.written else ""
+    if not trigger.trigger:
+        assert trigger.written
+        return await _resolved(events, trigger, trigger.written[1].signed_with)
+    webhook: Any = trigger.trigger[1]
+    secret = await events.context(trigger).text(webhook.signed_with)
+    if webhook.signed_with and not secret:
+        raise FlowmillError("missing-secret", "`signedWith` gives no text", "give it a secret, or remove it")
+    return secret
 
 
 async def _resolved(events: Events, trigger: Schedule, written: str | None) -> str:

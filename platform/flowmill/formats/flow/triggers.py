@@ -81,6 +81,7 @@ class Webhook(Trigger):
     source: ClassVar[Source] = "webhook"
 
     key: Text
+    signed_with: Text | None = None
 
 
 @flow_type("core.trigger.Flow")
