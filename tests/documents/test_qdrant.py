@@ -118,7 +118,7 @@ async def test_a_store_that_is_put_back_from_a_backup_gets_its_old_vectors(open_
 
 async def complaint(home, url, key="hunter2"):
     with pytest.raises(FlowmillError) as raised:
-        async with Flowmill(home=home, vectors=url, environ={"QDRANT_API_KEY": key}) as mill:
+        async with Flowmill(home=home, vectors=url, environ={"QDRANT_API_KEY": key}, store_patience=0.3) as mill:
             await mill.documents.check_index()
     assert "hunter2" not in str(raised.value)
     assert "\n" not in raised.value.problem.cause
@@ -150,6 +150,20 @@ async def test_a_server_that_refuses_gives_one_line(tmp_path, status, body, code
         error = await complaint(tmp_path, str(server.make_url("")))
 
     assert (error.code, words in error.cause, keys[0]) == (code, True, "hunter2")
+
+
+async def test_a_server_that_is_over_its_rate_limit_is_asked_again(tmp_path):
+    answers = [{"status": 429, "headers": {"Retry-After": "0"}}, {"status": 429}]
+
+    async def answer(request):
+        well = {"title": "", "version": "1.16.0", "result": {"collections": []}}
+        return web.Response(**answers.pop()) if answers else web.json_response(well)
+
+    app = web.Application()
+    app.router.add_get("/{path:.*}", answer)
+    async with TestServer(app) as server, Flowmill(tmp_path, environ={}, vectors=str(server.make_url(""))) as mill:
+        await mill.documents.check_index()
+    assert not answers
 
 
 async def test_a_server_that_is_down_or_misnamed_gives_one_line(tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import warnings
+from types import SimpleNamespace
 
 import httpx
 from qdrant_client import AsyncQdrantClient
@@ -12,6 +13,7 @@ class LocalQdrant:
     def __init__(self, monkeypatch):
         self.settings = {"vectors": "http://qdrant.invalid:6333"}
         self.local = AsyncQdrantClient(":memory:")
+        self.http = SimpleNamespace(client=SimpleNamespace(add_middleware=lambda _: None))
         self.calls = []
         self.before = {}
         """For a method's name, what is awaited once before its next call."""

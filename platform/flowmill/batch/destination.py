@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from flowmill.batch.checkpoint import Checkpoint, JobState
 from flowmill.batch.options import Options
+from flowmill.batch.patience import Patience
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Unavailable
 from flowmill.engine.attempt import Attempt
@@ -64,11 +65,11 @@ class Writer:
         self._count = count
         self._loop = asyncio.get_running_loop()
 
-    async def write(self, url: str, files: Files, access: Access) -> None:
+    async def write(self, url: str, files: Files, access: Access, patience: float) -> None:
         def fill(stream: BinaryIO) -> None:
             write_results(stream, url, self._lines)
 
-        await files.write(url, access, fill)
+        await Patience(url, patience).see_through(lambda: files.write(url, access, fill), lambda: self.abandoned)
 
     def _lines(self) -> Iterator[bytes]:
         pages, written = self._checkpoint.pages(self._count), 0

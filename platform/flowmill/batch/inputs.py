@@ -10,6 +10,7 @@ from io import BytesIO
 from typing import Any, BinaryIO
 
 from flowmill.batch.claims import Leftover
+from flowmill.batch.patience import Patience, PatientReader
 from flowmill.core.ids import digest
 from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError, Unavailable
@@ -58,11 +59,13 @@ class Input:
         rows: list[Any] | None,
         leftovers: Sequence[Leftover] | None,
         limit: int | None,
+        patience: float = 0,
     ) -> None:
         """`rows` are those of a list. `leftovers` say for each source which of its rows to take."""
         self.sources = sources
         self._files, self._access, self._reading = files, access, reading
         self._rows, self._leftovers, self._limit = rows, leftovers, limit
+        self._patience = patience
         self._size = sum(source.size for source in sources)
         self._start()
 
@@ -121,6 +124,13 @@ class Input:
                 self.count += 1
                 yield Item(self.count - 1, source, position, row.value, json, digest(json), row.error)
 
+    async def _read(self, source: Source) -> bytes:
+        return await Patience(source.url, self._patience).see_through(lambda: self._files.read(source, self._access))
+
+    async def _open(self, source: Source) -> BinaryIO:
+        stream = await Patience(source.url, self._patience).see_through(lambda: self._files.open(source, self._access))
+        return PatientReader(stream, source.url, self._patience) if "://" in source.url else stream
+
     async def _streams(self) -> AsyncGenerator[tuple[Source, BinaryIO | list[Row]], None]:
         if self._rows is not None:
             for source in self.sources:
@@ -131,12 +141,10 @@ class Input:
         try:
             for source in self.sources:
                 while len(fetching) < FILES_AHEAD and (ahead := next(small, None)):
-                    fetching.append(asyncio.create_task(self._files.read(ahead, self._access)))
+                    fetching.append(asyncio.create_task(self._read(ahead)))
                 try:
                     is_small = source.size <= SMALL_FILE
-                    stream = (
-                        BytesIO(await fetching.popleft()) if is_small else await self._files.open(source, self._access)
-                    )
+                    stream = BytesIO(await fetching.popleft()) if is_small else await self._open(source)
                 except FlowmillError as error:
                     yield source, [_broken(error)]
                     continue

@@ -146,7 +146,10 @@ class Job:
         layout = Layout(options.format, options.delimiter, options.header, frozenset(self._work.columns))
         rows = options.source if isinstance(options.source, list) else None
         leftovers = self._record.leftovers if self._record else None
-        return Input(self._files, self._access, sources, layout, rows=rows, leftovers=leftovers, limit=self._limit)
+        files, access, patience = self._files, self._access, self._services.settings.store_patience
+        return Input(
+            files, access, sources, layout, rows=rows, leftovers=leftovers, limit=self._limit, patience=patience
+        )
 
     async def _begin(self, sources: list[Source]) -> None:
         """Square the stored rows with the input as it is now."""
@@ -241,7 +244,7 @@ class Job:
 
         async def write_and_note() -> None:
             if has_news:
-                await writer.write(state.destination, self._files, self._access)
+                await writer.write(state.destination, self._files, self._access, self._services.settings.store_patience)
             state.result, state.round, state.landing = result, self._attempt.round, None
             await (record.release(checkpoint.job, left) if record else checkpoint.commit())
 

@@ -86,7 +86,7 @@ class Settings:
     batch_shards: int = 32
     """Shards of one batch that are offered to a cluster's workers at once."""
     store_patience: float = 60.0
-    """Seconds to keep retrying a commit while the store is locked, full or failing."""
+    """Seconds to keep retrying while the store or a batch's bucket fails, or Qdrant is over its rate limit."""
 
     max_runs: int = 500
     """Runs that one process carries out at once, not counting their children. Others wait as `queued`."""

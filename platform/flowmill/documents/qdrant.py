@@ -1,10 +1,13 @@
 """Reaching a Qdrant server, and what to say when that fails."""
 
+import asyncio
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+from httpx import Request, Response
 from qdrant_client import AsyncQdrantClient
 from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
@@ -44,6 +47,19 @@ class Server:
             )
         except ValueError:
             raise wrong from None
+        self._patience = settings.store_patience
+        self._client.http.client.add_middleware(self._waiting_its_turn)
+
+    async def _waiting_its_turn(self, request: Request, send: Callable[[Request], Awaitable[Response]]) -> Response:
+        """A request that is over a rate limit was not carried out, so any may be sent again."""
+        deadline, pause = time.monotonic() + self._patience, 0.1
+        while (response := await send(request)).status_code == 429:
+            asked, pause = response.headers.get("retry-after", ""), min(2 * pause, 4)
+            wait = max(pause, int(asked) if re.fullmatch("[0-9]{1,9}", asked) else 0)
+            if time.monotonic() + wait > deadline:
+                break
+            await asyncio.sleep(wait)
+        return response
 
     @contextmanager
     def reaching(self) -> Iterator[AsyncQdrantClient]:
