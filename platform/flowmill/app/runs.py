@@ -10,6 +10,7 @@ from typing import Any
 from flowmill.access.redaction import Redactor
 from flowmill.app.ledger import Ledgers
 from flowmill.core.codec import Blob, Values
+from flowmill.core.ids import digest
 from flowmill.core.problem import FlowmillError
 from flowmill.core.run import ROOT, LogLine, Record, Run, Sight, State, run_folder
 from flowmill.core.usage import by_model
@@ -19,6 +20,7 @@ from flowmill.engine.history import PRIVATE, merged
 from flowmill.engine.walk import Listener
 from flowmill.stores.runs import RunFilter
 from flowmill.stores.store import Store
+from flowmill.stores.write import Write
 
 MOST_FAMILY = 200
 
@@ -31,6 +33,8 @@ class Runs:
     ) -> None:
         self._store = store.runs
         self._commit = store.commit
+        self._expired = store.shelf("expired runs")
+        """Those whose files are still to be removed."""
         self._home = home
         self._refresh = refresh
         self._engine = engine
@@ -116,11 +120,10 @@ class Runs:
         """Delete finished runs that are older than `days` or not among the last `keep`, with their files."""
         count, before = 0, time.time() - days * 86400 if days else 0
         last: set[str] = set()
-        while gone := await self._commit(self._store.expiring(before, keep)):
+        await self._remove_files()  # those that a crash or an outage left
+        while gone := await self._commit(self._store.expiring(before, keep, self._noting)):
             count, last = count + len(set(gone) - last), set(gone)  # one with a large batch goes in several steps
-            await asyncio.to_thread(self._remove_folders, gone)
-            if self.on_expiry:
-                await self.on_expiry(gone)
+            await self._remove_files()
         return count
 
     async def locate(self, run_id: str, sight: Sight | None = None) -> Run:
@@ -135,11 +138,19 @@ class Runs:
             return runs[0]
         raise unknown_run(run_id[:60])
 
-    def _remove_folders(self, run_ids: list[str]) -> None:
-        from shutil import rmtree
+    def _noting(self, run_ids: list[str]) -> Write[None]:
+        listed = " ".join(run_ids).encode()
+        return self._expired.putting(digest(listed), listed, ranked=False)
 
-        for run_id in run_ids:
-            rmtree(run_folder(self._home, run_id), ignore_errors=True)
+    async def _remove_files(self) -> None:
+        from flowmill.files.local import remove_folders
+
+        for key, listed in (await self._expired.items()).items():
+            run_ids = listed.decode().split()
+            await asyncio.to_thread(remove_folders, [run_folder(self._home, run_id) for run_id in run_ids])
+            if self.on_expiry:
+                await self.on_expiry(run_ids)
+            await self._commit(self._expired.deleting(key))
 
     def _shown_record(self, record: Record, run: Run, attempts: dict[tuple[str, int], Record]) -> Record:
         left_off = run.state.finished or (record.path, record.attempt + 1) in attempts

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -92,6 +93,20 @@ def stamps_in(folder: Path) -> dict[str, Stamp]:
                     with suppress(FileNotFoundError):
                         found[above + entry.name] = stamp_of(entry)
     return found
+
+
+def remove_folders(folders: Iterable[Path]) -> None:
+    """Also those with read-only folders in them, as some tools leave."""
+    from shutil import rmtree
+
+    for folder in folders:
+        rmtree(folder, ignore_errors=True)
+        for above, names, _ in os.walk(folder):
+            for place in (os.path.join(above, name) for name in (".", *names)):
+                if not os.path.islink(place):
+                    with suppress(OSError):
+                        os.chmod(place, 0o700)
+        rmtree(folder, ignore_errors=True)
 
 
 def _upload(path: str, uploads: Path) -> Path | None:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from flowmill.core.ids import new_id
@@ -15,19 +16,27 @@ class Owners:
 
     def enlist(self) -> str:
         """This process's name, safe to store from now on: others will see it as alive."""
-        if self._lock is None:
+        while self._lock is None:
             self._folder.mkdir(exist_ok=True)
-            self._lock = os.open(self._folder / self.me, os.O_CREAT | os.O_RDWR, 0o600)
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            for name in os.listdir(self._folder):  # nobody asks after one that died with no run unfinished
+                with suppress(OSError):
+                    self.is_live_other(name)
+            lock = os.open(self._folder / self.me, os.O_CREAT | os.O_RDWR, 0o600)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if os.fstat(lock).st_nlink:
+                self._lock = lock
+            else:  # another process came by before it was locked
+                os.close(lock)
         return self.me
 
     def is_live_other(self, owner: str) -> bool:
+        """The file of a dead one is removed."""
         if owner == self.me:
             return False
         try:
             with open(self._folder / owner) as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            os.unlink(file.name)
+                os.unlink(file.name)
         except BlockingIOError:
             return True
         except FileNotFoundError:

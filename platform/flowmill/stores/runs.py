@@ -71,6 +71,9 @@ class RunExists(Conflict):
         super().__init__("run-exists", f"run {run_id} already exists", f"flowmill runs show {run_id}")
 
 
+Noting = Callable[[list[str]], Write[None]]
+
+
 class RunStore(Protocol):
     def creating(self, run: Run, entries: Sequence[Entry], logs: Sequence[LogLine]) -> Write[None]:
         """Adds a run that this process owns. Raises `Conflict` if the id is taken."""
@@ -135,11 +138,12 @@ class RunStore(Protocol):
     async def search_logs(self, where: LogFilter, limit: int) -> list[FoundLine]:
         """Newest first."""
 
-    def expiring(self, before: float, keep: int) -> Write[list[str]]:
+    def expiring(self, before: float, keep: int, noting: Noting | None = None) -> Write[list[str]]:
         """Deletes some of the oldest finished runs, with their children, and gives their ids: none once done.
 
         A run goes if it finished before the time `before`, or if `keep` runs have been created since (unless 0).
         One that is too large for a commit is given each time, until it is gone.
+        The write that `noting` makes of the ids is part of the same commit.
         """
 
     async def post(self, run_id: str, key: str, body: bytes) -> bool:

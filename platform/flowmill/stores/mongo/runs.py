@@ -27,7 +27,7 @@ from flowmill.stores.mongo.run_docs import (
 from flowmill.stores.mongo.steps import delete_some
 from flowmill.stores.mongo.sweeping import sweep
 from flowmill.stores.mongo.transaction import ONLY_NUMBER, MongoWrite, Transaction, reads_of
-from flowmill.stores.runs import Entry, LogFilter, RunExists, RunFilter
+from flowmill.stores.runs import Entry, LogFilter, Noting, RunExists, RunFilter
 from flowmill.stores.totals import Dimension, Sums, shares_of
 from flowmill.stores.write import Write
 
@@ -166,13 +166,15 @@ class MongoRuns:
     async def search_logs(self, where: LogFilter, limit: int) -> list[FoundLine]:
         return await log_docs.search(self._database, where, limit)
 
-    def expiring(self, before: float, keep: int) -> Write[list[str]]:
+    def expiring(self, before: float, keep: int, noting: Noting | None = None) -> Write[list[str]]:
         async def apply(transaction: Transaction) -> list[str]:
             gone = await _expired(transaction, before, keep)
             family = await _family(transaction, gone)
             if not await batch_tables.expire(transaction, {"$in": list(map(text, family))}):
                 await _delete(transaction, family)
                 await sweep(transaction)
+            if gone and noting:
+                await noting(gone).apply(transaction)
             return gone
 
         return MongoWrite(apply)

@@ -10,7 +10,7 @@ from flowmill.core.run import REPEAT_MARKS, FoundLine, LogLine, Run, Sight, Stat
 from flowmill.stores import run_fields
 from flowmill.stores.owners import Owners
 from flowmill.stores.run_fields import changing_of, fixed_of, run_of
-from flowmill.stores.runs import Entry, LogFilter, LostRun, RunExists, RunFilter
+from flowmill.stores.runs import Entry, LogFilter, LostRun, Noting, RunExists, RunFilter
 from flowmill.stores.sqlite import batches, totals
 from flowmill.stores.sqlite import logs as log_tables
 from flowmill.stores.sqlite.database import Database
@@ -224,7 +224,7 @@ class SqliteRuns:
     async def search_logs(self, where: LogFilter, limit: int) -> list[FoundLine]:
         return await self._database.read(lambda db: log_tables.search(db, where, limit))
 
-    def expiring(self, before: float, keep: int) -> Write[list[str]]:
+    def expiring(self, before: float, keep: int, noting: Noting | None = None) -> Write[list[str]]:
         def apply(db: Connection) -> list[str]:
             (newest,) = db.execute("SELECT max(number) FROM runs").fetchone()
             oldest = db.execute(OLDEST).fetchall()
@@ -232,6 +232,8 @@ class SqliteRuns:
             db.execute(DOOMED, (json.dumps(gone),))
             for statement in EXPIRE:
                 db.execute(statement)
+            if gone and noting:
+                noting(gone).apply(db)
             return gone
 
         return Write(apply, slow=True)
