@@ -2,11 +2,13 @@
 
 import asyncio
 import socket
+import time
 
 import asyncssh
 import pytest
 
 from flowmill.core.problem import Denied, FlowmillError, Unavailable
+from flowmill.files.remote import sftp
 from tests.support.file_servers import USER, ftp_server, openssh, sftp_server
 
 
@@ -174,3 +176,17 @@ async def test_the_address_guard_sees_what_a_name_leads_to(user_with, mill, monk
         monkeypatch.setattr(socket, "getaddrinfo", lambda *_, ip=address, **__: [(2, 1, 6, "", (ip, 22))])
         with pytest.raises(kind, match=code):
             await user.list(f"{scheme}://files.test/")
+
+
+async def test_the_first_connections_of_a_process_may_be_made_at_once(user_of, monkeypatch):
+    def slowly(make=asyncio.new_event_loop):
+        time.sleep(0.1)
+        return make()
+
+    sftp._started_loop.cache_clear()
+    monkeypatch.setattr(asyncio, "new_event_loop", slowly)
+    with openssh() as server:
+        user = user_of(server, host_key=(server.keys / "ed25519.pub").read_text())
+        await asyncio.gather(*(user.write(server.root + name, b"new") for name in "abcd"))
+
+        assert sorted(path.name for path in server.folder.iterdir()) == list("abcd")

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache, partial
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any, TypeVar
 
 import asyncssh
@@ -32,6 +32,7 @@ _ALONE: dict[str, Any] = {
 }
 _KEY_KINDS = [kind.decode() for kind in get_default_public_key_algs()]
 _PIECE = 2 * 2**20
+_starting = Lock()
 T = TypeVar("T")
 
 
@@ -204,9 +205,14 @@ class _Unsupported(PermissionError):
     pass
 
 
-@cache
 def _loop() -> asyncio.AbstractEventLoop:
     """A loop of its own, so that any thread may wait for it and the ciphers hold up no run."""
+    with _starting:  # `cache` alone would give each of the threads that come first another loop
+        return _started_loop()
+
+
+@cache
+def _started_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     Thread(target=loop.run_forever, name="flowmill-sftp", daemon=True).start()
     return loop
