@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import IO, Any, TypeVar
+from urllib.parse import SplitResult, urlsplit
 
 from benchmarks import peers
 
@@ -22,10 +23,15 @@ HERE = Path(__file__).resolve().parent
 FLOWMILL = "Flowmill"
 ENGINES = ("DBOS", "LangGraph")
 PATIENCE = 1800
+INHERITED = ("PATH", "HOME", "LANG", "HF_HOME", "HF_HUB_CACHE")
 
 
 class Failed(Exception):
     """A contender crashed or gave a wrong result, so there is no figure."""
+
+
+class Missing(Failed):
+    """A server or a model that the work needs is not there."""
 
 
 @dataclass
@@ -62,6 +68,13 @@ class Bench:
                 print(f"  {turn}/{self.repeat} {name}", file=sys.stderr)
                 own.append(once(name))
         return results
+
+
+def service(name: str, scheme: str = "") -> SplitResult:
+    """The address of a server of .ci/services."""
+    if not (url := os.environ.get(f"FLOWMILL_TEST_{(scheme or name).upper()}_URL")):
+        raise Missing(f'it needs `eval "$(.ci/services up {name})"`')
+    return urlsplit(url)
 
 
 @contextmanager
@@ -101,7 +114,7 @@ class Process:
 @contextmanager
 def started(command: Command, folder: Path, **variables: str) -> Iterator[Process]:
     """Run a command in `folder`, and kill it on leaving. It sees none of the caller's keys, proxies or settings."""
-    environ = {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ}
+    environ = {name: os.environ[name] for name in INHERITED if name in os.environ}
     environ |= {"PYTHONPATH": str(HERE.parent), "TMPDIR": str(folder), **peers.NO_TELEMETRY, **variables}
     words = [str(word) for word in command]
     with (

@@ -8,9 +8,12 @@ from flowmill.formats.flow.base import FlowTask, flow_types
 from flowmill.formats.flow.types import short_name
 from flowmill.tasks.base import Task, task_types
 
-SUBJECTS = ("plans", "prompts", "calls", "files", "databases", "documents", "operations")
-LEFT_OUT = ("bigquery", "brokers", "notifications_mail", "s3", "sqs", "transfer", "steering", "triggers")
-"""How the names start of flows' modules that are not timed: their tasks need a server, or act on other runs."""
+SUBJECTS = (
+    *("plans", "prompts", "local_models", "calls", "mail", "brokers", "files", "remote_files"),
+    *("databases", "database_servers", "documents", "triggers", "operations"),
+)
+LEFT_OUT = ("bigquery", "brokers_kafka", "sqs", "transfer_gcs", "steering")
+"""Flows' modules that are not timed: only a cloud or a mock serves their tasks, or they act on other runs."""
 
 
 def features() -> list[Feature]:
@@ -23,7 +26,7 @@ def untimed(defined: set[str]) -> list[str]:
     """The task types of workflows, and the modules of flows' tasks, that none of these types stands for."""
     modules = _own(flow_types(), FlowTask)
     left = set(modules.values()) - {modules.get(short_name(name)) for name in defined}
-    in_flows = [f"flows' {module}.py" for module in sorted(left) if not module.startswith(LEFT_OUT)]
+    in_flows = [f"flows' {module}.py" for module in sorted(left) if module not in LEFT_OUT]
     return sorted(_own(task_types(), Task).keys() - defined) + in_flows
 
 

@@ -3,6 +3,7 @@
 import re
 import sqlite3
 from base64 import b64decode
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -45,8 +46,8 @@ async def embedded(site: Site, texts: list[str]) -> Any:
     return np.array([np.frombuffer(b64decode(each["embedding"]), "<f4") for reply in replies for each in reply["data"]])
 
 
-def passages(count: int) -> list[Values]:
-    return [{"id": at, "text": text} for at, text in enumerate(data.texts(count, 60))]
+def passages(count: int, length: int = 60) -> list[Values]:
+    return [{"id": at, "text": text} for at, text in enumerate(data.texts(count, length))]
 
 
 def ids(found: Any) -> list[int]:
@@ -122,16 +123,34 @@ _search(
 )
 
 
+def keyword_search(items: list[Values]) -> Callable[[str], list[tuple[int, float]]]:
+    """The places of the best 50 for any of a query's words, with scores up to 1."""
+    database = sqlite3.connect(":memory:")
+    database.execute("CREATE VIRTUAL TABLE words USING fts5 (text)")
+    database.executemany("INSERT INTO words (rowid, text) VALUES (:id, :text)", items)
+
+    def search(query: str) -> list[tuple[int, float]]:
+        match = " OR ".join(set(query.split()))
+        found = database.execute("SELECT rowid, bm25(words) FROM words(?) ORDER BY 2 LIMIT 50", [match]).fetchall()
+        return [(at, score / found[0][1]) for at, score in found]
+
+    return search
+
+
 def _by_meaning(name: str, hybrid: bool) -> None:
     @feature(300, "stored, 10 found", name)
     async def make(site: Site, n: int) -> Job:
-        """The query is one of the texts, which must come first. The bare form is the same with `hybrid`."""
+        """The query is one of the texts, which must come first. With `hybrid` the bare form asks FTS5 too."""
         kept = await collection(site, items := passages(n), **EMBEDDED)
         vectors, query = await embedded(site, [item["text"] for item in items]), items[n // 2]["text"]
+        worded = keyword_search(items) if hybrid else None
 
         async def bare() -> Any:
             [wanted] = await embedded(site, [query])
-            return [{"value": items[at]} for at in np.argsort(-vectors @ wanted)[:10]]
+            scores = vectors @ wanted
+            for at, score in worded(query) if worded else ():
+                scores[at] += score
+            return [{"value": items[at]} for at in np.argsort(-scores)[:10]]
 
         words = ["documents", "search", kept, "--query", query, *["--hybrid"] * hybrid]
 

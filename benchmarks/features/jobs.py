@@ -24,7 +24,7 @@ turns = itertools.count()
 
 @dataclass
 class Job:
-    """Calls may be async. What `seen` makes of a door's result must equal what it makes of the bare library's."""
+    """All may be async. What `seen` makes of a door's result must equal what it makes of the bare library's."""
 
     doors: dict[str, Call]
     bare: Call

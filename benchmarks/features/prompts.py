@@ -1,7 +1,6 @@
 """Models, batches and evals. The bare form is aiohttp, on the same stand-in, and records nothing."""
 
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from benchmarks.features.site import Site, chat, each
 from benchmarks.servers import CHAT
 
 MODEL = {"name": "openai", "model": "gpt-4o-mini"}
-LOCAL = "Xenova/all-MiniLM-L6-v2"
 ASK = {"type": "prompt", "name": "classify", "connector": MODEL, "outputs": {"result": "$"}}
 ASK_ONCE = ASK | {"inputs": {"review": "$.get('text')"}}
 
@@ -161,34 +159,3 @@ async def evals(site: Site, n: int) -> Job:
         return [round(variant["scores"][0]["value"], 6) for variant in variants]
 
     return operation(site, lambda door: door.evals.start(name, again=True), ["eval", name, "--again"], bare, seen=seen)
-
-
-@feature(2, "texts")
-async def local_embedding(site: Site, n: int) -> Job:
-    texts = data.texts(n)
-    config = {"from": "$.get('texts')", "to": "f'data/{$.(turn)}.jsonl'", "embed": True}
-    task = {"type": "batch", "name": "embed", "connector": {"model": f"local/{LOCAL}"}, "config": config}
-
-    def bare() -> Path:
-        rows = [{"output": each.tolist()} for each in _fastembed().embed(texts)]
-        return data.write_lines(site.path("bare.jsonl"), rows)
-
-    def seen(name: Any) -> list[int]:
-        """Padding changes the last digits of a vector, but not which is its largest part."""
-        return [row["output"].index(max(row["output"])) for row in data.read_lines(site.folder / name)]
-
-    job = await workflow(site, [task | {"outputs": {"result": "$['file']"}}], {"texts": texts}, bare, seen=seen)
-    if not _fastembed.cache_info().currsize:
-        await job.doors["API"]()  # which downloads the model
-    return job
-
-
-@cache
-def _fastembed() -> Any:
-    from fastembed import TextEmbedding
-    from fastembed.common.model_description import ModelSource, PoolingType
-    from huggingface_hub import snapshot_download
-
-    folder = snapshot_download(LOCAL, allow_patterns="onnx/model.onnx", local_files_only=True)
-    TextEmbedding.add_custom_model(LOCAL, PoolingType.MEAN, True, ModelSource(hf=LOCAL), 384)
-    return TextEmbedding(LOCAL, cache_dir=folder, specific_model_path=folder)

@@ -5,10 +5,11 @@ import shutil
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import SplitResult
 
 import aiohttp
 import orjson
@@ -31,6 +32,8 @@ class Site:
     session: aiohttp.ClientSession
     types: set[str] = field(default_factory=set)
     """Of all the tasks that were defined."""
+    closing: AsyncExitStack = field(default_factory=AsyncExitStack)
+    """What a job has opened or made on other servers."""
 
     @property
     def address(self) -> str:
@@ -42,7 +45,8 @@ class Site:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def clear(self) -> None:
+    async def clear(self) -> None:
+        await self.closing.aclose()
         shutil.rmtree(self.folder / "data", ignore_errors=True)
 
     async def define(self, definition: dict[str, Any], attachment: str | None = None) -> None:
@@ -84,7 +88,15 @@ async def opened(stored_runs: int) -> AsyncIterator[Site]:
                 AsyncClient(f"http://127.0.0.1:{server.port}", server.key) as client,
                 aiohttp.ClientSession() as session,
             ):
-                yield Site(folder, mock, mill, server, client, session)
+                site = Site(folder, mock, mill, server, client, session)
+                async with site.closing:
+                    yield site
+
+
+def located(server: SplitResult) -> tuple[str, dict[str, Any]]:
+    """A server's URL without its login, and the keys of a workflow that logs in to it."""
+    root, login = f"{server.scheme}://{server.hostname}", {"username": server.username, "password": server.password}
+    return f"{root}:{server.port}", {"context-variables": {root: login}}
 
 
 def chat(text: str) -> dict[str, Any]:

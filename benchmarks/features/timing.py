@@ -3,6 +3,7 @@
 import gc
 import inspect
 import time
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -37,7 +38,7 @@ async def times(bench: Bench, site: Site, feature: Feature, doors: tuple[str, ..
             for result in results:
                 expect(f"{feature.name} through {door}", "result", result, wanted)
         gc.unfreeze()
-        site.clear()
+        await site.clear()
     return found
 
 
@@ -54,5 +55,5 @@ async def _timed(job: Job, call: Call, turns: int) -> tuple[float, list[Any]]:
         start = time.perf_counter()
         result = await called(call)
         taken.append(time.perf_counter() - start)
-        results.append(job.seen(result))
+        results.append(await called(partial(job.seen, result)))
     return median(taken), results

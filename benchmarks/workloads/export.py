@@ -4,15 +4,13 @@ beside that for a fifth of the rows. It runs only when named, after `eval "$(.ci
 """
 
 import json
-import os
 import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
-from benchmarks.harness import FLOWMILL, Bench, Failed, expect, started, workspace
+from benchmarks.harness import FLOWMILL, Bench, expect, service, started, workspace
 from benchmarks.report import Goal, Row
 
 BARE = "ADBC"
@@ -61,17 +59,11 @@ def measure(bench: Bench) -> Iterator[Row]:
             yield Row(f"{title}, peak memory", "MB", memory, [Goal((fewer,), target=1.3)], lower_is_better=True)
 
 
-def _address(variable: str) -> str:
-    if variable not in os.environ:
-        raise Failed(f'{variable} is not set: eval "$(.ci/services up postgres s3)"')
-    return os.environ[variable]
-
-
 @contextmanager
 def _table(rows: int) -> Iterator[tuple[str, str]]:
     import psycopg
 
-    url, name = _address("FLOWMILL_TEST_POSTGRES_URL"), f"orders_{uuid.uuid4().hex[:12]}"
+    url, name = service("postgres").geturl(), f"orders_{uuid.uuid4().hex[:12]}"
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(TABLE.format(name, rows))
         try:
@@ -85,7 +77,7 @@ def _table(rows: int) -> Iterator[tuple[str, str]]:
 def _bucket() -> Iterator[tuple[Any, str, dict[str, str]]]:
     from botocore.session import Session
 
-    address, name = urlsplit(_address("FLOWMILL_TEST_S3_URL")), f"export-{uuid.uuid4().hex[:12]}"
+    address, name = service("s3"), f"export-{uuid.uuid4().hex[:12]}"
     endpoint, key, secret = f"http://{address.hostname}:{address.port}", str(address.username), str(address.password)
     client = Session().create_client(
         "s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id=key, aws_secret_access_key=secret
