@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from flowmill.app.views import ProblemView, RunView, SavedView, UsageView
-from flowmill.core.problem import Position, Problem
+from flowmill.core.problem import Problem
 
 
 def counted(number: int, noun: str) -> str:
@@ -42,8 +42,7 @@ def dollars(cost: float) -> str:
 
 
 def problem_text(view: ProblemView) -> str:
-    at = Position(view["file"], view["line"] or 0, view["column"] or 0) if view["file"] else None
-    return str(Problem(view["code"], view["cause"], view["fix"], at, view["severity"]))
+    return str(Problem.from_view(view))
 
 
 def saved_row(saved: SavedView) -> tuple[str, str, str, str]:

@@ -1,12 +1,11 @@
 """A server's refusal, as the error that the server raised."""
 
 import json
-from typing import Any
 
 import httpx
 
 from flowmill.core import problem as errors
-from flowmill.core.problem import FlowmillError, Invalid, Position, Problem
+from flowmill.core.problem import FlowmillError, Invalid, Problem
 
 KINDS = {
     401: errors.Unauthenticated,
@@ -23,7 +22,7 @@ KINDS = {
 
 def error_in(response: httpx.Response, url: str) -> FlowmillError:
     try:
-        problems = [problem_of(view) for view in json.loads(response.content)["problems"]]
+        problems = [Problem.from_view(view) for view in json.loads(response.content)["problems"]]
         first = problems[0]
     except (ValueError, LookupError, TypeError):
         return not_flowmill(response, url)
@@ -44,8 +43,3 @@ def not_flowmill(response: httpx.Response, url: str) -> FlowmillError:
     kind = FlowmillError if status == 404 else KINDS.get(status, FlowmillError)
     cause = f"{url} answered {status} {response.reason_phrase}, and not as Flowmill does"
     return kind("not-flowmill", cause, "check the address, and any proxy before the server")
-
-
-def problem_of(view: dict[str, Any]) -> Problem:
-    at = Position(view["file"], view["line"] or 0, view["column"] or 0) if view["file"] else None
-    return Problem(view["code"], view["cause"], view["fix"], at, view["severity"])

@@ -4,8 +4,7 @@ import json
 from typing import TYPE_CHECKING, cast
 
 from flowmill.client.calls import get, path
-from flowmill.client.errors import problem_of
-from flowmill.core.problem import Unavailable
+from flowmill.core.problem import Problem, Unavailable
 
 if TYPE_CHECKING:
     from flowmill.app.operations.runs import EventView
@@ -29,9 +28,8 @@ class Events:
         event = json.loads(line[5:])
         match event["type"]:
             case "task":
-                if (
-                    key := (event["task"]["path"], event["task"]["attempt"], event["task"]["state"])
-                ) in self._old_tasks:
+                key = event["task"]["path"], event["task"]["attempt"], event["task"]["state"]
+                if key in self._old_tasks:
                     return None
                 self._tasks.add(key)
             case "log" if self._old_lines:
@@ -42,7 +40,7 @@ class Events:
             case "run":
                 self.ended = True
             case "error":
-                if (problem := problem_of(event["error"])).code == "shutting-down":
+                if (problem := Problem.from_view(event["error"])).code == "shutting-down":
                     return None
                 raise Unavailable(problem.code, problem.cause, problem.fix, problem.at)
         return cast("EventView", event)

@@ -1,6 +1,6 @@
 """What went wrong, where, and how to put it right."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -40,6 +40,12 @@ class Problem:
     def from_plain(cls, parts: list[Any]) -> "Problem":
         code, cause, fix, at = parts
         return cls(code, cause, fix, at and Position(*at))
+
+    @classmethod
+    def from_view(cls, view: Mapping[str, Any]) -> "Problem":
+        """From the form that the API shows."""
+        at = Position(view["file"], view["line"] or 0, view["column"] or 0) if view["file"] else None
+        return cls(view["code"], view["cause"], view["fix"], at, view["severity"])
 
 
 class FlowmillError(Exception):
