@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 
 CHAOS := tests/cluster/test_chaos.py
 
-.PHONY: help demo install test test-chaos test-cluster check lint format constraints
+.PHONY: help demo install bytecode test test-chaos test-cluster check lint format constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -17,13 +17,13 @@ demo: install ## Install, then answer questions with local models
 
 install: $(VENV)/.installed ## Install Flowmill, editable
 
-test: $(VENV)/.installed-dev ## Run the tests; ARGS="tests/cli -x" narrows them
+test: bytecode ## Run the tests; ARGS="tests/cli -x" narrows them
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore $(CHAOS) $(ARGS)
 
-test-chaos: $(VENV)/.installed-dev ## Kill, freeze and restart the parts of a busy cluster; it needs the machine to itself
+test-chaos: bytecode ## Kill, freeze and restart the parts of a busy cluster; it needs the machine to itself
 	$(BIN)/pytest $(CHAOS) $(ARGS)
 
-test-cluster: $(VENV)/.installed-dev ## Run the engine's, formats' and batches' tests again, on MongoDB and Temporal
+test-cluster: bytecode ## Run the engine's, formats' and batches' tests again, on MongoDB and Temporal
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --cluster $(ARGS) \
 		tests/flows tests/engine tests/formats tests/batch/test_direct.py tests/batch/test_only_new.py tests/batch/test_budget.py
 
@@ -44,6 +44,10 @@ constraints: | $(BIN)/pip ## Pin new dependencies; ARGS=--upgrade moves every pi
 	$(PIP) uv
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
+
+# The tests start Flowmill hundreds of times. Under PYTHONDONTWRITEBYTECODE, each start would compile it anew.
+bytecode: $(VENV)/.installed-dev
+	@$(BIN)/python -m compileall -q platform tests/support
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Flowmill needs Python 3.11 or later. Name one: make PYTHON=python3.13 ...")'
