@@ -37,6 +37,7 @@ async def test_a_run_whose_commit_fails_as_it_waits_stops_and_can_be_resumed(mil
     active = await mill.start("main")
     await waits(mill, active.run.id)
 
+    await active.walk.journal.flush()  # a commit that landed after the fault would look like a live owner's
     active.walk.journal.fail(StoreDown("store-unavailable", "the store does not answer"))
     with pytest.raises(StoreDown):
         await active.result()

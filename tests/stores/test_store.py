@@ -149,3 +149,21 @@ async def test_a_file_from_a_newer_version_is_refused_untouched(tmp_path):
     with pytest.raises(FlowmillError, match="upgrade Flowmill"):
         SqliteStore(tmp_path)
     assert (tmp_path / "flowmill.db").read_bytes() == before
+
+
+async def test_a_commit_at_once_keeps_its_place_and_a_write_that_fails_fails_alone(store):
+    shelf = store.shelf("order")
+
+    def refuse(old):
+        raise ValueError("no")
+
+    def adding(letter):
+        return shelf.updating("key", lambda old: (old or b"") + letter)
+
+    first, second = store.commit(adding(b"a")), store.commit(adding(b"b"), at_once=True)
+    failed = store.commit(shelf.updating("key", refuse), at_once=True)
+    last = store.commit(adding(b"c"), at_once=True)
+
+    assert [await first, await second, await last, await shelf.get("key")] == [b"a", b"ab", b"abc", b"abc"]
+    with pytest.raises(ValueError, match="no"):
+        await failed

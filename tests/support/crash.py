@@ -32,6 +32,11 @@ class Crash:
             self.commits += 1
             return await commit(batch)
 
+        def at_once_unless_dying(at_once=database._commit_at_once):
+            if after is None or self.commits < after:  # otherwise the write is left to the commit that dies
+                at_once()
+                self.commits += not database._queue
+
         async def call_unless_dead(key, caller):
             if self._dead.is_set():
                 await asyncio.Future()
@@ -39,6 +44,7 @@ class Crash:
             return await call(key, caller)
 
         database._commit, outside.call = commit_or_die, call_unless_dead
+        database._commit_at_once = at_once_unless_dying
         self._restore = lambda: vars(outside).pop("call")
 
     async def during(self, work):

@@ -46,6 +46,21 @@ class Network:
             )
         return self._session
 
+    def session_for(self, url: URL, headers: dict[str, str]) -> ClientSession:
+        """On the shared pool, for many requests to one server, which is checked and routed once. Follow no redirect."""
+        import aiohttp
+
+        self.check(url)
+        shared = self.session()
+        return aiohttp.ClientSession(
+            connector=shared.connector,
+            connector_owner=False,
+            cookie_jar=shared.cookie_jar,
+            timeout=shared.timeout,
+            headers=headers,
+            proxy=self.proxy_for(url.scheme, url.raw_host or "", url.port),
+        )
+
     def check(self, url: str | URL) -> None:
         """Refuse a URL that may not be fetched. What a name resolves to is checked later, on connecting."""
         from yarl import URL

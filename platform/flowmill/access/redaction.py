@@ -107,7 +107,10 @@ class Redactor:
             _hold.reset(token)
 
     def seal(self, data: bytes) -> bytes:
-        found = [each.secret for each in self._guarded.sift(data) if each.is_in(data)] if self._secrets else ()
+        if not self._secrets:
+            return data
+        suspects = self._guarded.sift(data)
+        found = [each.secret for each in suspects if each.is_in(data)] if suspects else ()
         for secret in found:
             self.guard(secret, passing=True)
         if len(self._passing) > MOST_IDLE and monotonic() >= self._next_sweep:

@@ -1,6 +1,6 @@
 """Rules out most of many texts as parts of some bytes, in a time that does not grow with their number."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -17,6 +17,7 @@ class Sieve(Generic[T]):
 
     def __init__(self) -> None:
         self.items: list[T] = []
+        self._first: list[tuple[bytes, T]] = []
         self._always: list[T] = []
         self._by_word: dict[int, list[T]] = {}
 
@@ -27,12 +28,15 @@ class Sieve(Generic[T]):
             # From the end, since keys of one kind begin alike.
             for word in {word for text in texts for at in range(WORD) for word in _words(text[-SHORTEST:][at:])}:
                 self._by_word.setdefault(word, []).append(item)
+        if len(self.items) < FEW:
+            self._first += [(text, item) for text in texts]
         self.items.append(item)
 
-    def sift(self, data: bytes) -> Iterable[T]:
+    def sift(self, data: bytes) -> Collection[T]:
         """Every item with a text in `data`, and perhaps others."""
         if len(self.items) <= FEW:
-            return self.items
+            find = data.find  # several times quicker than `in`, which first tries to take a text for a number
+            return {item: None for text, item in self._first if find(text) >= 0}
         hits = (item for word in self._by_word.keys() & _words(data) for item in self._by_word[word])
         return dict.fromkeys([*self._always, *hits])
 

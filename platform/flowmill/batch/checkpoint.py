@@ -195,7 +195,7 @@ class Checkpoint:
         return StoredRow(
             item.number,
             item.digest,
-            status.value,
+            int(status),
             self._round,
             item.source,
             item.position,
@@ -215,7 +215,8 @@ class Checkpoint:
         waiters, self._waiters = self._waiters, []
         failure = None
         try:
-            await self._attempt.commit(self._saving())
+            # Every turn of the event loop between a reply and the next call is time that its place stands idle.
+            await self._attempt.commit(self._saving(), at_once=True)
         except Exception as error:
             failure = error
         for waiter in waiters:

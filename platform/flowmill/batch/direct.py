@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 
 from flowmill.batch.checkpoint import NOT_SENT, OUTAGE, OVER_BUDGET, Checkpoint
@@ -92,9 +92,9 @@ class Direct:
             self._first.set()
         self._first.set()
 
-    async def _settle_next(self, ready: deque[Item]) -> None:
+    def _settle_next(self, ready: deque[Item]) -> Awaitable[None]:
         group = self._work.group
-        await self._settle([ready.popleft()] if group == 1 else first_of(ready, group))
+        return self._settle([ready.popleft()] if group == 1 else first_of(ready, group))
 
     async def _refill(self) -> bool:
         async with self._refilling:

@@ -115,9 +115,9 @@ class Attempt(Recorder):
             gate.calls -= 1
             self._calls -= 1
 
-    async def commit(self, write: Write[T]) -> T:
+    async def commit(self, write: Write[T], at_once: bool = False) -> T:
         """Commit a write that needs no record, because the task finds it in the store when it runs again."""
-        return await self.walk.journal.commit(write)
+        return await self.walk.journal.commit(write, at_once)
 
     @asynccontextmanager
     async def waiting(self, until: float = STAY) -> AsyncIterator[None]:

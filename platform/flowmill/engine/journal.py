@@ -39,7 +39,7 @@ class Journaling(Protocol):
 
     async def writes_committed(self) -> None: ...
 
-    async def commit(self, write: Write[T]) -> T: ...
+    async def commit(self, write: Write[T], at_once: bool = False) -> T: ...
 
     def fail(self, error: BaseException) -> None: ...
 
@@ -144,13 +144,13 @@ class Journal:
             self.fail(error)
             raise
 
-    async def commit(self, write: Write[T]) -> T:
+    async def commit(self, write: Write[T], at_once: bool = False) -> T:
         """A write with no record, in the run's name. A store fault stops the run, as for a record."""
         self._send()
         if self.failure is not None:
             raise self.failure
         try:
-            return await self._store.commit(self._store.runs.fenced(self._run, write))
+            return await self._store.commit(self._store.runs.fenced(self._run, write), at_once)
         except (Unavailable, LostRun) as error:
             self.fail(error)
             raise

@@ -23,7 +23,16 @@ async def ask(line: Line, chat: Chat, caller: Caller, on_text: OnText | None, re
         chat = replace(chat, schema=shape.standard)
     asked, replies = chat, 0
     while True:
-        answer = await _ask_once(line, asked, caller, None if replies else on_text)
+        sent = line.refusals.without(asked)
+        try:
+            if on_text and not replies:
+                answer = await _stream(line, sent, caller, on_text)
+            else:
+                answer = await _buy(line, sent, caller, partial(line.adapter.chat, sent, None))
+        except FlowmillError as error:
+            if line.refusals.note(sent, fields_named(error)):
+                continue
+            raise
         text = whole_text(line, answer, caller)
         if answer.calls and asked.is_open:
             return Reply(None, text, line.name, calls=answer.calls, native=answer.native)
@@ -43,18 +52,6 @@ async def ask(line: Line, chat: Chat, caller: Caller, on_text: OnText | None, re
             correction = f"That reply does not fit the schema: {misfit}. Send the corrected JSON alone."
             turns = [{"role": "assistant", "content": text or "(nothing)"}, {"role": "user", "content": correction}]
             asked = replace(chat, messages=[*chat.messages, *turns], may_call=False)
-
-
-async def _ask_once(line: Line, chat: Chat, caller: Caller, on_text: OnText | None) -> Answer:
-    while True:
-        chat = line.refusals.without(chat)
-        try:
-            if on_text:
-                return await _stream(line, chat, caller, on_text)
-            return await _buy(line, chat, caller, partial(line.adapter.chat, chat, None))
-        except FlowmillError as error:
-            if not line.refusals.note(chat, fields_named(error)):
-                raise
 
 
 def _buy(line: Line, chat: Chat, caller: Caller, attempt: Callable[[], Awaitable[Answer]]) -> Awaitable[Answer]:

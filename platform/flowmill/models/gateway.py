@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -82,15 +82,16 @@ class Models:
             line = self._line_to(spare, "chat")
         return await self._chat(line, chat, caller, on_text)
 
-    async def _chat(self, line: Line, chat: Chat, caller: Caller, on_text: OnText | None) -> Reply:
-        settings = self.settings
-        if chat.tools or not (settings.cache_replies if chat.cache is None else chat.cache):
-            return await ask(line, chat, caller, on_text, settings.model_reasks)
+    def _chat(self, line: Line, chat: Chat, caller: Caller, on_text: OnText | None) -> Awaitable[Reply]:
+        if chat.tools or not (self.settings.cache_replies if chat.cache is None else chat.cache):
+            return ask(line, chat, caller, on_text, self.settings.model_reasks)
+        return self._cached(line, chat, caller, on_text)
 
+    async def _cached(self, line: Line, chat: Chat, caller: Caller, on_text: OnText | None) -> Reply:
         question = [line.name, line.target.url, chat.messages, chat.schema, chat.temperature, chat.max_tokens]
         key = digest(to_json([*question, *(digest(each.data) for each in chat.media)]))
         if (stored := await self._replies.get(key)) is None:
-            reply = await ask(line, chat, caller, on_text, settings.model_reasks)
+            reply = await ask(line, chat, caller, on_text, self.settings.model_reasks)
             await self._replies.put(key, reply.text.encode(errors="surrogatepass"))
             return reply
         text = stored.decode(errors="surrogatepass")

@@ -14,6 +14,7 @@ from flowmill.core.caller import Caller
 from flowmill.core.problem import FlowmillError, Unavailable
 from flowmill.core.settings import Settings
 from flowmill.core.usage import Usage
+from flowmill.models.deadlines import Deadlines
 from flowmill.models.failures import Passing
 from flowmill.models.limiter import Limiter
 from flowmill.models.prices import Price, find_price, no_price, stated_price
@@ -48,6 +49,7 @@ class Line:
         self._kind: Kind = kind
         self._settings = settings
         self._limiter = Limiter()
+        self._deadlines = Deadlines()
         self._opening = asyncio.Lock()
         self._open = False
         self._price: asyncio.Future[Price | None]
@@ -73,8 +75,12 @@ class Line:
             ticket = await self._limiter.admit()
             began = monotonic()
             try:
-                async with asyncio.timeout(seconds):
-                    answer = await attempt()
+                async with asyncio.Timeout(None) as deadline:
+                    self._deadlines.set(deadline, seconds)
+                    try:
+                        answer = await attempt()
+                    finally:
+                        self._deadlines.clear(deadline)
                 if count := STOPWATCH.get():
                     count(monotonic() - began)
                 return answer

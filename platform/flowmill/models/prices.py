@@ -17,10 +17,14 @@ class Price:
 
     def __init__(self, per_million: dict[str, Any]) -> None:
         self._rates = {name: _tiers(price) for name, price in per_million.items() if name.endswith("_mtok") and price}
+        self._is_flat = all(len(tiers) == 1 for tiers in self._rates.values())
+        self._input, self._output = self._rate(0, "input_mtok"), self._rate(0, "output_mtok")
 
     def cost(self, tokens: Tokens, output: str = "") -> float:
         """`output` is `image`, `audio` or `video` if the reply was one."""
         size = tokens.input
+        if self._is_flat and not (tokens.cached or output):
+            return size * self._input + tokens.output * self._output
         cost = (size - tokens.cached) * self._rate(size, "input_mtok")
         if tokens.cached:
             cost += tokens.cached * self._rate(size, "cache_read_mtok", "input_mtok")

@@ -42,10 +42,11 @@ class Store(Protocol):
 
     def transfer(self) -> Transfer: ...
 
-    def commit(self, write: Write[T]) -> Future[T]:
+    def commit(self, write: Write[T], at_once: bool = False) -> Future[T]:
         """Resolves once `write` is on disk. Writes apply in the order of these calls, even if nobody waits.
 
         A passing fault is retried. If it lasts, this and every write queued behind it fail with `Unavailable`.
+        `at_once` is for a caller that has gathered its own group: if that is quick, the commit waits for no others.
         """
 
     def hasten(self) -> bool:

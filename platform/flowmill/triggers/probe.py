@@ -47,8 +47,8 @@ class NoJournal:
     async def commit_with(self, write: Write[T], record: Callable[[T], Record]) -> tuple[T, int]:
         return await self.commit(write), 0
 
-    async def commit(self, write: Write[T]) -> T:
-        return await self._store.commit(write)
+    async def commit(self, write: Write[T], at_once: bool = False) -> T:
+        return await self._store.commit(write, at_once)
 
     def fail(self, error: BaseException) -> None:
         self.failure = error

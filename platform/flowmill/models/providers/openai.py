@@ -47,9 +47,10 @@ class OpenAI(Adapter):
         base = URL(self.target.url)
         paths = ("chat/completions", "embeddings", "models")
         self._urls = {path: (base / path).with_query(base.query) for path in paths}
-        self._headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json"}
         if self.target.key:
-            self._headers["Authorization"] = f"Bearer {self.target.key}"
+            headers["Authorization"] = f"Bearer {self.target.key}"
+        self._session = self.network.session_for(base, headers)
         self._network_error = ClientError
         self._left_out: set[str] = set()
 
@@ -57,7 +58,7 @@ class OpenAI(Adapter):
         async def read(response: ClientResponse) -> Answer:
             if on_text and response.content_type != "application/json":
                 return await read_chunks(self._events(response), on_text)
-            answer = read_completion(await self._json(response))
+            answer = read_completion(self._checked(await response.read()))
             if on_text and answer.text:
                 on_text(answer.text)
             return answer
@@ -70,13 +71,13 @@ class OpenAI(Adapter):
             return {"model": self.target.model, "input": texts, **packed}
 
         async def read(response: ClientResponse) -> Vectors:
-            return read_vectors(await self._json(response))
+            return read_vectors(self._checked(await response.read()))
 
         return await self._post("embeddings", body, read)
 
     async def list_models(self) -> list[str]:
         async def read(response: ClientResponse) -> list[str]:
-            return [model["id"] for model in (await self._json(response))["data"]]
+            return [model["id"] for model in self._checked(await response.read())["data"]]
 
         return await self._send("GET", "models", None, read)
 
@@ -116,9 +117,7 @@ class OpenAI(Adapter):
         self, method: str, path: str, data: bytes | None, read: Callable[[ClientResponse], Awaitable[T]]
     ) -> T:
         try:
-            async with self.network.session().request(
-                method, self._urls[path], data=data, headers=self._headers, allow_redirects=False
-            ) as response:
+            async with self._session.request(method, self._urls[path], data=data, allow_redirects=False) as response:
                 if response.status != 200:
                     raise refusal(self.target, response.status, await response.text(errors="replace"), response.headers)
                 return await read(response)
@@ -126,9 +125,6 @@ class OpenAI(Adapter):
             raise unreachable(self.target, error) from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise unreadable(self.target) from error
-
-    async def _json(self, response: ClientResponse) -> Any:
-        return self._checked(await response.read())
 
     async def _events(self, response: ClientResponse) -> AsyncIterator[Any]:
         pending = b""

@@ -81,7 +81,7 @@ class MongoStore:
 
         return MongoTransfer(self._database)
 
-    def commit(self, write: Write[T]) -> Future[T]:
+    def commit(self, write: Write[T], at_once: bool = False) -> Future[T]:
         return self._database.commit(write)
 
     def hasten(self) -> bool:

@@ -45,7 +45,7 @@ class Database:
         """Of the writes that the open transaction holds."""
         self._committing = False
         self._draining: asyncio.Task[None] | None = None
-        self._sync_time = 0.0
+        self._sync_time = self._last_sync = 0.0
 
     def peek(self, query: Callable[[sqlite3.Connection], T]) -> T:
         """Run `query` here and now. A look-up by key is quicker than a hop to a thread."""
@@ -76,11 +76,13 @@ class Database:
         """`snapshot`, off the event loop."""
         return await asyncio.get_running_loop().run_in_executor(self._readers, self.snapshot, query)
 
-    def commit(self, write: Write[T]) -> "asyncio.Future[T]":
+    def commit(self, write: Write[T], at_once: bool = False) -> "asyncio.Future[T]":
         loop = asyncio.get_running_loop()
         done: asyncio.Future[T] = loop.create_future()
         self._queue.append((write, done))
-        if self._draining is None:
+        if at_once and self._sync_time < QUICK_SYNC:
+            self._commit_at_once()
+        if self._queue and self._draining is None:
             self._draining = loop.create_task(self._drain())
         return done
 
@@ -120,16 +122,30 @@ class Database:
                     # Later writes may depend on these, so they must not land without them.
                     batch, self._queue = batch + self._queue, []
                     outcomes = [(None, self._unavailable(error))] * len(batch)
-                self._outcomes = []
-                for (_, done), (result, failure) in zip(batch, outcomes, strict=True):
-                    if done.cancelled():
-                        continue
-                    if failure is None:
-                        done.set_result(result)
-                    else:
-                        done.set_exception(failure)
+                self._report(batch, outcomes)
         finally:
             self._draining, self._committing = None, False
+
+    def _commit_at_once(self) -> None:
+        if not self.hasten():
+            return
+        try:
+            self._sync()
+        except sqlite3.Error:
+            self._roll_back()  # the usual commit has patience
+        else:
+            batch, self._queue = self._queue, []
+            self._report(batch, self._outcomes)
+
+    def _report(self, batch: list[Queued], outcomes: list[Outcome]) -> None:
+        self._outcomes = []
+        for (_, done), (result, failure) in zip(batch, outcomes, strict=True):
+            if done.cancelled():
+                continue
+            if failure is None:
+                done.set_result(result)
+            else:
+                done.set_exception(failure)
 
     async def _commit_patiently(self, batch: list[Queued]) -> list[Outcome]:
         deadline, pause = time.monotonic() + self._patience, 0.001
@@ -150,14 +166,19 @@ class Database:
             return await loop.run_in_executor(self._syncer, self._apply_and_sync, batch)
         outcomes = self._apply(batch)
         if self._sync_time < QUICK_SYNC:
-            start = time.perf_counter()
-            self._writer.commit()
-            self._sync_time += (time.perf_counter() - start - self._sync_time) / 4
+            self._sync()
         else:
             await loop.run_in_executor(self._syncer, self._writer.commit)
             # A thread cannot time the disk apart from its wait for the lock, so now and then we try here again.
             self._sync_time *= 0.98
         return outcomes
+
+    def _sync(self) -> None:
+        start = time.perf_counter()
+        self._writer.commit()
+        # The quicker of the last two, since now and then one also moves the log into the database.
+        took = time.perf_counter() - start
+        self._sync_time, self._last_sync = min(took, self._last_sync), took
 
     def _apply_and_sync(self, batch: list[Queued]) -> list[Outcome]:
         outcomes = self._apply(batch)

@@ -54,8 +54,8 @@ class SqliteStore:
 
         return SqliteTransfer(self._database)
 
-    def commit(self, write: Write[T]) -> Future[T]:
-        return self._database.commit(write)
+    def commit(self, write: Write[T], at_once: bool = False) -> Future[T]:
+        return self._database.commit(write, at_once)
 
     def hasten(self) -> bool:
         return self._database.hasten()
