@@ -198,3 +198,14 @@ async def test_a_listing_tells_a_change_that_keeps_the_size(desk):
     [after] = (await desk.do("list", "in/"))["details"]
     assert after["version"] != before["version"]
     assert after["modified"].isoformat() == "1970-01-02T00:00:00+00:00"
+
+
+async def test_a_folders_files_are_given_in_order_and_a_failure_stops_the_rest(desk):
+    names = [f"{number:03}.txt" for number in range(100)]
+    for name in names:
+        desk.put(f"in/{name}", name)
+    assert (await desk.do("copy", "in", "out/"))["files"] == [str(desk.folder / "out" / name) for name in names]
+
+    (desk.folder / "blocked/003.txt").mkdir(parents=True)
+    assert "003.txt" in await desk.refused("copy", "in", "blocked/")
+    assert desk.names("blocked") == names[:3]

@@ -4,6 +4,8 @@ import pytest
 from aiohttp import web
 
 from flowmill.core.problem import FlowmillError
+from flowmill.files.rows import Layout
+from flowmill.files.transfer import Transfer
 
 HEADERS = {"ETag": '"1"', "Last-Modified": "Fri, 01 Jan 2027 00:00:00 GMT"}
 
@@ -46,3 +48,17 @@ async def test_an_upload_that_fails_inside_a_200_is_not_taken_for_done(user_with
     with pytest.raises(FlowmillError, match="storage-"):
         await user_with(variables={"endpoint": url}).write("s3://bucket/a", bytes(8 * 2**20))
     assert [request.content_length for request in seen if request.method == "PUT"] == [8 * 2**20]
+
+
+async def test_a_small_file_is_copied_with_one_request_each_way(user_with, serve):
+    async def answer(request):
+        return web.Response(body=b"rows", headers=HEADERS)
+
+    url, seen = await serve(answer)
+    user = user_with(variables={"endpoint": url})
+    [source], transfer = await user.list("s3://bucket/a"), Transfer(user.files, user.access, Layout())
+    seen.clear()
+    [made] = await transfer.copy([transfer.item("s3://bucket/a", source)], "s3://bucket/out/")
+
+    assert (made.url, made.size) == ("s3://bucket/out/a", 4)
+    assert [(request.method, request.path) for request in seen] == [("GET", "/bucket/a"), ("PUT", "/bucket/out/a")]

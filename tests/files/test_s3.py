@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 
 from flowmill.core.problem import Denied, FlowmillError, NotFound, Unavailable
+from flowmill.files.service import SMALL
 
 
 def allow_anyone(s3, *actions):
@@ -112,7 +113,7 @@ async def test_an_endpoint_that_is_down_is_unavailable(user_with, whose):
 async def test_a_fault_in_the_middle_of_a_file_is_unavailable(user_with, serve, status):
     async def answer(request):
         headers = {"ETag": '"1"', "Last-Modified": "Fri, 01 Jan 2027 00:00:00 GMT"}
-        return web.Response(body=b"rows", headers=headers, status=200 if request.method == "HEAD" else status)
+        return web.Response(body=b"rows" * SMALL, headers=headers, status=200 if request.method == "HEAD" else status)
 
     user = user_with(variables={"endpoint": (await serve(answer))[0]})
     [source] = await user.list("s3://bucket/a")

@@ -1,6 +1,7 @@
 """Which of this machine's folders a definition may list and write in."""
 
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -49,14 +50,22 @@ class Bounds:
 
     def places(self, path: str) -> list[Path]:
         """Where `path` may be, in the order to try."""
-        if os.path.isabs(path):
-            return [real(rehomed(path, self.home))]
-        return [real(base / path) for base in (self._project, self.run_folder) if base]
+        return list(self.each_place(path))
 
     def places_to_read(self, path: str) -> list[Path]:
         """`places`, and last among the samples."""
         places = self.places(path)
         return [*places, real(self.samples / path)] if places and self.samples else places
+
+    def each_place(self, path: str) -> Iterator[Path]:
+        """One by one, for a caller that needs only the first: each costs as much as copying a small file."""
+        if os.path.isabs(path):
+            yield real(rehomed(path, self.home))
+            return
+        if self._project:
+            yield real(self._project / path)
+        if self.run_folder:
+            yield real(self.run_folder / path)
 
     def may_read(self, path: Path) -> bool:
         if self._is_own(path) or self.is_granted(path) or (self.samples and self._is_open(path, self.samples)):
@@ -65,14 +74,8 @@ class Bounds:
         return uploads_folder(self.home) in path.parents
 
     def may_write(self, path: Path) -> bool:
-        if self._in_run_folder(path):
-            return True
-        project = self._project
-        if project and is_under(path, project) and path.suffix.lower() in CODE:
-            return False
-        if project and is_under(path, real(project / NAMESPACE_FILES)):  # scripts run what is there
-            return False
-        return self._is_own(path) or self.is_granted(path)
+        is_open = in_project(path, self._settings) or self.is_granted(path)
+        return (is_open and not self._is_code(path)) or self._in_run_folder(path)
 
     def is_granted(self, path: Path) -> bool:
         return any(self._is_open(path, grant) for grant in self._grants)
@@ -87,6 +90,15 @@ class Bounds:
     def _is_open(self, path: Path, folder: Path) -> bool:
         """A folder does not open the dot-files in it, nor Flowmill's state."""
         return is_plainly_under(path, folder) and (is_under(folder, self.home) or not is_under(path, self.home))
+
+    def _is_code(self, path: Path) -> bool:
+        """Scripts run what is among the files of namespaces."""
+        if not (project := self._project):
+            return False
+        if is_under(path, project) and path.suffix.lower() in CODE:
+            return True
+        shared = project / NAMESPACE_FILES
+        return is_under(path, real(shared) if os.path.islink(shared) else shared)
 
     def _is_own(self, path: Path) -> bool:
         return in_project(path, self._settings) or self._in_run_folder(path)

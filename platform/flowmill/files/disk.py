@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -48,6 +49,10 @@ class Disk:
     async def exists(self, name: str) -> bool:
         return any(self._bounds.may_read(place) and os.path.isfile(place) for place in self._bounds.places(name))
 
+    def locate(self, name: str) -> str:
+        with explained("written", name):
+            return str(self._target(name))
+
     async def check_writable(self, name: str) -> str:
         with explained("written", name):
             target = self._target(name)
@@ -70,13 +75,14 @@ class Disk:
             await asyncio.to_thread(self._target(name).unlink, missing_ok=True)
 
     def _target(self, name: str) -> Path:
-        target = next(iter(self._bounds.places(name)), None)
+        target = next(self._bounds.each_place(name), None)
         if target is None or not self._bounds.may_write(target):
             fix = "write in the project or the run's folder, to a name that is not a dot-file, YAML or Python"
             raise FlowmillError("file-not-writable", f"a definition may not write to {name[:200]!r}", fix)
-        if name.endswith("/") or (target.exists() and not target.is_file()):
+        exists = target.exists()
+        if name.endswith("/") or (exists and not target.is_file()):
             raise not_a_file(name)
-        if target.exists() and not os.access(target, os.W_OK):
+        if exists and not os.access(target, os.W_OK):
             raise PermissionError(errno.EACCES, "it is read-only")
         return target
 
@@ -178,8 +184,8 @@ class _Unchanged(io.FileIO):
 
 
 def _replace(target: Path, fill: Fill, create: bool, abandoned: threading.Event) -> None:
-    new_folders = [folder for folder in target.parents if not folder.exists()]
-    target.parent.mkdir(parents=True, exist_ok=True)
+    if new_folders := list(takewhile(lambda folder: not folder.exists(), target.parents)):
+        target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.parent / draft_name()
     try:
         with draft.open("xb", buffering=0) as file:

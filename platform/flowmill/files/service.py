@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, BinaryIO
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 BUCKETS = ("s3", "gs", "az")
 SERVERS = ("sftp", "ftp", "ftps")
 SCHEMES = (*BUCKETS, *SERVERS)
+SMALL = 2**18
+"""Bytes of a file that costs less to hold in memory than to ask for."""
 _URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/]*)/?(.*)", re.DOTALL)
 
 
@@ -54,12 +57,19 @@ class Files:
     async def open(self, source: Source, access: Access) -> BinaryIO:
         """A seekable stream of a file that `list` gave, to be read on a thread. `Unavailable` once it changes."""
         place, name = await self._find(source.url, access)
+        if source.size <= SMALL and _URL.match(source.url):  # in one request, where a stream takes two
+            return io.BytesIO(await place.read(name, source))
         return await place.open(name, source)
 
     async def exists(self, url: str, access: Access) -> bool:
         """True also where a bucket will not say, so that nothing is written over on a guess."""
         place, name = await self._find(url, access)
         return await place.exists(name)
+
+    async def locate(self, url: str, access: Access) -> str:
+        """A name to write to, as `list` would give it. Unlike `check_writable`, it asks no server."""
+        place, name = await self._find(url, access)
+        return place.locate(name)
 
     async def check_writable(self, url: str, access: Access) -> str:
         """Prove that `url` can be written, and leave it as it is. Returns it as `list` would give it."""
@@ -81,19 +91,21 @@ class Files:
         place, name = await self._find(source.url, access)
         await place.delete(name)
 
-    def name_under(self, pattern: str, source: Source, access: Access) -> str:
-        """The path of a file that `list` gave for `pattern`, from the folder that was named. Else its last name."""
+    def namer(self, pattern: str, access: Access) -> Callable[[Source], str]:
+        """For each file that `list` gave for `pattern`: its path from the folder that was named, else its last name."""
         from flowmill.files.bounds import Bounds
         from flowmill.files.patterns import Pattern, is_glob
 
-        folder = Pattern.of_glob(pattern).folder if is_glob(pattern) else pattern
-        if (remote := _URL.fullmatch(source.url)) and (named := _URL.fullmatch(folder)):
-            path, folders = remote[3], [named[3]]
-        else:
-            places = Bounds(self._settings, access).places_to_read(folder.removeprefix("file://"))
-            path, folders = source.url, [str(place) for place in places]
-        starts = (each and f"{each.rstrip('/')}/" for each in folders)
-        return next((path[len(start) :] for start in starts if path.startswith(start)), path.rpartition("/")[2])
+        folder = (Pattern.of_glob(pattern).folder if is_glob(pattern) else pattern).removeprefix("file://")
+        named = _URL.fullmatch(folder)
+        folders = [named[3]] if named else map(str, Bounds(self._settings, access).places_to_read(folder))
+        starts = [each and f"{each.rstrip('/')}/" for each in folders]
+
+        def name(source: Source) -> str:
+            path = remote[3] if (remote := _URL.fullmatch(source.url)) else source.url
+            return next((path[len(start) :] for start in starts if path.startswith(start)), path.rpartition("/")[2])
+
+        return name
 
     async def create_bucket(self, url: str, access: Access) -> str:
         """For an `s3://` URL. One that these keys own already is left as it is. Returns the region."""

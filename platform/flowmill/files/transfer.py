@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO, Any, NamedTuple
 
@@ -16,10 +16,12 @@ from flowmill.files.packing import BLOCK, ENDINGS, bare, compression_of, inside,
 from flowmill.files.publish import publish, refuse_existing
 from flowmill.files.rows import Batch, Layout
 from flowmill.files.rows.formats import format_of, unpack
-from flowmill.files.service import Files
+from flowmill.files.service import SMALL, Files
 from flowmill.files.source import Access, Source
 
 AT_ONCE = 4
+SMALL_AT_ONCE = 16
+"""A small file takes little memory, and nearly all its time is spent waiting for a server or a sync."""
 RAW = Layout(compression="none")
 
 
@@ -30,6 +32,7 @@ class Item(NamedTuple):
     name: str
     """Its path from the folder that was named."""
     open: Callable[[], Awaitable[IO[bytes]]]
+    is_small: bool = False
 
 
 class Made(NamedTuple):
@@ -47,11 +50,14 @@ class Transfer:
     reading: Layout | None = None
     """As `Conversion.between` takes the two."""
     mode: str = "replace"
+    _namers: dict[str, Callable[[Source], str]] = field(default_factory=dict, init=False)
 
     def item(self, pattern: str, source: Source) -> Item:
         """For a file that listing `pattern` gave."""
-        name = self.files.name_under(pattern, source, self.access)
-        return Item(source.url, name, partial(self.files.open, source, self.access))
+        if pattern not in self._namers:
+            self._namers[pattern] = self.files.namer(pattern, self.access)
+        name = self._namers[pattern](source)
+        return Item(source.url, name, partial(self.files.open, source, self.access), source.size <= SMALL)
 
     async def copy(self, items: list[Item], to: str) -> list[Made]:
         """Into a folder, if `to` ends with a slash. Else into one zip, or one file that takes the rows of all."""
@@ -93,7 +99,8 @@ class Transfer:
             if unzips and compression_of(item.name, (self.reading or Layout()).compression) == "zip"
         }
         taken: dict[str, str] = {}
-        made = await self._each([item for item in items if item not in zips], folder, taken, AT_ONCE)
+        at_once = SMALL_AT_ONCE if all(item.is_small for item in items) else AT_ONCE
+        made = await self._each([item for item in items if item not in zips], folder, taken, at_once)
         for item in filter(zips.__contains__, items):
             made += await self._extract(item, folder, taken)
         return made
@@ -106,14 +113,24 @@ class Transfer:
                 raise FlowmillError("bad-name", f"{other} and {item.url} would both be {url}", "copy them apart")
         if self.mode == "create":
             await refuse_existing(self.files, [url for _, url in plan], self.access)
-        made: list[Made] = []
-        for start in range(0, len(plan), at_once):
-            copies = [self._into_file([item], url) for item, url in plan[start : start + at_once]]
-            for outcome in await asyncio.gather(*copies, return_exceptions=True):
-                if isinstance(outcome, BaseException):
-                    raise outcome
-                made.append(outcome)
-        return made
+        waiting, made, failures = enumerate(plan), dict[int, Made](), dict[int, Exception]()
+
+        async def work() -> None:
+            """After a failure no copy begins, and those under way end."""
+            for place, (item, url) in waiting:
+                if failures:
+                    return
+                try:
+                    made[place] = await self._into_file([item], url)
+                except Exception as error:
+                    failures[place] = error
+
+        async with asyncio.TaskGroup() as workers:
+            for _ in plan[:at_once]:
+                workers.create_task(work())
+        if failures:
+            raise failures[min(failures)]
+        return [made[place] for place in range(len(plan))]
 
     async def _extract(self, item: Item, folder: str, taken: dict[str, str]) -> list[Made]:
         from zipfile import ZipFile
@@ -174,6 +191,8 @@ class Transfer:
             file.seek(0, os.SEEK_END)
             write(file)
 
-        url = await self.files.check_writable(to, self.access)
+        # A replacement fails by itself before much is sent; the other modes first fill a draft.
+        find = self.files.locate if self.mode == "replace" else self.files.check_writable
+        url = await find(to, self.access)
         layout = Layout(compression=compression_of(to, layout.compression))
         return Made(url, await publish(self.files, url, self.access, self.mode, layout, write, append))

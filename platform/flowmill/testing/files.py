@@ -119,6 +119,9 @@ class _Place:
     async def exists(self, url: str) -> bool:
         return url in self._contents
 
+    def locate(self, url: str) -> str:
+        return url
+
     async def check_writable(self, url: str) -> str:
         if url.endswith("/") or url.count("/") < 3:
             raise not_a_file(url)

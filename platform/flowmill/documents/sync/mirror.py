@@ -126,9 +126,9 @@ class Mirror:
         sources = await files.list(pattern, access)
 
         def named() -> dict[str, Source]:
-            found: dict[str, Source] = {}
+            found, name_of = dict[str, Source](), files.namer(pattern, access)
             for source in (each for each in sources if format_of(each.url)):
-                name = _printable(files.name_under(pattern, source, access))
+                name = _printable(name_of(source))
                 found[_printable(source.url) if name in found else name] = source  # links may share a last name
             return found
 

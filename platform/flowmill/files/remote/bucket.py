@@ -87,6 +87,9 @@ class Bucket:
             pass
         return True
 
+    def locate(self, key: str) -> str:
+        return f"{self._root}/{key}"
+
     async def check_writable(self, key: str) -> str:
         """Beginning an upload takes the same right as writing, and shows in no listing and no notification."""
         self._require_file(key)
@@ -108,7 +111,7 @@ class Bucket:
             except Exception:
                 if not accepted:  # else it is our own exception, or we lack the right to abort
                     raise
-        return f"{self._root}/{key}"
+        return self.locate(key)
 
     async def write(self, key: str, fill: Fill, *, create: bool) -> None:
         async def put(content: bytes | AsyncIterator[bytes]) -> None:
@@ -131,7 +134,7 @@ class Bucket:
 
         self._require_file(key)
         loop = asyncio.get_running_loop()
-        await Upload(put).run(fill_if_free if create else fill)
+        await Upload(put, 50_000 if self._root.startswith("az:") else 10_000).run(fill_if_free if create else fill)
 
     async def delete(self, key: str) -> None:
         self._require_file(key)

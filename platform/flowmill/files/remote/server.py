@@ -61,6 +61,9 @@ class Server:
         entry = await self._soon("read", path, lambda link: link.stat(path))
         return entry is not None and not entry.is_folder
 
+    def locate(self, path: str) -> str:
+        return f"{self._root}/{path}"
+
     async def check_writable(self, path: str) -> str:
         def work(link: Link) -> None:
             self._require_file(link, path)
@@ -70,7 +73,7 @@ class Server:
             link.remove(draft)
 
         await self._soon("write", path, work)
-        return f"{self._root}/{path}"
+        return self.locate(path)
 
     async def write(self, path: str, fill: Fill, *, create: bool) -> None:
         abandoned = threading.Event()
