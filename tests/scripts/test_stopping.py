@@ -52,6 +52,13 @@ async def test_what_a_script_leaves_running_ends_with_it(mill, tmp_path):
     assert (run.error, alive(tmp_path / "ids")) == (None, [])
 
 
+async def test_what_it_leaves_in_another_process_group_ends_too(mill, tmp_path):
+    ids = tmp_path / "ids"
+    until_listed = f'until [ "$(wc -l < {ids})" -eq 3 ]; do sleep 0.05; done'
+    run = await run_script(mill, "shell", spawning(ids).removesuffix("wait") + until_listed)
+    assert (run.error, alive(ids)) == (None, [])
+
+
 async def test_an_image_never_runs_on_the_host_unasked(tmp_path):
     for asked in (False, True):
         environ = {"PATH": str(tmp_path)}

@@ -17,12 +17,14 @@ _CLEANUP_SECONDS = 30
 # The program tells the watcher its own id before it starts, so there is no moment at which it runs unwatched.
 _ANNOUNCE = 'echo $$ >&0; exec "$@" </dev/null'
 # The watcher waits for its pipe to close, which we do at the end and the kernel does if we are killed. Programs such
-# as `timeout` move to a process group of their own, so where there is a /proc it ends the whole session.
+# as `timeout` move to a process group of their own, so where there is a /proc it ends the whole session. That search
+# costs more than a short script, so we say "alone" if we saw that the program left nothing behind.
 _WATCH = r"""
 if read leader; then
-  read _
+  read ended
   kill -9 "-$leader"
   for _ in 1 2 3 4 5 6 7 8; do
+    [ "$ended" = alone ] && break
     left=$(grep -lsE "\) [^Z] [0-9]+ [0-9]+ $leader " /proc/[0-9]*/stat)
     [ "$left" ] || break
     for stat in $left; do id=${stat%/stat}; kill -9 "${id#/proc/}"; done
@@ -55,13 +57,25 @@ async def run_watched(
             with ExitStack() as theirs:
                 output, errors = (_logged(*stream, caller, logs, theirs) for stream in streams)
                 started.append(await _shell(_ANNOUNCE, command, (held, output, errors), folder, variables))
-            return await started[-1].wait()
+            code = await started[-1].wait()
+            with suppress(OSError):
+                if not _has_processes(session=started[-1].pid):
+                    os.write(held, b"alone\n")
+            return code
         finally:
             lifeline.close()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CLEANUP_SECONDS):
                     for process in started:
                         await process.wait()
+
+
+def _has_processes(session: int) -> bool:
+    for name in filter(str.isdecimal, os.listdir("/proc")):
+        with suppress(ProcessLookupError):
+            if os.getsid(int(name)) == session:
+                return True
+    return False
 
 
 def _with_tools(variables: Mapping[str, str]) -> dict[str, str]:
