@@ -215,7 +215,9 @@ async def test_old_runs_expire_with_all_that_is_theirs(store):
     await store.commit(store.together(*(creating(store, run, run.id) for run in runs)))
     await store.commit(store.batches.opening("job", "child", b"state"))
 
-    assert await store.commit(store.runs.expiring(5.0, 0)) == ["old"]
+    shelf = store.shelf("expired")
+    noted = store.runs.expiring(5.0, 0, lambda gone: shelf.putting(gone[0], b"", ranked=False))
+    assert (await store.commit(noted), await shelf.items()) == (["old"], {"old": b""})
     assert await store.commit(store.runs.expiring(5.0, 1)) == ["surplus"]
     assert await store.commit(store.runs.expiring(5.0, 1)) == []
     assert [run.id for run in await store.runs.find(RunFilter(children=True), 9)] == ["new", "open"]

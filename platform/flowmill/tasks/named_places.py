@@ -18,7 +18,12 @@ _WILDCARDS = {"**/": ".*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _LONGEST = 1024
 _MOST_GAPS = 8
 # Their words are no places, though a folder may happen to be called the same.
-_WORDS = frozenset({"name", "id", "type", "title", "description", "namespace", "action", "format", "mode", "condition"})
+_WORDS = re.compile(
+    "name|id|type|title|description|namespace|tags|labels|condition|next|needs|message|action|format|mode|language"
+    "|workflow|prompt|flowId|model|command|document[-_]name|filters"
+)
+_STATE = re.compile("inputs|outputs|context([-_]agent)?|variables|properties")
+"""Under these, the keys are the author's own."""
 
 
 class NamedPlaces:
@@ -41,12 +46,11 @@ def bare(place: str) -> str:
     return place.strip().removeprefix("file://").removeprefix("./").rstrip("/")
 
 
-def names_in(written: Any) -> Iterator[str]:
+def names_in(written: Any, under: str = "") -> Iterator[str]:
     if isinstance(written, dict):
-        is_state = "type" not in written and "tasks" not in written
         for key, value in written.items():
-            if key not in _WORDS or (is_state and key == "name"):
-                yield from names_in(value)
+            if _STATE.fullmatch(under) or not _WORDS.fullmatch(str(key)):
+                yield from names_in(value, str(key))
     elif isinstance(written, list):
         for item in written:
             yield from names_in(item)
@@ -98,7 +102,7 @@ def _joined(node: ast.AST) -> str:
 
 def _is_place(name: str) -> bool:
     """One with values in it must fix its start, and a folder or an ending: `f"p{n}"` opens no `pay.csv`."""
-    if len(name) > _LONGEST or len(_PIECES.findall(name)) > _MOST_GAPS or re.fullmatch(r"(\w+:)?[./\0]*", name):
+    if len(name) > _LONGEST or len(_PIECES.findall(name)) > _MOST_GAPS or re.fullmatch(r"(\w+:)?[./*?\0]*", name):
         return False
     if _VALUE not in name:
         return True
@@ -108,6 +112,8 @@ def _is_place(name: str) -> bool:
 def _fits(place: str, name: str, *, as_glob: bool) -> bool:
     start, *rest = _PIECES.split(name)
     if not place.startswith(start) or len(place) > 4 * _LONGEST:
+        return False
+    if "://" in place and "://" not in start:  # `**/*.csv` is in the project
         return False
     if not rest:
         return place[len(start) :][:1] in ("", "/")
