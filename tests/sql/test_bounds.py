@@ -76,11 +76,20 @@ async def test_options_name_no_file_or_host(db):
 
 @on("postgresql", "mysql")
 async def test_the_address_guard_holds(db, monkeypatch):
-    monkeypatch.setattr("flowmill.connectors.sql.pool.Pool.lease", None)  # so that nothing could connect
+    await db.sql.close()
+    monkeypatch.setattr("flowmill.connectors.sql.pool.Lease.call", None)  # so that nothing could connect
     monkeypatch.setattr("flowmill.access.network._is_refused", lambda host: True)
 
     with pytest.raises(FlowmillError, match="address-refused"):
         await db("select 1")
+
+
+@on("postgresql", "mysql")
+async def test_a_kept_connection_needs_no_look_up_of_its_host(db, monkeypatch):
+    await db("select 1")
+    monkeypatch.setattr("flowmill.access.network.Network.resolve", None)
+
+    assert await db.column("select 2") == [2]
 
 
 @on("mysql")

@@ -1,7 +1,7 @@
 """Connections that are kept for the next query, each with a thread of its own."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ class Recipe(NamedTuple):
     limit: int = 16
     idle: float = 30
     """Seconds for which an unused one is kept."""
+    prepare: Callable[[], Awaitable[None]] | None = None
+    """Awaited before `open`, and so not for a kept connection."""
 
 
 class Lease:
@@ -57,6 +59,8 @@ class Lease:
             raise
 
     async def open(self, recipe: Recipe) -> None:
+        if recipe.prepare:
+            await recipe.prepare()
         await self.call(lambda: setattr(self, "connection", recipe.open()))
 
     def close(self) -> "asyncio.Future[None]":

@@ -54,6 +54,9 @@ class Remote(Threaded):
         if not seconds.isdecimal() or not int(seconds):
             raise FlowmillError("bad-option", "`connect_timeout` is a whole number of seconds", "write 10")
         port, password = address.port or self.port, options.pop("password", "")
-        addresses = await context.network.resolve(address.host, port)
-        server = Server(address.host, addresses, port, address.path, username, password, sslmode, int(seconds), options)
-        return Recipe(lambda: self.connect(server), (address.scheme, repr(server._replace(addresses=[]))))
+        server = Server(address.host, [], port, address.path, username, password, sslmode, int(seconds), options)
+
+        async def resolve() -> None:
+            server.addresses[:] = await context.network.resolve(address.host, port)
+
+        return Recipe(lambda: self.connect(server), (address.scheme, repr(server)), prepare=resolve)
