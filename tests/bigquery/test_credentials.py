@@ -3,11 +3,10 @@
 import json
 
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.support.bigquery import query, result
 from tests.support.control import ran
+from tests.support.keys import private_key
 
 GCLOUD = {"type": "authorized_user", "client_id": "id", "client_secret": "hush", "refresh_token": "hush"}
 
@@ -17,10 +16,7 @@ def signatures(google):
 
 
 async def test_a_key_gets_its_token_once_and_from_no_address_that_it_names(mill, google):
-    pem = rsa.generate_private_key(65537, 2048).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    key = {"private_key": pem.decode(), "client_email": "etl@example.com", "token_uri": f"{google.url}/named"}
+    key = {"private_key": private_key(), "client_email": "etl@example.com", "token_uri": f"{google.url}/named"}
     await result(mill, query(), query(), context_variables={"bigquery://acme": {"service_account_key": key}})
     assert signatures(google) == {"Bearer for-jwt-bearer"}
     assert [sent.path for sent in google.requests if "bigquery" not in sent.path] == ["/token"]

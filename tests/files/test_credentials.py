@@ -8,11 +8,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiohttp import web
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from flowmill.core.problem import Denied, FlowmillError, Unavailable
+from tests.support.keys import self_signed
 
 OPERATOR = {"AWS_ACCESS_KEY_ID": "OPERATOR", "AWS_SECRET_ACCESS_KEY": "hush", "AWS_SESSION_TOKEN": "hush-token"}
 OWN = {"access_key_id": "OWN", "secret_access_key": "own-secret"}
@@ -99,14 +97,8 @@ async def test_a_definitions_endpoint_cannot_redirect_elsewhere(user_with, serve
 
 
 async def test_over_tls_a_definitions_endpoint_is_verified_and_cannot_redirect(user_with, serve, tmp_path, monkeypatch):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=localhost")
-    now, pem = datetime.now(UTC), serialization.Encoding.PEM
-    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-    draft = draft.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
-    (tmp_path / "cert").write_bytes(draft.sign(key, hashes.SHA256()).public_bytes(pem))
-    (tmp_path / "key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
+    for name, text in zip(("key", "cert"), self_signed("localhost"), strict=True):
+        (tmp_path / name).write_text(text)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
     other, seen_by_other = await serve(empty_bucket)

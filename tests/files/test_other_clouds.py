@@ -5,21 +5,17 @@ import json
 
 import pytest
 from aiohttp import web
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from flowmill.core.problem import Denied, FlowmillError
 from tests.support.cloud import Cloud
+from tests.support.keys import private_key
 
 ACCOUNT_KEY = base64.b64encode(b"hush").decode()
 
 
 @pytest.fixture(scope="module")
 def service_account():
-    key = rsa.generate_private_key(65537, 2048).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    return {"type": "service_account", "private_key": key.decode(), "private_key_id": "1", "client_email": "a@b.test"}
+    return {"type": "service_account", "private_key": private_key(), "private_key_id": "1", "client_email": "a@b.test"}
 
 
 @pytest.fixture(params=["gs key", "gs token", "gs operator", "az key", "az sas", "az operator"])

@@ -1,12 +1,15 @@
 import pytest
 
 from flowmill import Flowmill
-from tests.support.mail import hook_server, smtp_server, write_certificate
+from tests.support.keys import self_signed
+from tests.support.mail import hook_server, smtp_server
 
 
 @pytest.fixture(scope="session")
 def certificate(tmp_path_factory):
-    return write_certificate(tmp_path_factory.mktemp("tls") / "server.pem")
+    path = tmp_path_factory.mktemp("tls") / "server.pem"
+    path.write_text("".join(self_signed("127.0.0.1")))
+    return path
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import shutil
 import tempfile
 import threading
 from contextlib import asynccontextmanager, contextmanager
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+from tests.support.keys import self_signed
 from tests.support.needs import missing
 
 USER = {"username": "etl", "password": "hush-hush "}
@@ -91,7 +91,7 @@ def ftp_server(folder, *, tls=False, without=(), rights="elradfmw", **attributes
     users.add_user(*USER.values(), str(folder), perm=rights)
     base = TLS_FTPHandler if tls else FTPHandler
     if tls:
-        key, variables["ca"] = _certificate()
+        key, variables["ca"] = self_signed("localhost")
         (pem := folder.with_suffix(".pem")).write_text(key + variables["ca"])
         attributes |= {"certfile": str(pem), "tls_control_required": True, "tls_data_required": True}
 
@@ -118,19 +118,3 @@ def ftp_server(folder, *, tls=False, without=(), rights="elradfmw", **attributes
     finally:
         ending.set()
         thread.join()
-
-
-def _certificate():
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key, now, pem = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC), serialization.Encoding.PEM
-    name = x509.Name.from_rfc4514_string("CN=localhost")
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return private.decode(), certificate.public_bytes(pem).decode()

@@ -24,7 +24,8 @@ from typing import Any
 from aiohttp import web
 
 from tests.support import provider_protocols as protocols
-from tests.support.provider_samples import bag_of_words, instance, private_key
+from tests.support.keys import private_key
+from tests.support.provider_samples import bag_of_words, instance
 
 __all__ = ["Provider", "Request", "Say", "bag_of_words", "instance"]
 

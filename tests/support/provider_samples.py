@@ -4,7 +4,6 @@ import math
 import re
 import zlib
 from base64 import b64decode
-from functools import cache
 
 PNG = b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==")
 SILENCE = bytes(4800)
@@ -62,12 +61,3 @@ def bag_of_words(text, dimensions=256):
         counts[zlib.crc32(word.encode()) % dimensions] += 1
     length = math.hypot(*counts)
     return [count / length for count in counts]
-
-
-@cache
-def private_key():
-    from cryptography.hazmat.primitives.asymmetric import rsa
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
-    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
-    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()

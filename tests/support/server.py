@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 import subprocess
 import sys
 import time
@@ -14,6 +15,8 @@ from flowmill import Flowmill
 from flowmill.server.serving import serving
 
 ADMIN_KEY = "test-admin-key-0123456789"
+# Nothing here speaks TLS, and loading the authorities is a third of the work of starting a server.
+NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @dataclass
@@ -38,7 +41,9 @@ async def served(folder, environ=None, project=None, **settings):
     async with (
         Flowmill(folder / "home", project, environ, **{"drain_seconds": 0.2, **settings}) as mill,
         serving(mill, port=0) as url,
-        httpx.AsyncClient(base_url=url, headers=bearer(ADMIN_KEY), timeout=30, trust_env=False) as http,
+        httpx.AsyncClient(
+            base_url=url, headers=bearer(ADMIN_KEY), timeout=30, trust_env=False, verify=NO_AUTHORITIES
+        ) as http,
     ):
         yield Served(mill, url, http)
 
