@@ -22,3 +22,8 @@ def test_a_workflow_is_shared_and_its_runs_and_changes_are_listed(flowmill):
         ("share", None),
         ("share", "no-owner"),
     ]
+
+
+def test_a_namespaces_secret_is_read_without_the_namespace(flowmill):
+    said = flowmill("secrets", "set", "finance.eu.KEY", stdin="hush-hush").stderr
+    assert "in the namespace finance.eu read it as $KEY." in said

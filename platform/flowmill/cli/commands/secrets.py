@@ -14,7 +14,9 @@ from flowmill.core.problem import FlowmillError
 def define(parser: ArgumentParser) -> None:
     actions = Actions(parser)
     setting = actions.add("set", set_, "Store a secret, read from a hidden prompt or from stdin")
-    setting.add_argument("name", metavar="NAME", help="as definitions write it, without the $")
+    setting.add_argument(
+        "name", metavar="NAME", help="as definitions write it, without the $; NAMESPACE.NAME is for one namespace"
+    )
     setting.add_argument("value", nargs="...", help=SUPPRESS)  # or argparse would echo it in its complaint
     setting.usage = "flowmill secrets set NAME"
     actions.add("list", list_, "List the secrets' names, never their values", lists=True)
@@ -36,7 +38,8 @@ def set_(args: Namespace) -> Work:
 async def _store(args: Namespace, value: str) -> int:
     async with connected(args, keeps=True) as ops:
         await ops.secrets.set(args.name, value)
-    note(f"Stored. Definitions read it as ${args.name}.")
+    namespace, _, name = args.name.rpartition(".")
+    note(f"Stored. Definitions{f' in the namespace {namespace}' if namespace else ''} read it as ${name}.")
     return OK
 
 
