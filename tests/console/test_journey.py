@@ -100,7 +100,7 @@ async def write_a_workflow_with_a_mistake_and_fix_it(page):
     await page.get_by_role("option", name="expression").click()
     await press(page, "send, expression")
     await expect(page.locator(".cm-focused .cm-activeLine")).to_contain_text("- name: send")
-    await page.keyboard.press("Control+s")
+    await page.keyboard.press("Control+S")  # as with Caps Lock on
     await expect(page.get_by_role("heading", name="refund")).to_be_visible()
 
 

@@ -78,7 +78,7 @@ export default {
     addEventListener("beforeunload", (event) => this.dirty && event.preventDefault());
     addEventListener("pagehide", () => this.dirty && this.keep());
     addEventListener("keydown", (event) => {
-      if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
+      if (event.key?.toLowerCase() !== "s" || event.shiftKey || event.altKey || !(event.ctrlKey || event.metaKey)) return;
       event.preventDefault();
       this.save();
     });

@@ -117,7 +117,7 @@ export default {
       const nodes = [...this.$refs.view.querySelectorAll("button")];
       const at = nodes.indexOf(event.target);
       const places = { ArrowDown: at + 1, ArrowRight: at + 1, ArrowUp: at - 1, ArrowLeft: at - 1, Home: 0, End: nodes.length - 1 };
-      if (!(event.key in places)) return;
+      if (!(event.key in places) || event.altKey || event.metaKey) return; // with those, an arrow is Back or Forward
       event.preventDefault();
       nodes[places[event.key]]?.focus();
     },

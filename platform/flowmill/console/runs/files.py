@@ -51,7 +51,7 @@ class Files:
 
     def _name(self, path: str) -> None:
         folder, _, name = path.rpartition("/")
-        kit.text("button", name).classes("as-link").on("click", partial(self._pick, path))
+        kit.text("button", name).classes("opener").on("click", partial(self._pick, path))
         if folder:
             ui.label(folder).classes("muted small cut folder").props["title"] = folder
 
