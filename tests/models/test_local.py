@@ -23,7 +23,7 @@ async def downloaded(call):
 
 
 async def test_embeddings_need_no_key_and_then_no_network(gateway, caller, capfd, monkeypatch):
-    texts = ["The striker scored twice.", "Bake the bread for an hour."]
+    texts = ["The striker scored twice. \ud83d", "Bake the bread for an hour."]
     found = await downloaded(gateway(environ={}).embed(DEFAULT, texts, caller))
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", None)
@@ -36,7 +36,7 @@ async def test_embeddings_need_no_key_and_then_no_network(gateway, caller, capfd
 
 async def test_prompts_need_no_key(gateway, caller, capfd):
     models, pieces = gateway(environ={}), []
-    question = [{"role": "user", "content": "What is the capital of France?"}]
+    question = [{"role": "user", "content": "What is the capital of France? \ud83d"}]
     chat = Chat(question, {"type": "object", "properties": {"capital": {"type": "string"}}})
     reply = await downloaded(models.chat(DEFAULT, chat, caller, pieces.append))
     assert reply.value == json.loads("".join(pieces)) == {"capital": "Paris"}

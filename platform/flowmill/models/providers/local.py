@@ -90,7 +90,7 @@ class Local(Adapter):
             grammar = {"grammar_type": "json_schema", "grammar": to_json(_closed(chat.schema) | _COMPACT).decode()}
         request = ChatCompletionRequest(
             model="default",
-            messages=messages,
+            messages=[message | {"content": _encodable(message["content"])} for message in messages],
             temperature=chat.temperature,
             max_tokens=chat.max_tokens or _MOST_TOKENS,
             stream=True,
@@ -115,8 +115,9 @@ class Local(Adapter):
 
     async def embed(self, texts: Sequence[str], query: bool) -> Vectors:
         def work() -> Vectors:
-            vectors = [vector.astype("<f4").tobytes() for vector in self._model.embed(texts, batch_size=8)]
-            return Vectors(vectors, Tokens(self._model.token_count(texts)))
+            given = [*map(_encodable, texts)]
+            vectors = [vector.astype("<f4").tobytes() for vector in self._model.embed(given, batch_size=8)]
+            return Vectors(vectors, Tokens(self._model.token_count(given)))
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
@@ -124,7 +125,7 @@ class Local(Adapter):
         def work() -> Scores:
             # A batch is padded to its longest text, so those of like length go together.
             places = sorted(range(len(texts)), key=lambda place: len(texts[place]))
-            pairs = [(query, texts[place]) for place in places]
+            pairs = [(_encodable(query), _encodable(texts[place])) for place in places]
             scores = [(1 + math.tanh(logit / 2)) / 2 for logit in self._model.rerank_pairs(pairs, batch_size=4)]
             return Scores(dict(zip(places, scores, strict=True)), Tokens(self._model.token_count(pairs)))
 
@@ -134,6 +135,11 @@ class Local(Adapter):
         if self._model:
             await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
             self._model = None
+
+
+def _encodable(text: str) -> str:
+    """The tokenizers refuse half of a surrogate pair, as JSON has where a text was cut inside an emoji."""
+    return text.encode(errors="replace").decode()
 
 
 # Free to put spaces where it likes, a small model may write nothing else.
