@@ -33,7 +33,7 @@ async def times(bench: Bench, site: Site, feature: Feature, doors: tuple[str, ..
         found[size, BARE], [wanted, *_] = await _timed(job, job.bare, bench.repeat if size == "large" else 0)
         for door in [door for door in doors if door in job.doors][: 1 if size == "usual" else None]:
             if door != "CLI" and (job.warm or size == "small"):
-                await called(job.doors[door])
+                await _timed(job, job.doors[door], 0)
             found[size, door], results = await _timed(job, job.doors[door], bench.repeat)
             for result in results:
                 expect(f"{feature.name} through {door}", "result", result, wanted)
