@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, BinaryIO, cast
 
+from flowmill.core.problem import TooLarge
 from flowmill.files.source import Fill
 from flowmill.files.threads import on_own_thread
 
@@ -83,8 +84,10 @@ class Upload(io.RawIOBase):
 
     PART = 8 * 2**20
 
-    def __init__(self, put: Callable[[bytes | AsyncIterator[bytes]], Coroutine[Any, Any, None]]) -> None:
-        self._put = put
+    def __init__(
+        self, put: Callable[[bytes | AsyncIterator[bytes]], Coroutine[Any, Any, None]], most_parts: int
+    ) -> None:
+        self._put, self._most_parts = put, most_parts
         self._loop = asyncio.get_running_loop()
         self._held = bytearray()
         self._written = 0
@@ -118,6 +121,9 @@ class Upload(io.RawIOBase):
         if self._aborted:
             raise Abort
         taken = memoryview(data)[: self.PART - len(self._held)]
+        if self._written + len(taken) > (most := self._most_parts * self.PART):
+            cause = f"a file in this bucket has at most {self._most_parts:,} parts, which is {most // 2**30} GiB"
+            raise TooLarge("file-too-large", cause, "split it, or pack it by ending its name in .gz")
         self._held += taken
         self._written += len(taken)
         if len(self._held) == self.PART:
