@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
@@ -182,3 +183,11 @@ def test_a_search_from_the_end_does_not_take_the_product_of_both_lengths(run):
         run("$['text'].rindex($['needle'])", given)
     template = "{{ (text + needle + text) | substringAfterLast(needle) | substringBeforeLast(needle) | length }}"
     assert compile_template(template).render(given) == str(10**7)
+
+
+@pytest.mark.parametrize("pattern", ["LONG", "(?i)x?LONG", "(?<=LONG)!", ".*?(LONG|y)"])
+def test_a_long_literal_that_repeats_itself_is_found(run, pattern):
+    """Uncut, it would hold the whole process for minutes."""
+    given = [pattern.replace("LONG", "a" * 9900), f"b{'a' * 9900}!"]
+    assert run("list(re.search($[0], $[1]).span())", given) == [*re.search(*given).span()]
+    assert run("bool(re.search($[0], $[1][:5000] + 'b' + $[1][5001:]))", given) is False

@@ -43,7 +43,7 @@ LIMITS = {
     "width": (10_000, lambda n: python(f"format(1, '{n}')")),
     "precision": (10_000, lambda n: python(f"'%.{n}f' % 1")),
     "date format": (10_000, lambda n: python("date.min.strftime($)", "a" * n)),
-    "pattern": (10_000, lambda n: python("bool(re.match($, ''))", "a" * n)),
+    "pattern": (10_000, lambda n: python("re.search($, $).end()", "a" * n)),
     "repeats": (100_000, lambda n: python("bool(re.match($, ''))", f"a{{{n}}}")),
     "template": (1_000_000, lambda n: pebble("{{ 1 }}".ljust(n))),
     "brackets in a template": (64, lambda n: pebble(f"{{{{ {nested(n, '(', '1', ')')} }}}}")),

@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
+from importlib import import_module
 from itertools import islice
 from operator import index
 from typing import Any
@@ -13,6 +15,7 @@ from flowmill.expressions.python.limits import Lazy, Meter, check_text, too_much
 MAX_PATTERN = 10_000
 MAX_REPEATS = 100_000
 MAX_MATCH_SECONDS = 2.0
+_LONGEST_LITERAL = 128
 
 # The values that `regex` gives these flags, written out so that naming one does not import it.
 FLAGS = {"I": 2, "IGNORECASE": 2, "M": 8, "MULTILINE": 8, "S": 16, "DOTALL": 16}
@@ -23,11 +26,28 @@ class TooVast(ValueError):
     """A pattern that would take too much memory to compile."""
 
 
+@cache
+def _keep_literals_short() -> None:
+    """At its first search for a literal, `regex` builds a table in up to the cube of the literal's length, and heeds no
+    timeout meanwhile. It has no option for this, so its compiler is made to cut a long literal into several."""
+    with suppress(ImportError, AttributeError):  # a version that has moved these still matches rightly
+        sequence = import_module("regex._regex_core").Sequence
+        flush = sequence._flush_characters
+
+        def in_pieces(info: Any, characters: list[int], *rest: Any) -> None:
+            for start in range(0, len(characters), _LONGEST_LITERAL):
+                flush(info, characters[start : start + _LONGEST_LITERAL], *rest)
+            characters.clear()
+
+        sequence._flush_characters = staticmethod(in_pieces)
+
+
 @lru_cache(256)
 def compile_regex(pattern: str, flags: int = 0) -> Any:
     """For any pattern that a user wrote. Raises `ValueError`. Give each search with it a `timeout`."""
     import regex
 
+    _keep_literals_short()
     if len(pattern) > MAX_PATTERN:
         raise TooVast(f"a regular expression is longer than {MAX_PATTERN:,} characters")
     # Compiling unrolls counted repeats, with no time limit, and those of groups can multiply.
