@@ -167,3 +167,28 @@ async def test_a_commit_at_once_keeps_its_place_and_a_write_that_fails_fails_alo
     assert [await first, await second, await last, await shelf.get("key")] == [b"a", b"ab", b"abc", b"abc"]
     with pytest.raises(ValueError, match="no"):
         await failed
+
+
+@pytest.mark.parametrize("by", ["this process", "another"])
+async def test_a_read_that_is_often_repeated_sees_each_commit_at_once_and_nothing_before_it(open_store, by):
+    store = await open_store()
+    writer = store if by == "this process" else await open_store()
+    shelf, definitions = writer.shelf("s"), writer.definitions
+
+    async def read():
+        return await store.shelf("s").get("k"), await store.shelf("s").first(1), await store.definitions.version()
+
+    for write, expected in [
+        (shelf.putting("k", b"1"), (b"1", ["k"], 0)),
+        (shelf.updating("k", counted), (b"2", ["k"], 0)),
+        (definitions.saving([mapping({})]), (b"2", ["k"], 1)),
+        (definitions.archiving([("mapping", "m")]), (b"2", ["k"], 2)),
+        (shelf.deleting("k"), (None, [], 2)),
+        (shelf.putting("j", b""), (None, ["j"], 2)),
+        (shelf.trimming(0), (None, [], 2)),
+    ]:
+        before, landing = await read(), writer.commit(write)
+        if writer.hasten():
+            assert await read() == before
+        await landing
+        assert await read() == await read() == expected

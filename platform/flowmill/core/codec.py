@@ -36,6 +36,8 @@ _EXTRAS: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 _TAGS = {kind: tag for tag, kind in enumerate(_EXTRAS)}
 _READERS = [read for _, read in _EXTRAS.values()]
+_idle_packers: list[msgpack.Packer] = []
+"""Making one takes longer than packing a small record."""
 
 
 def _pack_extra(value: Any) -> Any:
@@ -51,12 +53,17 @@ def _unpack_extra(tag: int, data: bytes) -> Any:
 
 def encode(value: Any) -> bytes:
     """Text is written as bare UTF-8, so a secret can be found in the result by substring."""
-    packer = msgpack.Packer(default=_pack_extra, strict_types=True, unicode_errors="surrogatepass", buf_size=1024)
+    try:
+        packer = _idle_packers.pop()
+    except IndexError:
+        packer = msgpack.Packer(default=_pack_extra, strict_types=True, unicode_errors="surrogatepass", buf_size=1024)
     try:
         data: bytes = packer.pack(value)
     except (TypeError, ValueError, RecursionError) as error:
         fix = "use text, numbers, dates, and lists or dicts of them, nested at most 500 deep"
         raise FlowmillError("unstorable-value", f"a value cannot be stored: {error}", fix) from None
+    if len(data) < 2**16:  # a packer never gives its memory back
+        _idle_packers.append(packer)
     return data
 
 

@@ -35,10 +35,11 @@ class State(StrEnum):
 
     @property
     def ok(self) -> bool:
-        return self in (State.SUCCESS, State.WARNING, State.SKIPPED)
+        return self in _OK
 
 
 UNFINISHED = (State.QUEUED, State.RUNNING, State.PAUSED)
+_OK = (State.SUCCESS, State.WARNING, State.SKIPPED)
 ROWS_FAILED = "rows-failed"
 """The code of the one warning that a resume tries to put right."""
 

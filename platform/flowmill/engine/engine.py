@@ -7,6 +7,7 @@ from typing import Any
 
 from flowmill.core.codec import Values
 from flowmill.core.definition import Kind
+from flowmill.core.plan import Plan
 from flowmill.core.problem import Conflict, FlowmillError, NotFound, Problem
 from flowmill.core.run import LOCAL, ROOT, UNFINISHED, Origin, Record, Run, State
 from flowmill.core.usage import by_model
@@ -34,12 +35,14 @@ class Engine(Carrier):
         labels: Mapping[str, str] | None = None,
         version: int | None = None,
         lane: str | None = None,
+        plan: Plan | None = None,
     ) -> ActiveRun:
         """If `run_id` is taken, nothing happens: this or the wait for the run raises a `Conflict`, `run-exists`.
 
         Runs with the same `lane` take turns, unless their plan gives them a lane of its own.
+        `plan` is that of `name`, if the caller has just looked it up.
         """
-        plan = await self._plans.plan(kind, name, version)
+        plan = plan or await self._plans.plan(kind, name, version)
         standing = await self._warden.admit(plan, origin)
         if files := self._ports.files:
             await files.fetch_named(inputs)

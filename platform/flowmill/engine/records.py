@@ -67,7 +67,7 @@ async def _large_values(store: RunStore, sealer: Sealer, run_id: str, digests: s
 def plain(record: Record) -> list[Any]:
     return [
         record.path,
-        record.state.value,
+        record.state._value_,  # `value` takes ten times as long
         record.attempt,
         record.started,
         record.finished,

@@ -25,4 +25,5 @@ def stamp(path: Path | str) -> str:
 
 def hold(stamps: Mapping[str, str], folder: Path) -> bool:
     """Whether these stamps, by path from `folder`, are all still true."""
-    return all(was != _TOO_FRESH and stamp(f"{folder}/{path}") == was for path, was in stamps.items())
+    start = f"{folder}/"
+    return all(was != _TOO_FRESH and stamp(start + path) == was for path, was in stamps.items())

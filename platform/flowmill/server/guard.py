@@ -23,6 +23,7 @@ class Guard:
         self._mill = mill
         self._most = mill.settings.max_request_mb * 2**20
         self._protocols = protocols
+        self._direct = {key: route for protocol in protocols for key, route in protocol.direct.items()}
         self._public = {"/", *(path for protocol in protocols for path in protocol.public)}
         self._public_folders = tuple(path for path in self._public if path.endswith("/") and path != "/")
         patterns = [re.sub(r"\\{\w+\\}", "[^/]+", re.escape(path)) for path in self._public if "{" in path]
@@ -52,7 +53,7 @@ class Guard:
             if not self._is_public(path):
                 scope[OPERATIONS] = Operations(self._mill, await self._mill.users.authenticate(token_of(headers)))
             self._check_size(int(headers.get(b"content-length", 0)))
-            await self._app(scope, counted, watched)
+            await self._direct.get((scope["method"], path), self._app)(scope, counted, watched)
         except ClientDisconnect:
             pass
         except Exception as error:

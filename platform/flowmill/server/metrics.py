@@ -3,6 +3,8 @@
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any
 
 from fastapi import FastAPI
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector, generate_latest
@@ -42,6 +44,10 @@ class _Without(Collector):
             yield metric
 
 
+def _series(metric: Counter | Histogram, *labels: str) -> Any:
+    return metric.labels(*labels)
+
+
 class Metrics:
     def __init__(self, gate: Gate) -> None:
         self._registry = own = CollectorRegistry()
@@ -57,15 +63,16 @@ class Metrics:
         )
         Gauge("flowmill_runs_queued", "Runs that wait for their turn.", registry=own).set_function(lambda: gate.queued)
         ProcessCollector(registry=own)
+        self._series = cache(_series)  # finding one takes longer than counting
         self._names, self._models = _Capped(), _Capped()
         self._counted: OrderedDict[str, list[Usage]] = OrderedDict()
         """What has been counted for runs that may be resumed, and would then end again with the whole sum."""
 
     def observe(self, run: Run) -> None:
         name = self._names.label(run.name)
-        self._runs.labels(name, run.state.value).inc()
+        self._series(self._runs, name, run.state.value).inc()
         if run.started and run.finished:
-            self._seconds.labels(name).observe(run.finished - run.started)
+            self._series(self._seconds, name).observe(run.finished - run.started)
         if run.usage and run.parent is None:  # a run's usage includes its children's
             self._spend(run)
 
@@ -83,11 +90,11 @@ class Metrics:
         for usage in run.usage:
             new = usage.less(earlier[usage.model]) if usage.model in earlier else usage
             model = self._models.label(new.model)
-            self._calls.labels(model).inc(max(new.calls, 0))
-            self._tokens.labels(model, "input").inc(max(new.input_tokens, 0))
-            self._tokens.labels(model, "output").inc(max(new.output_tokens, 0))
+            self._series(self._calls, model).inc(max(new.calls, 0))
+            self._series(self._tokens, model, "input").inc(max(new.input_tokens, 0))
+            self._series(self._tokens, model, "output").inc(max(new.output_tokens, 0))
             if new.cost is not None:
-                self._cost.labels(model).inc(max(new.cost, 0))
+                self._series(self._cost, model).inc(max(new.cost, 0))
         if not run.state.ok:
             self._counted[run.id] = run.usage
             if len(self._counted) > MOST_REMEMBERED:

@@ -1,10 +1,11 @@
 """What the server needs to know of each protocol that it speaks, and what a route needs of the server."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
+from starlette.types import ASGIApp
 
 from flowmill.app.operations import Operations
 from flowmill.core.jsontext import to_json
@@ -26,6 +27,8 @@ class Protocol:
     """Paths that need no token; one that ends in `/` covers all below it, and one may hold `{variables}`."""
     invalid_status: int = 400
     """For a request whose fields are wrong."""
+    direct: Mapping[tuple[str, str], ASGIApp] = field(default_factory=dict)
+    """By method and path, routes so busy that the guard calls them itself, without the router."""
 
 
 class Json(Response):

@@ -18,7 +18,7 @@ from flowmill.app.waits import WaitView, give_answer, waits_of
 from flowmill.core.caller import Level
 from flowmill.core.definition import Kind
 from flowmill.core.ids import derived_id
-from flowmill.core.plan import Lane
+from flowmill.core.plan import Lane, Plan
 from flowmill.core.problem import Conflict, FlowmillError, Overloaded, Unavailable
 from flowmill.core.run import Event, Record, Run, State
 from flowmill.engine.active import ActiveRun
@@ -94,16 +94,19 @@ class RunOperations(KeepOperations):
             raise Conflict("key-reused", "this idempotency key was sent with another request", "use a new key")
         return await (self.result(run_id) if wait else self.get(run_id))
 
-    async def begin(self, name: str, inputs: Json, *, kind: Kind | None = None, run_id: str | None = None) -> ActiveRun:
+    async def begin(
+        self, name: str, inputs: Json, *, kind: Kind | None = None, run_id: str | None = None, plan: Plan | None = None
+    ) -> ActiveRun:
         """For a door that follows the run itself. It takes its first step at the caller's next `await`.
 
-        Hand out its id only after `saved()`.
+        Hand out its id only after `saved()`. `plan` is that of `name`, if the door has just looked it up.
         """
         self._actor.require_run(name)
-        await self._mill.refresh()
-        is_busy = self._mill.serving and self._mill.engine.gate.queued
-        self.check_room((await self._mill.catalog.plan(kind, name)).lane(inputs) if is_busy else None)
-        return await self._mill.engine.start(kind, name, inputs, self._actor.origin, run_id)
+        if plan is None:
+            await self._mill.refresh()
+            plan = await self._mill.catalog.plan(kind, name)
+        self.check_room(plan.lane(inputs) if self._mill.serving and self._mill.engine.gate.queued else None)
+        return await self._mill.engine.start(kind, name, inputs, self._actor.origin, run_id, plan=plan)
 
     async def result(self, run_id: str) -> RunDetail:
         """Wait for the run's end."""

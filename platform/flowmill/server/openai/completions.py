@@ -38,7 +38,7 @@ class Completions:
             async with streamed_turn(ops, name, inputs) as turn:
                 await Reply(turn.active, send).stream(turn, request.include_usage)
         else:
-            await Reply(await ops.runs.begin(name, inputs), send).whole()
+            await Reply(await ops.runs.begin(name, inputs, plan=plan), send).whole()
 
 
 class Reply:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from flowmill.core.problem import StoreDown, Unavailable
+from flowmill.stores.sqlite.memo import Memo
 from flowmill.stores.write import Write
 
 T = TypeVar("T")
@@ -18,6 +19,8 @@ Outcome = tuple[Any, Exception | None]
 
 # A sync quicker than this costs less than handing it to a thread and waiting for the interpreter lock.
 QUICK_SYNC = 0.001
+# Such a sync holds up the event loop. While writes keep coming, the next one waits up to this many times as long.
+GATHERING = 25
 PASSING = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_LOCKED,
@@ -45,7 +48,8 @@ class Database:
         """Of the writes that the open transaction holds."""
         self._committing = False
         self._draining: asyncio.Task[None] | None = None
-        self._sync_time = self._last_sync = 0.0
+        self._sync_time = self._last_sync = self._gather_until = 0.0
+        self.memo = Memo(self._writer, lambda: self._committing)
 
     def peek(self, query: Callable[[sqlite3.Connection], T]) -> T:
         """Run `query` here and now. A look-up by key is quicker than a hop to a thread."""
@@ -114,7 +118,7 @@ class Database:
 
     async def _drain(self) -> None:
         try:
-            while self._queue:
+            while await self._gathered():
                 batch, self._queue, self._committing = self._queue, [], True
                 try:
                     outcomes = await self._commit_patiently(batch)
@@ -123,8 +127,19 @@ class Database:
                     batch, self._queue = batch + self._queue, []
                     outcomes = [(None, self._unavailable(error))] * len(batch)
                 self._report(batch, outcomes)
+                self._committing = False
+                is_crowded = len(batch) > 1 and self._sync_time < QUICK_SYNC
+                self._gather_until = time.perf_counter() + GATHERING * self._sync_time if is_crowded else 0.0
         finally:
             self._draining, self._committing = None, False
+
+    async def _gathered(self) -> bool:
+        """Whether there is anything to commit, once a turn of the event loop has added no more or time is up."""
+        seen = 0
+        while len(self._queue) > seen and time.perf_counter() < self._gather_until:
+            seen = len(self._queue)
+            await asyncio.sleep(0)
+        return bool(self._queue)
 
     def _commit_at_once(self) -> None:
         if not self.hasten():

@@ -16,6 +16,7 @@ SCHEMA = [
     "CREATE INDEX definitions_by_name ON definitions (kind, name, version)",
 ]
 SELECT = "SELECT kind, name, revision, saved, content, origin FROM definitions"
+VERSION = "SELECT max(version) FROM definitions"
 INSERT = "INSERT INTO definitions (kind, name, revision, saved, content, origin) VALUES (?, ?, ?, ?, ?, ?)"
 
 
@@ -24,7 +25,7 @@ class SqliteDefinitions:
         self._database = database
 
     async def version(self) -> int:
-        return self._database.rows("SELECT max(version) FROM definitions")[0][0] or 0
+        return self._database.memo.recall(VERSION, lambda: self._database.rows(VERSION)[0][0] or 0)
 
     async def get(self, kind: Kind, name: str, version: int | None = None) -> Definition | None:
         row = self._database.peek(lambda db: _latest(db, kind, name, version))
@@ -54,10 +55,15 @@ class SqliteDefinitions:
         return last_version(rows, await self.version())
 
     def saving(self, definitions: Sequence[Definition]) -> Write[list[Saved]]:
-        return Write(lambda db: [_save(db, definition) for definition in definitions], slow=len(definitions) > 10)
+        def apply(db: Connection) -> list[Saved]:
+            self._database.memo.outdate()
+            return [_save(db, definition) for definition in definitions]
+
+        return Write(apply, slow=len(definitions) > 10)
 
     def archiving(self, names: Sequence[tuple[Kind, str]]) -> Write[None]:
         def apply(db: Connection) -> None:
+            self._database.memo.outdate()
             for kind, name in names:
                 if (row := _latest(db, kind, name)) and row.content:
                     db.execute(INSERT, row.archived())

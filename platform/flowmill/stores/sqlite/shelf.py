@@ -1,6 +1,7 @@
 """Shelves, as rows of one table."""
 
 from collections.abc import Callable
+from functools import partial
 from sqlite3 import Connection
 
 from flowmill.stores.sqlite.database import Database
@@ -12,10 +13,11 @@ SCHEMA = ["CREATE TABLE shelves (shelf TEXT, key TEXT, value BLOB NOT NULL, PRIM
 class SqliteShelf:
     def __init__(self, database: Database, name: str) -> None:
         self._database = database
+        self._memo = database.memo
         self._name = name
 
     async def get(self, key: str) -> bytes | None:
-        return self._database.peek(lambda db: self._read(db, key))
+        return self._memo.recall((self._name, key), lambda: self._database.peek(lambda db: self._read(db, key)))
 
     async def items(self) -> dict[str, bytes]:
         query = "SELECT key, value FROM shelves WHERE shelf = ? ORDER BY key"
@@ -23,10 +25,12 @@ class SqliteShelf:
 
     async def first(self, limit: int) -> list[str]:
         query = "SELECT key FROM shelves WHERE shelf = ? ORDER BY key LIMIT ?"
-        return [key for (key,) in self._database.rows(query, (self._name, limit))]
+        rows = partial(self._database.rows, query, asked := (self._name, limit))
+        return [key for (key,) in (self._memo.recall(asked, rows) if limit == 1 else rows())]
 
     def putting(self, key: str, value: bytes, *, ranked: bool = True) -> Write[None]:
         def apply(db: Connection) -> None:
+            self._memo.outdate()
             db.execute("INSERT OR REPLACE INTO shelves VALUES (?, ?, ?)", (self._name, key, value))
 
         return Write(apply)
@@ -41,11 +45,15 @@ class SqliteShelf:
         return Write(apply)
 
     def deleting(self, key: str) -> Write[bool]:
-        query = "DELETE FROM shelves WHERE shelf = ? AND key = ?"
-        return Write(lambda db: db.execute(query, (self._name, key)).rowcount > 0)
+        def apply(db: Connection) -> bool:
+            self._memo.outdate()
+            return db.execute("DELETE FROM shelves WHERE shelf = ? AND key = ?", (self._name, key)).rowcount > 0
+
+        return Write(apply)
 
     def trimming(self, keep: int) -> Write[None]:
         def apply(db: Connection) -> None:
+            self._memo.outdate()
             older = "SELECT rowid FROM shelves WHERE shelf = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
             db.execute(f"DELETE FROM shelves WHERE rowid IN ({older})", (self._name, keep))
 

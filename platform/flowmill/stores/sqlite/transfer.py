@@ -78,6 +78,7 @@ class SqliteTransfer:
 
     def adding(self, table: str, rows: list[Row]) -> Write[None]:
         def apply(db: Connection) -> None:
+            self._database.memo.outdate()
             if table == "runs":
                 db.executemany(runs.INSERT, [(*row[:-1], NOBODY) for row in rows])
             elif table == "documents":
@@ -93,6 +94,7 @@ class SqliteTransfer:
 
     async def clear(self) -> None:
         def apply(db: Connection) -> None:
+            self._database.memo.outdate()
             for (table,) in db.execute(OWN_TABLES).fetchall():
                 db.execute(f"DELETE FROM {table}")
             db.execute("DELETE FROM shelves WHERE shelf != ?", (OWN_SHELF,))
