@@ -23,7 +23,7 @@ from flowmill.core.run import Run
 from flowmill.core.settings import Settings
 from flowmill.engine.active import ActiveRun
 from flowmill.engine.engine import Engine
-from flowmill.engine.walk import Listener
+from flowmill.engine.ports import Listener
 from flowmill.files.mending import mend_after_crashes
 from flowmill.stores.opening import open_store
 from flowmill.stores.store import Store

@@ -17,7 +17,7 @@ from flowmill.core.usage import by_model
 from flowmill.engine import records
 from flowmill.engine.engine import Engine, unknown_run
 from flowmill.engine.history import PRIVATE, merged
-from flowmill.engine.walk import Listener
+from flowmill.engine.ports import Listener
 from flowmill.stores.runs import RunFilter
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write
@@ -89,7 +89,7 @@ class Runs:
         """Its id and those of the runs below it, nearest first, up to `MOST_FAMILY`."""
         ids = [run_id]
         for each in ids:  # grows as it is walked
-            if room := MOST_FAMILY - len(ids):
+            if room := 1 + MOST_FAMILY - len(ids):
                 ids += [child.id for child in await self._store.find(RunFilter(parent=each, sight=sight), room)]
         return ids
 

@@ -13,7 +13,8 @@ from flowmill.engine.attempt import Attempt, sleep_until
 from flowmill.engine.deadlocks import Deadlock
 from flowmill.engine.journal import Journal
 from flowmill.engine.lines import LOOK_AGAIN
-from flowmill.engine.walk import Listener, Walk
+from flowmill.engine.ports import Listener
+from flowmill.engine.walk import Walk
 
 
 class ActiveRun:

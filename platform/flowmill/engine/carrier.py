@@ -24,7 +24,8 @@ from flowmill.engine.history import FRESH, INHERITED, SCHEDULE, History
 from flowmill.engine.inbox import CANCEL, Inbox
 from flowmill.engine.journal import Journal, Witness
 from flowmill.engine.lines import Lines
-from flowmill.engine.walk import Family, Perform, Ports, SharedFiles, Walk
+from flowmill.engine.ports import Family, Perform, Ports, SharedFiles
+from flowmill.engine.walk import Walk
 from flowmill.engine.warden import Warden
 from flowmill.stores.runs import LostRun
 from flowmill.stores.store import Store

@@ -11,7 +11,8 @@ from flowmill.core.run import ROOT, Run
 from flowmill.engine.history import History
 from flowmill.engine.lines import Lines
 from flowmill.engine.outcome import Line, Outcome
-from flowmill.engine.walk import Family, Walk
+from flowmill.engine.ports import Family
+from flowmill.engine.walk import Walk
 
 S = TypeVar("S", bound=Scope)
 

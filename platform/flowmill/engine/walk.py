@@ -3,16 +3,14 @@
 import asyncio
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from flowmill.core.budget import Budget
 from flowmill.core.caller import Level
 from flowmill.core.codec import Values, encode
-from flowmill.core.definition import Kind
 from flowmill.core.ids import digest
 from flowmill.core.plan import Loop, Node, Plan, Repeat, Scope, Sequence, Step
 from flowmill.core.problem import FlowmillError, Problem, StoreDown, Unavailable
@@ -20,59 +18,12 @@ from flowmill.core.retry import Retry
 from flowmill.core.run import ROOT, Event, LogLine, Run, State
 from flowmill.core.usage import Usage
 from flowmill.engine import containers
-from flowmill.engine.attempt import Attempt, ChildCall, sleep_until
-from flowmill.engine.gate import Gate
+from flowmill.engine.attempt import Attempt, sleep_until
 from flowmill.engine.history import CLOSING, DECISION, HANDLING, ITEMS, NEXT, SIGNATURE, WAKE, History, Past, inner_path
-from flowmill.engine.inbox import Inbox
 from flowmill.engine.journal import Journaling
 from flowmill.engine.lines import Lines
 from flowmill.engine.outcome import SKIPPED, SUCCESS, WARNING, Killed, Line, Outcome, Skip
-from flowmill.engine.records import Sealer
-from flowmill.engine.warden import Warden
-
-Listener = Callable[[Event], None]
-Work = Callable[[Attempt, Scope], Awaitable[Any]]
-Perform = Callable[[Node, Work, Attempt, Scope], Awaitable[Any]]
-"""Is given a node's own work to do, and gives its result."""
-
-
-class SharedFiles(Protocol):
-    """Makes runs' folders, named by their root's id, the same on every machine. Each call may raise `Unavailable`."""
-
-    async def save(self, name: str) -> None: ...
-
-    async def fetch(self, name: str) -> None: ...
-
-    async def fetch_named(self, values: Any, user: str = "") -> bool:
-        """The uploads and other runs' files that occur in `values`. Says whether any came."""
-
-
-@dataclass(frozen=True, slots=True)
-class Ports:
-    """What a walk needs from the engine."""
-
-    home: Path
-    gate: Gate
-    inbox: Inbox
-    sealer: Sealer
-    warden: Warden
-    plan: Callable[[Kind | None, str, int | None], Awaitable[Plan]]
-    run_child: Callable[["Walk", ChildCall], Awaitable[Run]]
-    start_apart: Callable[["Walk", ChildCall], Awaitable[None]]
-    files: SharedFiles | None = None
-    perform: Perform | None = None
-
-
-@dataclass(slots=True)
-class Family:
-    """What a run shares with its children."""
-
-    root: str
-    listeners: list[Listener]
-    streamed: Collection[tuple[str, str]] = ()
-    """Tasks, by their run's name and their path, whose text is wanted as it comes."""
-    in_row: bool = False
-    """Whether it is a batch's row, or a run that one waits for."""
+from flowmill.engine.ports import Family, Perform, Ports
 
 
 @dataclass(slots=True, eq=False)

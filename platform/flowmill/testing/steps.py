@@ -11,7 +11,7 @@ from flowmill.core.plan import Node, Scope, Step
 from flowmill.engine.attempt import Attempt
 from flowmill.engine.history import QUESTION
 from flowmill.engine.inbox import CANCEL, Inbox
-from flowmill.engine.walk import Work
+from flowmill.engine.ports import Work
 from flowmill.tasks.schemas import misfit
 from flowmill.testing.examples import example_of
 from flowmill.testing.mocks import as_text

@@ -16,7 +16,8 @@ from flowmill.engine.gate import Gate
 from flowmill.engine.history import History
 from flowmill.engine.inbox import Inbox
 from flowmill.engine.lines import Lines
-from flowmill.engine.walk import Family, Ports, Walk
+from flowmill.engine.ports import Family, Ports
+from flowmill.engine.walk import Walk
 from flowmill.stores.store import Store
 from flowmill.stores.write import Write
 from flowmill.triggers.events import Events
