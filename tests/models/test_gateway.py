@@ -157,3 +157,11 @@ def test_naming_a_model_imports_no_sdk():
     code = "import sys, flowmill.models as m; m.is_model_connector('groq'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"aiohttp", "litellm", "google.genai", "genai_prices", "numpy", "pydantic"} & set(loaded)
+
+
+async def test_closing_leaves_no_session_open(models, caller):
+    await models.embed(ModelChoice(model="openai/text-embedding-3-small"), ["a"], caller)
+    [line] = models._lines.values()
+    await models.close()
+
+    assert line.adapter._session.closed

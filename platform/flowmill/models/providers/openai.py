@@ -54,6 +54,10 @@ class OpenAI(Adapter):
         self._network_error = ClientError
         self._left_out: set[str] = set()
 
+    async def close(self) -> None:
+        if hasattr(self, "_session"):
+            await self._session.close()
+
     async def chat(self, chat: Chat, on_text: OnText | None) -> Answer:
         async def read(response: ClientResponse) -> Answer:
             if on_text and response.content_type != "application/json":
