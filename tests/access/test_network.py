@@ -6,11 +6,13 @@ from types import SimpleNamespace
 import aiohttp
 import pytest
 
+from flowmill import Flowmill
 from flowmill.access import network as module
 from flowmill.access.network import Network, guarded
 from flowmill.core.problem import FlowmillError
 from flowmill.core.settings import Settings
 from tests.support.api import Api, Reply
+from tests.support.definitions import ask, install, task, workflow
 
 
 @pytest.fixture
@@ -96,3 +98,20 @@ async def test_a_proxy_is_used_except_for_loopback_and_listed_hosts(open_network
         with pytest.raises(aiohttp.ClientConnectorDNSError):
             await session.get("http://db.inside.test/")
     assert [request.headers["Proxy-Authorization"] for request in proxy.requests] == ["Basic YTpi"]
+
+
+@pytest.mark.parametrize(("login", "sent"), [("", None), ("ann:p%40ss@", "Basic YW5uOnBAc3M=")])
+async def test_a_proxy_gets_no_model_key_and_its_password_is_in_no_error(tmp_path, login, sent):
+    with Api(Reply(status=403)) as proxy:
+        environ = {"OPENAI_API_KEY": "sk-of-the-model", "OPENAI_BASE_URL": "https://models.test/v1"}
+        environ["HTTPS_PROXY"] = proxy.url.replace("//", f"//{login}")
+        async with Flowmill(tmp_path / "home", environ=environ, model_attempts=1) as mill:
+            get = task("http", "get", config={"url": "https://outside.test/"}, continue_on_error=True)
+            await install(mill, workflow("w", get, ask("a", {"q": "'hi'"})))
+            logs = await mill.runs.logs((await mill.run("w")).id)
+
+    assert {request.headers["Host"] for request in proxy.requests} == {"outside.test", "models.test"}
+    assert {request.headers.get("Proxy-Authorization") for request in proxy.requests} == {sent}
+    assert "sk-of-the-model" not in str([dict(request.headers) for request in proxy.requests])
+    assert "403" in str(logs)
+    assert "ann:" not in str(logs)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import socket
+from base64 import b64encode
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote_to_bytes
 
 from flowmill.core.problem import FlowmillError, Unavailable
 from flowmill.core.settings import Settings
@@ -47,7 +49,7 @@ class Network:
         return self._session
 
     def session_for(self, url: URL, headers: dict[str, str]) -> ClientSession:
-        """On the shared pool, for many requests to one server, which is checked and routed once. Follow no redirect."""
+        """On the shared pool, for many requests to one server, which is checked once. Follow no redirect."""
         import aiohttp
 
         self.check(url)
@@ -58,7 +60,8 @@ class Network:
             cookie_jar=shared.cookie_jar,
             timeout=shared.timeout,
             headers=headers,
-            proxy=self.proxy_for(url.scheme, url.raw_host or "", url.port),
+            # Not its option `proxy`, with which aiohttp sends `headers` to the proxy too, in the clear.
+            middlewares=[self._route] if self.proxy_for(url.scheme, url.raw_host or "", url.port) else (),
         )
 
     def check(self, url: str | URL) -> None:
@@ -100,7 +103,7 @@ class Network:
         host = request.url.raw_host or ""
         _check_host(host)
         if proxy := self.proxy_for(request.url.scheme, host, request.url.port):
-            request.update_proxy(proxy, None, None)
+            request.update_proxy(proxy.with_user(None), None, _login(proxy))  # errors quote the URL
         return await send(request)
 
     def _find_proxy(self, scheme: str, host: str, port: int | None) -> URL | None:
@@ -120,6 +123,14 @@ class Network:
 
     def _variable(self, name: str) -> str:
         return self._environ.get(name) or self._environ.get(name.upper(), "")
+
+
+def _login(proxy: URL) -> dict[str, str] | None:
+    """aiohttp sends it as `Proxy-Authorization`, with a plain request as well as for a tunnel."""
+    if not (proxy.raw_user or proxy.raw_password):
+        return None
+    login = unquote_to_bytes(f"{proxy.raw_user or ''}:{proxy.raw_password or ''}")
+    return {"Authorization": f"Basic {b64encode(login).decode()}"}
 
 
 def guarded(resolver: AbstractResolver) -> AbstractResolver:
