@@ -1,6 +1,7 @@
 """An MCP server whose tools are workflows. It works on this machine's operations, or on a client of another's."""
 
 import asyncio
+import time
 from collections.abc import Collection
 from datetime import datetime
 from importlib.metadata import version
@@ -67,8 +68,9 @@ def mcp_server(ops: Any, only: Collection[str] = ()) -> Server[Any]:
 
 async def _outcome(ops: Any, run_id: str) -> types.CallToolResult:
     ending, why = asyncio.ensure_future(ops.runs.result(run_id)), "is still going"
+    deadline = time.monotonic() + LONGEST_WAIT
     try:
-        for _ in range(round(LONGEST_WAIT / LOOK_EVERY)):
+        while time.monotonic() < deadline:
             if (await asyncio.wait([ending], timeout=LOOK_EVERY))[0]:
                 if not (successor := await _successor(ops, ending.result())):
                     return _ended(ending.result())
