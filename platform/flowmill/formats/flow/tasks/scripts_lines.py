@@ -32,10 +32,11 @@ class Reports(Caller):
 
     def take(self, line: bytes) -> bool:
         """False if it is an ordinary line after all."""
-        if not line.rstrip().endswith(END):
+        end = line.rfind(END)
+        if end < 0 or line[end + len(END) :].strip():
             return False
         try:
-            said = json.loads(line.rstrip()[2:-2].decode(errors="replace"))
+            said = json.loads(str(memoryview(line)[2 : end + 1], errors="replace"))  # a large line is not copied
             outputs = said.get("outputs") or {}
             self.variables.update(outputs.items())
             self.room -= len(line) if outputs else 0
