@@ -1,6 +1,6 @@
 """Tries each limit just under, just over and far over, each time in a process with a cap on its memory.
 
-python -m tests.limits [NAME ...]
+python -m tests.limits [AREA|NAME ...]
 """
 
 import asyncio
@@ -8,18 +8,20 @@ import os
 import resource
 import signal
 import sys
+import time
 import traceback
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.limits.limit import MB, all_limits
+from tests.limits.limit import AREAS, MB, all_limits
+from tests.limits.others import ELSEWHERE, UNTRIED
 
 MOST_MEMORY = 1200 * MB
 MOST_SECONDS = 240
 
 
 def holds(limit, side, folder):
-    resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY + limit.extra_memory,) * 2)
     signal.alarm(MOST_SECONDS)
     refusal = asyncio.run(limit.refusal(getattr(limit, side), folder))
     if not (is_right := refusal is None if side == "under" else limit.said in (refusal or "")):
@@ -38,14 +40,24 @@ def in_child(limit, side):
         return os.wait4(child, 0)[1:]
 
 
+def named(word):
+    return [name for name, limit in limits.items() if limit.attempt.__module__ == f"tests.limits.{word}"] or [word]
+
+
 os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # its own reserves a gigabyte, which would count against the cap
 limits, failures = all_limits(), 0
-for name in sys.argv[1:] or limits:
+for name in [name for word in sys.argv[1:] or AREAS for name in named(word)]:
     for side in ("under", "over", "far"):
+        start = time.monotonic()
         status, used = in_child(limits[name], side)
         failures += bool(status)
         if os.WIFSIGNALED(status):
             print(f"    {signal.strsignal(os.WTERMSIG(status))}")
-        cost = f"{used.ru_utime + used.ru_stime:5.1f} s of CPU, {used.ru_maxrss // 1024:5} MB"
-        print(f"{'FAIL' if status else 'ok':5}{name:20}{side:6}{cost}", flush=True)
+        busy, passed = used.ru_utime + used.ru_stime, time.monotonic() - start
+        cost = f"{passed:5.1f} s, {busy:5.1f} s of CPU, {used.ru_maxrss // 1024:5} MB"
+        print(f"{'FAIL' if status else 'ok':5}{name:26}{side:6}{cost}", flush=True)
+if not sys.argv[1:]:
+    print(f"\n{len(limits)} limits were tried, and other tests try {sum(ELSEWHERE.values())}. {len(UNTRIED)} are not:")
+    for name, why in UNTRIED.items():
+        print(f"  {name}: {why}")
 sys.exit(bool(failures))

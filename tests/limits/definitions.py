@@ -3,13 +3,15 @@
 import json
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from flowmill import Flowmill
 from flowmill.app.operations import Operations
 from flowmill.cli.arguments import json_object
 from flowmill.core.problem import refuse_errors
 from flowmill.formats.workflow import read_definitions
+from flowmill.formats.yaml import load_yaml
 from flowmill.gallery.archive import unpack
 from flowmill.gallery.bundle import Reader
-from tests.limits.limit import MB, fill, limit, made, mill_in
+from tests.limits.limit import MB, Refused, fill, limit, made, mill_in
 from tests.support.definitions import compute, task, workflow, write
 
 NOTHING = compute("nothing", {})
@@ -135,3 +137,29 @@ def job_name(size, folder):
 @limit(100, "100", cheap=True)
 def queue_name(size, folder):
     read(NOTHING, queue="a" * size)
+
+
+@limit(200_000, "200,000 values", far=2 * 10**6)
+def yaml_values(size, folder):
+    assert len(load_yaml(f"[{'1,' * (size - 1)}]", "a.yml").value) == size - 1  # the list is one too
+
+
+@limit(5000, "5,000", far=50_000)
+async def undeclared_entries(size, folder):
+    write(folder / "project" / "below", workflow("a", NOTHING))
+    for number in range(size - 1):
+        (folder / "project" / str(number)).touch()
+    async with Flowmill(folder / "home", folder / "project", {}) as mill:
+        if warnings := await mill.sync():
+            raise Refused(warnings[0])
+        assert not (await mill.run("a")).error
+
+
+@limit(15, "value of the secret", cheap=True)
+async def exported_secret(size, folder):
+    write(folder / "kit", workflow("a", NOTHING, description="s" * size, context_variables={"a": {"key": "$KEY"}}))
+    async with Flowmill(folder / "home", None, {}) as mill:
+        await mill.secrets.set("KEY", "s" * size)
+        await mill.install(folder / "kit")
+        (installed,) = await Operations(mill).templates.list()
+        assert await Operations(mill).templates.export(installed["name"])

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from contextlib import asynccontextmanager
+from functools import wraps
 from importlib import import_module
 from inspect import isawaitable
 from typing import NamedTuple
@@ -11,6 +12,10 @@ from flowmill import Flowmill
 from flowmill.core.problem import FlowmillError
 
 MB = 2**20
+AREAS = (
+    *("definitions", "expressions", "rows", "runs", "replies", "routes", "crowds", "clocks", "providers"),
+    *("storage", "scripts", "documents", "triggers", "cuts"),
+)
 _LIMITS = {}
 
 
@@ -26,6 +31,8 @@ class Limit(NamedTuple):
     far: int
     said: str
     is_cheap: bool
+    extra_memory: int
+    """Beyond the usual cap, as for a stand-in in the same process that keeps all that it is sent."""
 
     async def refusal(self, size, folder):
         """None if this size is taken."""
@@ -37,18 +44,37 @@ class Limit(NamedTuple):
         return None
 
 
-def limit(under, said, *, over=None, far=None, cheap=False):
+def limit(under, said, *, over=None, far=None, cheap=False, extra_memory=0):
     """`said` is how the refusal names it. Only a `cheap` one is tried with the other tests."""
 
     def add(attempt):
-        _LIMITS[attempt.__name__] = Limit(attempt, under, over or under + 1, far or 100 * under, said, cheap)
+        assert attempt.__name__ not in _LIMITS, attempt.__name__
+        _LIMITS[attempt.__name__] = Limit(
+            attempt, under, over or under + 1, far or 100 * under, said, cheap, extra_memory
+        )
+        return attempt
+
+    return add
+
+
+def cap(most, **sides):
+    """For a limit past which the rest waits, is cut or goes apart. The attempt gives how much was taken in one."""
+
+    def add(attempt):
+        @wraps(attempt)
+        async def measured(size, folder):
+            taken = await work if isawaitable(work := attempt(size, folder)) else work
+            if taken != size:
+                raise Refused(f"took {taken} of {size}")
+
+        limit(most, f"took {most} of ", **{"far": 3 * most} | sides)(measured)
         return attempt
 
     return add
 
 
 def all_limits():
-    for module in ("definitions", "rows", "runs", "replies", "routes"):
+    for module in AREAS:
         import_module(f"tests.limits.{module}")
     return _LIMITS
 

@@ -1,5 +1,6 @@
 """What a server may send to a task."""
 
+import itertools
 import zlib
 
 from aiohttp import web
@@ -47,3 +48,12 @@ async def redirects(size, folder):
         return web.Response(text="here")
 
     assert await fetched(folder, handler, "$['body']") == "here"
+
+
+@limit(3, "503")
+async def tries(size, folder):
+    async def handler(request):
+        return web.Response(status=503, headers={"Retry-After": "0"}) if next(count) < size else web.Response(text="a")
+
+    count = itertools.count(1)
+    assert await fetched(folder, handler, "$['body']") == "a"

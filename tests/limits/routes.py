@@ -1,6 +1,10 @@
 """docs/api.md, docs/machina.md and docs/flow-api.md"""
 
-from tests.limits.limit import MB, Refused, limit
+import json
+
+from flowmill.app.operations import Operations
+from flowmill.server.serving import _check_key
+from tests.limits.limit import MB, Refused, limit, mill_in
 from tests.limits.runs import nested
 from tests.support.definitions import compute, install, workflow
 from tests.support.server import served
@@ -55,3 +59,27 @@ async def machina_names(size, folder):
 @limit(1000, "1000")
 async def flow_page_size(size, folder):
     assert (await answer(folder, "GET", "/api/v1/executions/search", params={"size": size}))["total"] == 0
+
+
+@limit(100, "100")
+async def machina_repositories(size, folder):
+    entries = [{"repo_url": "not a URL"}] * size
+    async with served(folder) as server:
+        reply = await server.http.post("/templates/git", json=entries)
+    if "not a URL" not in reply.text:
+        raise Refused(reply.text)
+
+
+@limit(5 * MB, "5 MB", far=60 * MB)
+async def saved_source(size, folder):
+    source = (json.dumps(workflow("b", compute("a", {}))) + "\n").ljust(size, "#")
+    async with served(folder) as server:
+        await Operations(server.mill).definitions.save(source)
+        assert (await server.mill.store.definitions.get("workflow", "b")).source == source
+
+
+@limit(16, "16 characters", over=15, far=1, cheap=True)
+async def public_key(size, folder):
+    """Only the check is called: nothing listens beyond loopback."""
+    async with mill_in(folder, {"FLOWMILL_API_KEY": "k" * size}) as mill:
+        _check_key(mill, "0.0.0.0")

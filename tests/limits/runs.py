@@ -1,5 +1,6 @@
 """What a run may hold and do, and what may be stored."""
 
+import asyncio
 import io
 import json
 import tarfile
@@ -9,10 +10,12 @@ from PIL import Image
 
 from flowmill.app.operations import Operations
 from flowmill.connectors.brokers.message import Message
-from tests.limits.limit import MB, Refused, limit, made, mill_in
+from flowmill.stores.runs import RunFilter
+from tests.limits.limit import MB, Refused, cap, limit, made, mill_in
 from tests.support.definitions import ask, compute, install, task, workflow
 from tests.support.flows import flow_text, save
 from tests.support.mail import smtp_server
+from tests.support.plugins import plugin, run_tasks
 from tests.support.provider import Provider
 
 
@@ -223,3 +226,55 @@ async def synced_size(size, folder):
 async def synced_chunks(size, folder):
     made(folder / "a.txt", b"x" * 60 + b"\n\n", size)
     assert await synced(folder, 100) == size
+
+
+@limit(32, "32 deep", far=100, cheap=True)
+async def subflow_depth(size, folder):
+    async with mill_in(folder) as mill:
+        for depth in range(size + 1):
+            calling = plugin("core.flow.Subflow", "a", namespace="acme", flowId=f"f{depth + 1}")
+            tasks = [calling if depth < size else plugin("core.debug.Return", "a")]
+            await save(mill, json.dumps({"id": f"f{depth}", "namespace": "acme", "tasks": tasks}))
+        outputs_of(await mill.run("acme/f0"))
+
+
+@limit(128 * MB, "128 MB", far=1500 * MB)
+async def template_read(size, folder):
+    made(folder / "a.txt", b"x", size)
+    reading = plugin("core.debug.Return", "a", format="{{ read(inputs.file) | length }}")
+    async with mill_in(folder) as mill:
+        outputs_of(await run_tasks(mill, reading, file="a.txt"))
+
+
+@limit(120, "max-result-mb", over=129, far=5000)
+async def sql_rows(size, folder):
+    (folder / "a.db").touch()
+    counting = f"with recursive n(i) as (select 1 union all select i + 1 from n where i < {size})"
+    config = {"url": "sqlite:a.db", "query": f"{counting} select printf('%.*c', {MB}, 'x') as a from n"}
+    assert await result(folder, task("sql", "a", config=config, outputs={"result": "len($['rows'])"})) == size
+
+
+@limit(32, "32 characters", over=31, far=1, cheap=True)
+async def vault_key(size, folder):
+    async with mill_in(folder, {"FLOWMILL_VAULT_KEY": "k" * size}) as mill:
+        await mill.secrets.set("A", "kept")
+        assert await mill.secrets.get("A") == "kept"
+
+
+@limit(100, "100", far=300)
+async def wait_for_rounds(size, folder):
+    waiting = {"condition": f"{{{{ outputs.a.iterationCount >= {size} }}}}", "checkFrequency": {"interval": "PT0.001S"}}
+    loop = plugin("core.flow.WaitFor", "a", tasks=[plugin("core.debug.Return", "b")], failOnMaxReached=True, **waiting)
+    async with mill_in(folder) as mill:
+        outputs_of(await run_tasks(mill, loop))
+
+
+@cap(1000, far=1200)
+async def new_executions(size, folder):
+    retry = {"type": "constant", "behavior": "CREATE_NEW_EXECUTION", "interval": "PT0.001S", "maxAttempt": size}
+    flow = {"id": "f", "namespace": "acme", "retry": retry, "tasks": [plugin("core.execution.Fail", "a")]}
+    async with mill_in(folder) as mill:
+        await mill.run(await save(mill, json.dumps(flow)))
+        while mill.engine.active:
+            await asyncio.sleep(0.1)
+        return len(await mill.runs.find(RunFilter("acme/f"), 2 * size))
