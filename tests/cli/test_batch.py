@@ -167,7 +167,8 @@ def test_each_command_has_its_own_record_which_can_be_shown_and_reset(flowmill, 
         (("shout", "--from", "rosw.jsonl", "--estimate"), 2, "rosw.jsonl"),
         (("shout", "--from", "rows.jsonl", "--to", "rows.jsonl"), 2, "overwrite"),
         (("shout", "--from", "rows.jsonl", "--to", "rows.jsonl/out.jsonl"), 2, "rows.jsonl/"),
-        (("shout", "--from", "rows.jsonl", "--model", "nobody/model"), 1, "nobody"),
+        (("shout", "--from", "rows.jsonl", "--model", "nobody/model"), 2, "nobody"),
+        (("shout", "--from", "rows.jsonl", "--format", "jsnol"), 2, "`format`"),
     ],
 )
 def test_a_mistake_is_named_before_any_call(flowmill, provider, out, words, status, said):

@@ -15,7 +15,7 @@ from flowmill.stores.batches import Status
 
 STOPPING = frozenset(
     {"no-credit", "no-model-key", "bad-credential", "model-not-found", "no-price", "address-refused", "bad-url"}
-    | {"unknown-connector", "unknown-workflow"}
+    | {"unknown-connector", "unknown-provider", "unknown-workflow"}
 )
 """Failures that are the job's and not the row's. The job stops, with the row left to do."""
 PASSING = frozenset({"provider-down", "provider-unreachable", "rate-limited"})

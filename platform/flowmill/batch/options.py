@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from flowmill.core.codec import Values
 from flowmill.core.problem import FlowmillError, Position, Problem
+from flowmill.files.rows.formats import MODULES, is_format
 
 MOST_AT_ONCE = 4096
 WORK = ("prompt", "workflow", "embed")
@@ -61,7 +62,7 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "concurrency": (lambda value: _is_count(value, MOST_AT_ONCE), f"a whole number from 1 to {MOST_AT_ONCE}"),
     "limit": (_is_count, "a whole number from 1"),
     "estimate": (_is(bool), "true or false"),
-    "format": (_is(str), "a format's name"),
+    "format": (lambda value: value == "" or is_format(value), f"one of {', '.join(MODULES)}"),
     "delimiter": (lambda value: isinstance(value, str) and len(value) == 1, "one character"),
     "header": (_is(bool), "true or false"),
 }

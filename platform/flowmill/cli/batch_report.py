@@ -11,7 +11,7 @@ from flowmill.core.run import ROWS_FAILED, State
 
 WRONG_CALLS = frozenset({
     "bad-url", "bad-value", "bucket-not-found", "file-not-found", "file-not-readable", "file-not-writable",
-    "unknown-format",
+    "unknown-format", "unknown-provider",
 })  # fmt: skip
 """Before the first row is done, these mean that an option is wrong."""
 

@@ -94,6 +94,10 @@ def format_of(name: str) -> str | None:
     return told if (told := _format(_ending(name))) in MODULES else None
 
 
+def is_format(name: object) -> bool:
+    return isinstance(name, str) and _format(name) in MODULES
+
+
 def checked(layout: Layout) -> Layout:
     """Raises FlowmillError for an option that cannot be used."""
     for key, mark in (("delimiter", layout.delimiter), ("quote", layout.quote)):
