@@ -103,6 +103,21 @@ async def test_a_large_list_that_each_item_wraps_is_stored_once_and_read_back_wh
     assert whole.inputs["w"] == {"n": 7, "in": [{"rows": ROWS}]}
 
 
+@pytest.mark.parametrize("passed", ["$", "{'all': {**$, 'more': 1}}"])
+async def test_a_wide_state_that_each_item_passes_on_does_not_store_its_large_values_again(mill, passed):
+    make = compute("make", {"rows": "$.(n) * 200"}, foreach={"name": "n", "value": "['a', 'b'] * 250"})
+    each = compute("each", {}, inputs={"w": passed}, foreach={"value": "range(50)"})
+    await install(mill, workflow("w", make, each))
+
+    active = await mill.start("w", WIDE | {"page": {"rows": ROWS}})
+    run = await active.result()
+
+    assert active.walk.journal.encoder.blob_bytes < 500_000
+    stored = {t.path: t for t in await mill.runs.tasks(run.id, whole=True)}["each[7]"].inputs["w"]
+    expected = WIDE | {"page": {"rows": ROWS}, "rows": ["a" * 200, "b" * 200] * 250, "item": 7}
+    assert expected.items() <= stored.get("all", stored).items()
+
+
 async def test_a_value_made_of_stored_parts_is_still_held_to_the_limit(mill):
     await install(mill, workflow("w", compute("t", {"many": "[[$.(text)] * 10] * 10"})))
 

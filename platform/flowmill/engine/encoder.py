@@ -15,6 +15,8 @@ LARGE = 32 * 1024
 KNOWN_VALUES = 64
 WRAPPER_SIZE, WRAPPER_DEPTH = 32, 4
 """Lists and dicts no longer and deeper than this are searched for large parts, which are stored apart in turn."""
+WIDEST = 1024
+"""Of a longer dict with up to this many keys, such as a whole state, only its own values can be parts."""
 
 
 class Apart(NamedTuple):
@@ -99,7 +101,7 @@ class Encoder:
         for value in values:
             if id(value) in self._known:
                 return True
-            if depth and _is_wrapper(value) and self._wrap_known(_within(value), depth - 1):
+            if (levels := _levels(value, depth)) and self._wrap_known(_within(value), levels - 1):
                 return True
         return False
 
@@ -113,7 +115,7 @@ class Encoder:
         if id(value) in fresh.values:
             return fresh.values[id(value)].blob
         parts: list[Blob] = []
-        outline = self._outline(value, WRAPPER_DEPTH, fresh, parts) if _is_wrapper(value) else value
+        outline = self._outline(value, WRAPPER_DEPTH, fresh, parts) if _levels(value, WRAPPER_DEPTH) else value
         data = encode(outline) if parts or data is None else data
         size_of_parts = sum(part.size for part in parts)
         if (size := len(data) + size_of_parts) > self._max_mb * 2**20:
@@ -126,8 +128,8 @@ class Encoder:
         apart = self._recall(value) if id(value) in self._known else fresh.values.get(id(value))
         if apart and not apart.has_parts:
             parts.append(apart.blob)
-        elif depth and _is_wrapper(value):
-            inner = [self._outline(each, depth - 1, fresh, parts) for each in _within(value)]
+        elif levels := _levels(value, depth):
+            inner = [self._outline(each, levels - 1, fresh, parts) for each in _within(value)]
             return dict(zip(value, inner, strict=True)) if type(value) is dict else inner
         elif len(data := encode(value)) >= LARGE:
             parts.append(fresh.add(value, data))
@@ -136,8 +138,11 @@ class Encoder:
         return parts[-1]
 
 
-def _is_wrapper(value: Any) -> bool:
-    return type(value) in (dict, list) and len(value) <= WRAPPER_SIZE
+def _levels(value: Any, most: int) -> int:
+    """How deep it is searched for parts."""
+    if type(value) in (dict, list) and len(value) <= WRAPPER_SIZE:
+        return most
+    return min(most, 1) if type(value) is dict and len(value) <= WIDEST else 0
 
 
 def _within(wrapper: Any) -> Any:
