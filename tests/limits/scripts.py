@@ -71,8 +71,7 @@ async def script_reports(size, folder):
     return sum(message == "here" for _, message in lines)
 
 
-@limit(127 * MB, "max-result-mb", over=128 * MB + 1, far=2000 * MB, extra_memory=300 * MB)
+@limit(127 * MB, "max-result-mb", over=128 * MB + 1, far=2000 * MB)
 async def script_vars(size, folder):
-    """Recording a text that lies inside a map takes eight times its size."""
     text = f"head -c {size} /dev/zero | tr '\\0' x"
     assert not await reported(folder, f"""printf '::{{"outputs": {{"a": "'; {text}; echo '"}}}}::'""")

@@ -64,6 +64,7 @@ class Encoder:
             if len(body) < LARGE and not shared:
                 return Entry(record.path, self._sealer.seal(body), None)
             encoded = encoded_values(fields, body)
+            del body  # it may be very large, and its parts may be encoded again
         fresh = Fresh()
         self._with_blobs(self._with_known(shared), encoded, fresh)
         fields[VALUE_FIELDS] = [self._with_blobs(values, encoded, fresh) for values in fields[VALUE_FIELDS]]
