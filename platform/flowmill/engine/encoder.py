@@ -107,22 +107,29 @@ class Encoder:
         return False
 
     def _with_blobs(self, values: Any, encoded: dict[int, bytes], fresh: Fresh) -> Any:
-        return values and {key: self._set_apart(v, encoded.get(id(v)), fresh) for key, v in values.items()}
+        return values and {key: self._set_apart(v, encoded, fresh) for key, v in values.items()}
 
-    def _set_apart(self, value: Any, data: bytes | None, fresh: Fresh) -> Any:
-        """`data` is its encoding, if that is at hand."""
-        if data is not None and len(data) < LARGE:
-            return value
+    def _set_apart(self, value: Any, encoded: dict[int, bytes], fresh: Fresh) -> Any:
+        """`encoded` has the encodings that are at hand, by id."""
         if id(value) in fresh.values:
             return fresh.values[id(value)].blob
+        if id(value) in encoded and not self._is_large(len(encoded[id(value)])):
+            return value
         parts: list[Blob] = []
-        outline = self._outline(value, WRAPPER_DEPTH, fresh, parts) if _levels(value, WRAPPER_DEPTH) else value
-        data = encode(outline) if parts or data is None else data
+        if _levels(value, WRAPPER_DEPTH):
+            encoded.pop(id(value), None)  # so that it is not in memory twice
+            data = encode(self._outline(value, WRAPPER_DEPTH, fresh, parts))
+        else:
+            data = encoded.get(id(value)) or encode(value)
         size_of_parts = sum(part.size for part in parts)
-        if (size := len(data) + size_of_parts) > self._max_mb * 2**20:
+        return fresh.add(value, data, size_of_parts) if self._is_large(len(data) + size_of_parts) else value
+
+    def _is_large(self, size: int) -> bool:
+        """Raises if it is too large."""
+        if size > self._max_mb * 2**20:
             cause = f"a value of {size / 2**20:.1f} MB is over the limit of {self._max_mb} MB"
             raise FlowmillError("value-too-large", cause, "keep less of it, or raise the setting `max-result-mb`")
-        return fresh.add(value, data, size_of_parts) if size >= LARGE else value
+        return size >= LARGE
 
     def _outline(self, value: Any, depth: int, fresh: Fresh, parts: list[Blob]) -> Any:
         """With a blob in place of each large part."""
