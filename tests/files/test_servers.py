@@ -190,3 +190,18 @@ async def test_the_first_connections_of_a_process_may_be_made_at_once(user_of, m
         await asyncio.gather(*(user.write(server.root + name, b"new") for name in "abcd"))
 
         assert sorted(path.name for path in server.folder.iterdir()) == list("abcd")
+
+
+async def test_a_file_is_read_in_parts_from_a_server_that_ends_a_cut_transfer_with_150(user_of, tmp_path):
+    from pyftpdlib.handlers import FTPHandler
+
+    def respond(handler, reply, **options):  # as Pure-FTPd does
+        FTPHandler.respond(handler, "150 0.004 seconds" if reply.startswith("426") else reply, **options)
+
+    content = bytes(range(256)) * 2**17
+    with ftp_server(tmp_path / "served", respond=respond) as server:
+        (server.folder / "big").write_bytes(content)
+        user = user_of(server)
+        [source] = await user.list(server.root + "big")
+        with await user.files.open(source, user.access) as stream:
+            assert stream.read(10) + stream.read() == content

@@ -94,7 +94,8 @@ class Ftp:
                 if not stream.read(1):
                     _end_tls(data)
             # Where we hung up early the server complains, and the length tells whether all came.
-            with suppress(ftplib.error_temp, ftplib.error_perm):
+            # Pure-FTPd does so under the code 150, with which it began.
+            with suppress(ftplib.error_temp, ftplib.error_perm, ftplib.error_reply):
                 self._ftp.voidresp()
         return content
 
