@@ -8,7 +8,7 @@ from flowmill.core.run import State
 from flowmill.formats.flow.storage import locate
 from flowmill.formats.flow.tasks.scripts_lines import Reports, Sifter
 from tests.support.definitions import install, workflow, write
-from tests.support.scripts import logs, script
+from tests.support.scripts import logs, needs, script
 
 PLUGIN = "io.kestra.plugin."
 
@@ -161,3 +161,17 @@ async def test_saving_a_script_takes_the_run_code_right(mill, tmp_path, definiti
     else:
         await editor.definitions.save(path.read_text())
     assert bool((await mill.install(path)).host_code) == is_code
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        typed("scripts.powershell.Commands", commands=["sh -c 'exit 3'", "Write-Output after"]),
+        typed("scripts.powershell.Script", script="exit 3"),
+    ],
+)
+async def test_powershell_stops_at_a_program_that_fails_and_keeps_its_code(mill, task):
+    needs("powershell")
+    run = await run_flow(mill, task)
+    assert "exit code 3" in run.error.cause
+    assert ("info", "after") not in await logs(mill, run)

@@ -1,5 +1,4 @@
 import importlib.util
-import shutil
 import zipfile
 
 import pytest
@@ -7,8 +6,7 @@ import pytest
 from flowmill.connectors.scripts.languages import LANGUAGES
 from flowmill.core.problem import Invalid
 from tests.support.definitions import install, task, workflow
-from tests.support.needs import missing
-from tests.support.scripts import logs, run_script, script
+from tests.support.scripts import logs, needs, run_script, script
 
 AWKWARD = 'it\'s "é" 😀 $(exit 1) `x` \\n {{ y }}\n\tend'
 GO = """package main
@@ -30,18 +28,12 @@ ECHOES = {
 }
 
 
-def needs(language):
-    for program in LANGUAGES[language].program[:1]:
-        if not shutil.which(program):
-            # Debian has neither of these two, so CI cannot install them.
-            (pytest.skip if language in ("julia", "powershell") else missing)(f"{program} is not installed")
-
-
 @pytest.mark.parametrize("language", LANGUAGES)
 async def test_values_go_in_and_come_back_as_data(mill, language):
     needs(language)
     inputs = {"text": AWKWARD, "n": 3, "more": {"list": [1.5, 2], "empty": [], "no": False}}
     inputs["digits"] = [0.1 + 0.2, 1_700_000_000_123_456, -1e-300]
+    inputs["times"] = ["2030-01-02T03:04:05+02:00", "2030-01-02T03:04:05.120Z"]
     inputs["rows"] = [{"country": "NA", "share": 1 / 3}, {"country": "NA", "share": 2 / 3}]
     run = await run_script(mill, language, ECHOES[language], inputs)
     assert (run.error, run.outputs["result"]) == (None, inputs)
@@ -60,6 +52,11 @@ async def test_a_long_id_is_never_rounded(mill, language, kind):
     [
         ("node", "#!/usr/bin/env node\nreturn 1", 1),
         ("node", "return new Map([['seen', new Set([1, 1, 2])]])", {"seen": [1, 2]}),
+        (
+            "powershell",
+            "try { sh -c 'exit 4'; 'went on' } catch { @{one = @(1); no = $null} }",
+            {"one": [1], "no": None},
+        ),
         ("r", "jsonlite::unbox(1/3)", 1 / 3),
         (
             "r",
@@ -112,6 +109,13 @@ async def test_a_failure_says_what_the_script_said(mill):
     run = await run_script(mill, "python", "x = 1\nx / 0")
     assert run.error.code == "script-failed"
     assert all(part in run.error.cause for part in ("exit code 1", "line 2", "ZeroDivisionError"))
+
+
+@pytest.mark.parametrize(("source", "said"), [("Get-Item nope.txt; 1", "Cannot find path"), ("exit 3", "exit code 3")])
+async def test_powershell_fails_in_plain_text(mill, source, said):
+    needs("powershell")
+    cause = (await run_script(mill, "powershell", source)).error.cause
+    assert (said in cause, "\x1b" in cause) == (True, False)
 
 
 async def test_a_missing_interpreter_is_one_clear_error(mill):

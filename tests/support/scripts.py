@@ -2,10 +2,15 @@
 
 import asyncio
 import json
+import shutil
 import subprocess
 import sys
 
+import pytest
+
+from flowmill.connectors.scripts.languages import LANGUAGES
 from tests.support.definitions import install, task, workflow
+from tests.support.needs import missing
 
 # Notes its arguments and environment, and runs what the container would run.
 STAND_IN = """#!{python}
@@ -35,6 +40,13 @@ class StandInDocker:
         run, *later = (call["arguments"] for call in self.calls())
         name = next(word for word in run if word.startswith("--name=")).removeprefix("--name=")
         return later == [["rm", "--force", "--volumes", name]]
+
+
+def needs(language):
+    for program in LANGUAGES[language].program[:1]:
+        if not shutil.which(program):
+            # Debian has neither of these two, so CI cannot install them.
+            (pytest.skip if language in ("julia", "powershell") else missing)(f"{program} is not installed")
 
 
 def script(language, source, name="script", inputs=(), keys=(), **config):

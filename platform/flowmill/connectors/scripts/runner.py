@@ -27,6 +27,13 @@ MOST_QUOTED = 2000
 """Bytes of standard error that a failure repeats. More is left to the log, since a cut could split a secret."""
 VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _SHELLS = {"sh", "bash", "dash", "ash", "ksh", "zsh"}
+# PowerShell colours its errors even in a pipe.
+_FOR_A_LOG = {"PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}
+# `Stop` alone passes over a program that fails, and `-Command` turns its exit code into 1.
+_PWSH_FAIL_FAST = (
+    "$ErrorActionPreference = 'Stop'; $PSNativeCommandUseErrorActionPreference = $true; "
+    "trap { if ($_.FullyQualifiedErrorId -eq 'ProgramExitedWithNonZeroCode') { exit $LASTEXITCODE }; break }"
+)
 _ASKS_FOR_BASH = re.compile(r"#!.*\bbash\b")
 _creating = threading.Lock()
 
@@ -144,12 +151,12 @@ class Bench:
                 shlex.join(map(str, words if program else [".", script])) if program or is_posix else job.source
             )
         if job.fail_fast and (is_posix or shell[0] == "pwsh"):
-            lines.insert(0, "set -e" if is_posix else "$ErrorActionPreference = 'Stop'")
+            lines.insert(0, "set -e" if is_posix else _PWSH_FAIL_FAST)
         text = "\n".join(lines)
         if is_posix:  # from a file, so that it shows in no list of processes and may have any length
             _write_text(self._own / "commands.sh", text)
             text = shlex.join([".", str(self._own / "commands.sh")])
-        exports = [f"export {assignment(*each)}" for each in {"PYTHONUNBUFFERED": "1", **job.variables}.items()]
+        exports = [f"export {assignment(*each)}" for each in {**_FOR_A_LOG, **job.variables}.items()]
         launch = [*exports, self._requiring(shell[0]), f"exec {shlex.join([*shell, text])}"]
         _write_text(self._own / "launch.sh", "\n".join(launch))
         if job.language.suffix == ".js":  # or npm would install into the nearest project above
