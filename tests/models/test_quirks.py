@@ -179,3 +179,29 @@ async def test_a_vector_that_is_not_numbers_is_refused(models, provider, caller)
 async def test_an_open_model_on_vertex_gets_one_text_a_request(models, provider, caller):
     found = await models.embed(ModelChoice(model="vertex/multilingual-e5-small-maas"), ["a", "b"], caller)
     assert (len(found.vectors), len(provider.requests)) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [
+        (501, "This server does not support embeddings. Start it with `--embeddings`"),
+        (500, "input (901 tokens) is too large to process. increase the physical batch size (current batch size: 512)"),
+    ],
+)
+async def test_what_llama_cpp_can_never_embed_is_not_taken_for_an_outage(models, provider, caller, status, said):
+    provider.embed = Say(said, status=status, headers=AT_ONCE)
+    with pytest.raises(FlowmillError) as caught:
+        await models.embed(ModelChoice(model="openai/nomic"), ["text"], caller)
+    assert (caught.value.code, said in caught.value.problem.cause) == ("model-refused", True)
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "in_words"),
+    [("openai/qwen3", True), ("openai/gpt-oss-20b", True), ("ollama/qwen3", True), (OPENAI, False), ("groq/m", False)],
+)
+async def test_a_self_hosted_model_gets_to_read_the_schema_that_holds_it(ask, provider, model, in_words):
+    schema = verdict("spam") | {"description": "Adverts count too"}
+    await ask(model, schema=schema)
+    [request] = provider.chats
+    assert (request.schema, "Adverts count too" in request.system) == (schema, in_words)

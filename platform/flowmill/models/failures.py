@@ -19,6 +19,8 @@ _GONE = (
 )
 _BAD_KEY = "API_KEY_INVALID|API key not valid|incorrect API key|invalid_grant"
 _TOO_MANY = r"batch size|request too large|too many (inputs|texts)|tokens per request"
+# llama.cpp says this with a 500, of a text to embed.
+_TOO_LONG = "is too large to process"
 # Where a refusal repeats the prompt or the reply, whose words say nothing of the account or the model.
 _ECHO = r'"(failed_generation|flagged_input|input)":\s*"(?:[^"\\]|\\.)*"'
 
@@ -50,7 +52,7 @@ def refusal(target: Target, status: int, body: str, headers: Mapping[str, str] |
     if status == 429 and not _is_over_the_whole_limit(said):
         fix = "lower the concurrency, raise the account's limit, or raise `model-attempts`"
         return Passing("rate-limited", f"{name} is over its rate limit ({said})", fix, _wait(headers or {}, body))
-    if status in (408, 409, 498, 499) or status >= 500:
+    if status in (408, 409, 498, 499) or (status >= 500 and status != 501 and _TOO_LONG not in said):
         return Passing("provider-down", f"{name} failed ({said})", "try again later", _wait(headers or {}, body))
     if status in (404, 410) or re.search(_GONE, body, re.IGNORECASE):
         fix = (

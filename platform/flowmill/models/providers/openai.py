@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from binascii import a2b_base64
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
@@ -13,8 +14,8 @@ from flowmill.core.jsontext import to_json
 from flowmill.core.problem import FlowmillError
 from flowmill.models.failures import refusal, unreachable, unreadable
 from flowmill.models.openai_messages import StreamedCalls, calls_in, conversation
-from flowmill.models.provider import Adapter, Answer, Finish, Kind, OnText, Provider, Tokens, Vectors, pack
-from flowmill.models.structured import with_loose_schema
+from flowmill.models.provider import Adapter, Answer, Finish, Kind, OnText, Provider, Target, Tokens, Vectors, pack
+from flowmill.models.structured import with_loose_schema, with_schema_in_words
 from flowmill.models.values import Chat
 
 if TYPE_CHECKING:
@@ -89,6 +90,9 @@ class OpenAI(Adapter):
         left_out = self._left_out
         if chat.is_open:
             chat = with_loose_schema(chat)
+        elif chat.schema is not None and _is_self_hosted(self.target):
+            # llama.cpp and its like make a grammar of the schema, and the model never reads its descriptions.
+            chat = replace(chat, messages=with_schema_in_words(chat.messages, chat.schema))
         body: dict[str, Any] = {"model": self.target.model, **conversation(chat, self.target.name)}
         if chat.temperature is not None:
             body["temperature"] = chat.temperature
@@ -144,6 +148,15 @@ class OpenAI(Adapter):
         if error := reply.get("error") or (reply.get("choices") or [{}])[0].get("error"):
             raise refusal(self.target, _status_of(error), to_json(error).decode())
         return reply
+
+
+def _is_self_hosted(target: Target) -> bool:
+    """Another address with one of the maker's closed models is only a proxy."""
+    provider, model = target.provider, target.model
+    if not provider.key_variables:
+        return True
+    is_makers = model.startswith(provider.makes) and not model.startswith("gpt-oss")
+    return bool(provider.makes) and target.url != provider.url and not is_makers
 
 
 def _status_of(error: Any) -> int:
