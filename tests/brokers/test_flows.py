@@ -155,3 +155,11 @@ async def test_a_polling_trigger_waits_for_its_last_execution_though_another_pro
         assert len(await mill.runs.find(RunFilter())) == 1
         await mill.engine.cancel(first.id)
         await eventually(lambda: mill.runs.find(RunFilter(), 1, 1))
+
+
+@on("redis-list", "nats")
+async def test_gathering_stops_at_the_message_that_reaches_its_size(mill, queue, monkeypatch):
+    monkeypatch.setattr("flowmill.connectors.brokers.line.MOST_GATHERED", 5000)
+    await queue.put(mill, *[b"x" * 1000] * 20)
+    async with queue.reading(mill) as line:
+        assert len(await line.gather(20, None)) == 5

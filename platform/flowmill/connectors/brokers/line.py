@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowmill.connectors.brokers.address import Address, Server
 from flowmill.connectors.brokers.broker import TLS_VARIABLES, WINDOW, Broker
-from flowmill.connectors.brokers.message import Delivery, Message
+from flowmill.connectors.brokers.message import MOST_BYTES, Delivery, Message
 from flowmill.core.extras import extra
 from flowmill.core.problem import FlowmillError, Unavailable, nearest
 
@@ -82,7 +82,9 @@ class Line:
         deliveries: list[Delivery] = []
         size, end = 0, time.monotonic() + (math.inf if seconds is None else seconds)
         while len(deliveries) < most and size < MOST_GATHERED:
-            some = await self.receive(most - len(deliveries), max(0, min(end - time.monotonic(), QUIET_SECONDS)))
+            # Sizes are not known beforehand, so no more are asked for than would fit if each were the largest.
+            fitting = min(most - len(deliveries), math.ceil((MOST_GATHERED - size) / MOST_BYTES))
+            some = await self.receive(fitting, max(0, min(end - time.monotonic(), QUIET_SECONDS)))
             deliveries += some
             size += sum(len(each.message.body) for each in some)
             if time.monotonic() >= end or (seconds is None and not some):
