@@ -9,6 +9,7 @@ import pytest
 
 from flowmill import Flowmill
 from flowmill.access.redaction import Redactor
+from flowmill.core.problem import FlowmillError
 from flowmill.testing.recording import Recording
 
 SECRET, KEY, ISSUED = "s3cr3t/v@lue+1", "sk-0123456789abcdef", "issued-by-the-server"
@@ -117,3 +118,15 @@ async def test_a_credential_that_a_reply_hands_out_is_not_saved(tmp_path, body):
     recording.save("a test", 0)
     saved = recording.path.read_text()
     assert "hush" not in saved and "kept-as-it-came" in saved
+
+
+async def test_a_recording_that_is_too_large_is_refused_before_it_is_written_out(tmp_path, monkeypatch):
+    async def real():
+        return ["x" * 2**20] * 6
+
+    monkeypatch.setattr("flowmill.testing.recording.dump_yaml", None)
+    recording = Recording(tmp_path / "saved.yml", is_being_made=True)
+    recording.redactor = Redactor(None)
+    await recording.make("fetch", {}, real)
+    with pytest.raises(FlowmillError, match="over 5 MB"):
+        recording.save("a test", 0)

@@ -137,10 +137,10 @@ class Recording:
             return
         # A call that was cut off, as by a timeout, never answers in a replay either.
         calls = [each if each.keys() & {"returns", "error"} else each | {"after": "365d"} for each in self.made]
-        text = dump_yaml({ROOT_KEY: {"test": test, "now": now, "calls": self._masked(calls)}})
-        if len(text.encode(errors="replace")) > MAX_MEGABYTES * 2**20:
-            cause = f"the recording would be over {MAX_MEGABYTES} MB"
-            raise FlowmillError("recording-too-large", cause, "give the largest replies as `files`")
+        saved = {ROOT_KEY: {"test": test, "now": now, "calls": self._masked(calls)}}
+        _check_size(_characters(saved))  # first, since YAML is slow to write
+        text = dump_yaml(saved)
+        _check_size(len(text.encode(errors="replace")))
         self.path.parent.mkdir(parents=True, exist_ok=True)
         draft = self.path.with_name(f".{self.path.name}")
         day = datetime.now(UTC).date()
@@ -155,6 +155,18 @@ class Recording:
     def _masked(self, value: Any) -> Any:
         # Once before bytes become Base64, and once for what only then is text.
         return self.redactor.masked(jsonable(self.redactor.masked(value)))
+
+
+def _characters(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_characters, value.values() if isinstance(value, dict) else value))
+    return len(value) if isinstance(value, str) else 1
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_MEGABYTES * 2**20:
+        cause = f"the recording would be over {MAX_MEGABYTES} MB"
+        raise FlowmillError("recording-too-large", cause, "give the largest replies as `files`")
 
 
 def _key(request: Values) -> str:
