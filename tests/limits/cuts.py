@@ -6,6 +6,7 @@ import sys
 
 from flowmill.app.operations import Operations
 from flowmill.app.previews import preview_of
+from flowmill.core.problem import FlowmillError
 from flowmill.formats.workflow import read_definitions
 from tests.limits.limit import MB, Refused, cap, limit, made, mill_in
 from tests.limits.rows import rows_of
@@ -119,3 +120,15 @@ async def sampled_rows(size, folder):
         if not (sample := await Operations(mill).batches.sample((await mill.run("a")).id)):
             raise Refused("not in the sample")
     assert [row["index"] for row in sample] == [size - 1]
+
+
+@limit(100, "was not seen", far=5000, cheap=True)
+def delimiter_rows(size, folder):
+    """Only the last row shows that semicolons part the cells."""
+    path = made(folder / "a.csv", b"x,y;z\n", size - 2, b"a,b;c\n", b"x;z\n")
+    try:
+        rows = [*rows_of(path, header=True)]
+    except FlowmillError as error:
+        assert error.code == "ambiguous-file"
+        raise Refused("the last row was not seen") from None
+    assert len(rows) == size - 1 and rows[-1] == {"a,b": "x", "c": "z"}

@@ -14,7 +14,19 @@ from flowmill.core.problem import FlowmillError
 MB = 2**20
 AREAS = (
     *("definitions", "expressions", "rows", "runs", "replies", "routes", "crowds", "clocks", "providers"),
-    *("storage", "scripts", "documents", "triggers", "cuts"),
+    *(
+        "storage",
+        "scripts",
+        "documents",
+        "triggers",
+        "cuts",
+        "outages",
+        "commands",
+        "warehouse",
+        "brokers",
+        "local",
+        "screens",
+    ),
 )
 _LIMITS = {}
 

@@ -15,6 +15,7 @@ from tests.support.batches import batch, batches_in, texts
 from tests.support.definitions import ask, compute, install, task, workflow
 from tests.support.provider import Provider, Say, bag_of_words
 from tests.support.provider_jobs import job, jobs_in
+from tests.support.server import served
 
 OPENAI, GEMINI, VERTEX = "openai/text-embedding-3-small", "gemini/gemini-embedding-001", "vertex/text-embedding-005"
 
@@ -208,3 +209,14 @@ async def held_remark(size, folder):
     assert text.endswith("done")
     if text != "done":
         raise Refused("the remark was streamed")
+
+
+@limit(127, "result-too-large", over=129, far=160, extra_memory=1000 * MB)
+async def mymagic_output_mb(size, folder):
+    asking = {"model": "a", "question": "?", "list_inputs": texts(size), "return_output": True}
+    with Provider("x" * MB) as provider:
+        async with served(folder, provider.environ, models={"a": "openai/gpt-4o-mini"}) as server:
+            reply = await server.http.post("/v1/completions", json=asking, timeout=None)
+    if reply.is_error:
+        raise Refused(reply.text)
+    assert [len(line["output"]) for line in reply.json()["result"]["output"]] == [MB] * size

@@ -5,6 +5,7 @@ import io
 import json
 import tarfile
 from datetime import date, timedelta
+from unittest.mock import patch
 
 from PIL import Image
 
@@ -278,3 +279,21 @@ async def new_executions(size, folder):
         while mill.engine.active:
             await asyncio.sleep(0.1)
         return len(await mill.runs.find(RunFilter("acme/f"), 2 * size))
+
+
+GREEDY = """
+import mmap
+from flowmill.documents.sync.formats import READERS
+
+for name, read in READERS.items():
+    READERS[name] = lambda data, read=read: (mmap.mmap(-1, {}), read(data))[1]
+"""
+
+
+@limit(1800 * MB, "too much memory", over=2048 * MB)
+async def parser_memory(size, folder):
+    """The parser's process is made to ask for this much beside its own needs."""
+    (folder / "sitecustomize.py").write_text(GREEDY.format(size))
+    (folder / "a.txt").write_text("a")
+    with patch.dict("os.environ", PYTHONPATH=str(folder)):
+        assert await synced(folder, 100) == 1
