@@ -13,6 +13,7 @@ from flowmill.stores.runs import Entry
 LARGE = 32 * 1024
 """Bytes from which a value is stored apart, once per run however many records hold it."""
 KNOWN_VALUES = 64
+WRAPPERS = (dict, list)
 WRAPPER_SIZE, WRAPPER_DEPTH = 32, 4
 """Lists and dicts no longer and deeper than this are searched for large parts, which are stored apart in turn."""
 WIDEST = 1024
@@ -56,10 +57,11 @@ class Encoder:
 
         The large values among `shared` are stored too, so that any number of child runs can refer to them.
         """
-        fields, encoded = plain(record), {}
-        if self._known:
+        fields, encoded, has_known = plain(record), {}, False
+        if self._known and self._wrap_known(_values_in(fields)):
             fields[VALUE_FIELDS] = map(self._with_known, fields[VALUE_FIELDS])
-        if not (self._known and any(self._wrap_known(each.values()) for each in fields[VALUE_FIELDS] if each)):
+            has_known = self._wrap_known(_values_in(fields))
+        if not has_known:
             body = encode(fields)
             if len(body) < LARGE and not shared:
                 return Entry(record.path, self._sealer.seal(body), None)
@@ -99,10 +101,12 @@ class Encoder:
         return values and {key: self._recall(v).blob if id(v) in known else v for key, v in values.items()}
 
     def _wrap_known(self, values: Iterable[Any], depth: int = WRAPPER_DEPTH) -> bool:
+        known = self._known
         for value in values:
-            if id(value) in self._known:
+            if id(value) in known:
                 return True
-            if (levels := _levels(value, depth)) and self._wrap_known(_within(value), levels - 1):
+            levels = type(value) in WRAPPERS and _levels(value, depth)
+            if levels and self._wrap_known(_within(value), levels - 1):
                 return True
         return False
 
@@ -146,9 +150,13 @@ class Encoder:
         return parts[-1]
 
 
+def _values_in(fields: list[Any]) -> list[Any]:
+    return [value for values in fields[VALUE_FIELDS] if values for value in values.values()]
+
+
 def _levels(value: Any, most: int) -> int:
     """How deep it is searched for parts."""
-    if type(value) in (dict, list) and len(value) <= WRAPPER_SIZE:
+    if type(value) in WRAPPERS and len(value) <= WRAPPER_SIZE:
         return most
     return min(most, 1) if type(value) is dict and len(value) <= WIDEST else 0
 

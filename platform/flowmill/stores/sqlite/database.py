@@ -48,7 +48,7 @@ class Database:
         """Of the writes that the open transaction holds."""
         self._committing = False
         self._draining: asyncio.Task[None] | None = None
-        self._sync_time = self._last_sync = self._gather_until = 0.0
+        self._sync_time = self._last_sync = self._synced = self._gather_until = 0.0
         self.memo = Memo(self._writer, lambda: self._committing)
 
     def peek(self, query: Callable[[sqlite3.Connection], T]) -> T:
@@ -84,7 +84,8 @@ class Database:
         loop = asyncio.get_running_loop()
         done: asyncio.Future[T] = loop.create_future()
         self._queue.append((write, done))
-        if at_once and self._sync_time < QUICK_SYNC:
+        # One that comes on the heels of another shares the next commit, so that many callers do not each sync.
+        if at_once and self._sync_time < min(QUICK_SYNC, time.perf_counter() - self._synced):
             self._commit_at_once()
         if self._queue and self._draining is None:
             self._draining = loop.create_task(self._drain())
@@ -192,7 +193,8 @@ class Database:
         start = time.perf_counter()
         self._writer.commit()
         # The quicker of the last two, since now and then one also moves the log into the database.
-        took = time.perf_counter() - start
+        self._synced = time.perf_counter()
+        took = self._synced - start
         self._sync_time, self._last_sync = min(took, self._last_sync), took
 
     def _apply_and_sync(self, batch: list[Queued]) -> list[Outcome]:
