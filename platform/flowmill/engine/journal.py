@@ -71,6 +71,8 @@ class Journal:
         self._last_write = 0
         self._sent: asyncio.Future[Any] | None = None
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
+        self._is_crowded = False
+        """Its items wait for commits together, each holding a place idle, so they do not wait for other runs too."""
 
     def open(self) -> None:
         """Call it once the run's task is scheduled, so that its first steps share the commit that creates it."""
@@ -187,7 +189,8 @@ class Journal:
         write.needs = self._ahead
         if created:  # if the id is taken, what follows would land in another process's run
             self._ahead, self._last_write = write, self._appended
-        self._track(self._store.commit(write))
+        self._is_crowded |= len(self._waiters) > 1
+        self._track(self._store.commit(write, at_once=self._is_crowded))
 
     def _track(self, sent: "asyncio.Future[Any]") -> None:
         self._sent = sent

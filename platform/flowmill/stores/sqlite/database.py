@@ -46,9 +46,9 @@ class Database:
         self._queue: list[Queued] = []
         self._outcomes: list[Outcome] = []
         """Of the writes that the open transaction holds."""
-        self._committing = False
+        self._committing = self._is_urgent = False
         self._draining: asyncio.Task[None] | None = None
-        self._sync_time = self._last_sync = self._synced = self._gather_until = 0.0
+        self._sync_time = self._last_sync = self._synced = 0.0
         self.memo = Memo(self._writer, lambda: self._committing)
 
     def peek(self, query: Callable[[sqlite3.Connection], T]) -> T:
@@ -84,6 +84,7 @@ class Database:
         loop = asyncio.get_running_loop()
         done: asyncio.Future[T] = loop.create_future()
         self._queue.append((write, done))
+        self._is_urgent |= at_once
         # One that comes on the heels of another shares the next commit, so that many callers do not each sync.
         if at_once and self._sync_time < min(QUICK_SYNC, time.perf_counter() - self._synced):
             self._commit_at_once()
@@ -129,15 +130,13 @@ class Database:
                     outcomes = [(None, self._unavailable(error))] * len(batch)
                 self._report(batch, outcomes)
                 self._committing = False
-                is_crowded = len(batch) > 1 and self._sync_time < QUICK_SYNC
-                self._gather_until = time.perf_counter() + GATHERING * self._sync_time if is_crowded else 0.0
         finally:
             self._draining, self._committing = None, False
 
     async def _gathered(self) -> bool:
         """Whether there is anything to commit, once a turn of the event loop has added no more or time is up."""
-        seen = 0
-        while len(self._queue) > seen and time.perf_counter() < self._gather_until:
+        seen, until = 0, self._synced + GATHERING * self._sync_time if self._sync_time < QUICK_SYNC else 0
+        while len(self._queue) > seen and not self._is_urgent and time.perf_counter() < until:
             seen = len(self._queue)
             await asyncio.sleep(0)
         return bool(self._queue)
@@ -154,7 +153,7 @@ class Database:
             self._report(batch, self._outcomes)
 
     def _report(self, batch: list[Queued], outcomes: list[Outcome]) -> None:
-        self._outcomes = []
+        self._outcomes, self._is_urgent = [], False
         for (_, done), (result, failure) in zip(batch, outcomes, strict=True):
             if done.cancelled():
                 continue
