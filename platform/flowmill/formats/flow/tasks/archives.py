@@ -122,6 +122,9 @@ class Unpacking:
 
         from flowmill.files.packing import MOST_MEMBERS
 
+        with self._explained():
+            stream.read(1)  # tarfile would hide why this fails, and try the broken decompressor again
+            stream.seek(0)
         with self._explained(), tarfile.open(fileobj=stream, mode="r:*") as archive:
             # A tar has no table of contents, so it is read through once before anything is written.
             size = files = 0
