@@ -135,7 +135,8 @@ class Database:
 
     async def _gathered(self) -> bool:
         """Whether there is anything to commit, once a turn of the event loop has added no more or time is up."""
-        seen, until = 0, self._synced + GATHERING * self._sync_time if self._sync_time < QUICK_SYNC else 0
+        patience = GATHERING * self._sync_time if self._sync_time < QUICK_SYNC else 0
+        seen, until = 0, self._synced + patience
         while len(self._queue) > seen and not self._is_urgent and time.perf_counter() < until:
             seen = len(self._queue)
             await asyncio.sleep(0)
@@ -191,9 +192,9 @@ class Database:
     def _sync(self) -> None:
         start = time.perf_counter()
         self._writer.commit()
-        # The quicker of the last two, since now and then one also moves the log into the database.
         self._synced = time.perf_counter()
         took = self._synced - start
+        # The quicker of the last two, since now and then one also moves the log into the database.
         self._sync_time, self._last_sync = min(took, self._last_sync), took
 
     def _apply_and_sync(self, batch: list[Queued]) -> list[Outcome]:
